@@ -1,0 +1,1 @@
+"""One codec per modality: raw data <-> stored arrays <-> endpoint tensors."""

@@ -1,0 +1,1 @@
+"""Readers of users' files, and the encoded store that training streams from."""

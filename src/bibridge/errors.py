@@ -1,0 +1,51 @@
+"""What bibridge says to a user whose input needs attention."""
+
+import difflib
+import importlib
+import warnings
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class BibridgeError(ValueError):
+    """Something the user can put right. The message names the cause and the cure."""
+
+
+class BibridgeWarning(UserWarning):
+    """The job goes on, but not quite as the user may expect."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, BibridgeWarning, stacklevel=3)
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, or the choices themselves when none is near."""
+    choices = list(choices)
+    if nearest := difflib.get_close_matches(word, choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {some_of(choices, limit=30)}."
+
+
+def some_of(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of another library's exception, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise BibridgeError(
+            f"This needs {module}, which could not be imported ({first_line(error)}). "
+            f'In your bibridge checkout, run: pip install ".[{extra}]"'
+        ) from error

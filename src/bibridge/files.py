@@ -1,0 +1,81 @@
+"""Writing files so that a crash leaves the old content or the new, never a mixture."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bibridge.errors import BibridgeError, first_line
+
+PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path to write a file or a folder at. On success it becomes `path`.
+
+    A file replaces an existing one. A folder must be new, since no system swaps folders atomically.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # The suffix stays, for writers that choose a format by it.
+    scratch = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield scratch
+        for written in scratch.rglob("*") if scratch.is_dir() else [scratch]:
+            if written.is_file():
+                with written.open("rb+") as file:
+                    os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        remove(scratch)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Delete what killed writers left in a folder. The caller must be its only writer."""
+    for path in folder.glob(f"{PARTIAL_PREFIX}*"):
+        remove(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """The JSON header of one of our stored formats, refused if a later release wrote it."""
+    try:
+        header = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise BibridgeError(f"Cannot read {path}: {first_line(error)}") from error
+    if not isinstance(header, dict) or not isinstance(header.get("format_version"), int):
+        raise BibridgeError(f"{path.parent} is not a bibridge {kind}: {path.name} has no format_version.")
+    if header["format_version"] > newest:
+        raise BibridgeError(
+            f"{path.parent} is a {kind} of format version {header['format_version']}, and this bibridge "
+            f"reads up to version {newest}. Upgrade bibridge."
+        )
+    return header
+
+
+def unused_path(path: Path) -> Path:
+    """`path`, or the first of name-2, name-3, ... that does not exist yet."""
+    candidate, number = path, 1
+    while candidate.exists():
+        number += 1
+        candidate = path.with_name(f"{path.stem}-{number}{path.suffix}")
+    return candidate

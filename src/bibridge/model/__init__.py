@@ -1,0 +1,1 @@
+"""A transport, a predictor and two codecs, and the folder that holds them."""

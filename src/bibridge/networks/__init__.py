@@ -1,0 +1,1 @@
+"""The neural networks. They know nothing of schedules or of what their output means."""

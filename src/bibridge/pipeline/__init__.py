@@ -1,0 +1,1 @@
+"""What a trained model does, in the user's own terms."""

@@ -1,0 +1,1 @@
+"""Pure tensor maths: no files, no printing, no global random state."""
