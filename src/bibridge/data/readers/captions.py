@@ -17,17 +17,22 @@ def clean_captions(value: object, item: str, where: str = "") -> tuple[list[str]
     for caption in list(_flatten(value)) or [""]:
         if not isinstance(caption, str):
             skips.append(Skip(item, reasons.NOT_TEXT, _join(where, f"found {type(caption).__name__}")))
-        elif not (caption := caption.strip()):
+        elif not (caption := _tidy(caption)):
             skips.append(Skip(item, reasons.EMPTY_CAPTION, where))
         elif len(caption) > MAX_CAPTION_CHARACTERS:
             detail = f"{len(caption):,} characters, and the limit is {MAX_CAPTION_CHARACTERS:,}"
             skips.append(Skip(item, reasons.LONG_CAPTION, _join(where, detail)))
         else:
-            # JSON can hold half of a surrogate pair, which no tokenizer or UTF-8 file accepts.
-            captions.append(
-                caption.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace").decode()
-            )
+            captions.append(caption)
     return captions, skips
+
+
+def _tidy(caption: str) -> str:
+    """Remove what the user cannot see but a tokenizer would."""
+    for old, new in (("\r\n", "\n"), ("\r", "\n"), ("\xa0", " "), ("\0", ""), ("\ufeff", "")):
+        caption = caption.replace(old, new)
+    # JSON can hold half of a surrogate pair, which no tokenizer or UTF-8 file accepts.
+    return caption.strip().encode(errors="replace").decode()
 
 
 def _flatten(value: object) -> Iterator[object]:

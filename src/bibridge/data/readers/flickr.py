@@ -10,7 +10,9 @@ from bibridge.data.readers.listings import ListedRow, Listing
 from bibridge.data.readers.splits import split_of_data_file
 from bibridge.tables import numbered_lines, read_text
 
-_TOKEN_LINE = re.compile(r"([^\t]+?\.\w+)#\d+(?:[\t ,;](.*))?")
+_TOKEN_LINE = re.compile(r'"?([^\t]+?\.\w+)#\d+"?(?:[\t ,;](.*))?')
+# The original quotes nothing, but a copy saved by a spreadsheet does.
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
 _SPLIT_LIST = re.compile(r".*(train|dev|test)Images\.txt", re.IGNORECASE)
 
 
@@ -24,12 +26,18 @@ def read_token_file(path: Path, text: str) -> Listing:
     rows: list[ListedRow | Skip] = []
     for number, line in numbered_lines(text):
         if match := _TOKEN_LINE.fullmatch(line.strip()):
-            rows.append(ListedRow(f"line {number}", match[1], match[2], splits.get(match[1])))
+            rows.append(
+                ListedRow(f"line {number}", match[1], _unquoted(match[2] or ""), splits.get(match[1]))
+            )
         elif line.strip():
             rows.append(
                 Skip(f"{path.name} line {number}", reasons.MALFORMED_ROW, "expected NAME#N and a caption")
             )
     return Listing(path, "Flickr token file", rows)
+
+
+def _unquoted(caption: str) -> str:
+    return match[1].replace('""', '"') if (match := _QUOTED.fullmatch(caption)) else caption
 
 
 def _official_splits(folder: Path) -> dict[str, Split | None]:

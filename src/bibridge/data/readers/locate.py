@@ -14,6 +14,7 @@ from bibridge.data.readers import reasons
 from bibridge.data.readers.splits import split_of_folders
 from bibridge.images import MISSING_FILE, is_image_name, list_files
 
+_EXACT = float("inf")
 _LINK = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|~/|[a-z]:/", re.IGNORECASE)
 _IMAGE_FOLDER = re.compile(r"image|img|photo|picture|flicke?r", re.IGNORECASE)
@@ -37,28 +38,27 @@ class ImageLocator:
 
     def find_all(self, names: Iterable[str]) -> dict[str, str | NotFound]:
         """The absolute path for each name, or why there is none."""
-        found: dict[str, str | NotFound] = {}
-        guessed = []
-        for name in names:
-            if name not in found:
-                found[name], is_guess = self._find(name)
-                if is_guess:
-                    guessed.append(name)
-        if guessed:
-            # cats/1.jpg, if absent, must not lend its caption to the file that dogs/1.jpg means.
-            claims = defaultdict(set)
-            for name, path in found.items():
-                claims[path].add(_comparable(name).rpartition("/")[0])
-            found |= {name: NotFound(MISSING_FILE) for name in guessed if len(claims[found[name]]) > 1}
+        matches = {name: self._find(name) for name in dict.fromkeys(names)}
+        found = {name: path for name, (path, _) in matches.items()}
+        # cats/1.jpg, if absent, must not lend its caption to the file that dogs/1.jpg means.
+        claims: dict[object, dict[str, float]] = defaultdict(dict)
+        if any(fit < _EXACT for _, fit in matches.values()):
+            for name, (path, fit) in matches.items():
+                claims[path][_folder_of(name)] = fit
+            for name, (path, fit) in matches.items():
+                rivals = (other for folder, other in claims[path].items() if folder != _folder_of(name))
+                if fit < _EXACT and any(other >= fit for other in rivals):
+                    found[name] = NotFound(MISSING_FILE)
         return found
 
-    def _find(self, name: str) -> tuple[str | NotFound, bool]:
+    def _find(self, name: str) -> tuple[str | NotFound, float]:
+        """The path, and how many parts of the name agree with it unless all do."""
         if is_link(name):
-            return NotFound(reasons.IMAGE_IS_LINK), False
+            return NotFound(reasons.IMAGE_IS_LINK), _EXACT
         if path := _existing(self._folder, name):
-            return path, False
-        if self._look_around and (path := _existing(self._parent, name)) and not self._has_own_images:
-            return path, False
+            return path, _EXACT
+        if self._look_around and (path := _existing(self._parent, name)) and not self._own_images:
+            return path, _EXACT
         parts = [part for part in _comparable(name).split("/") if part not in ("", ".")]
         for start in range(len(parts)):
             if not (paths := self._by_ending.get("/".join(parts[start:]))):
@@ -66,13 +66,13 @@ class ImageLocator:
             if len(paths) > 1:
                 paths = [path for path in paths if split_of_folders(self._relative(path)) == self._split]
             if len(paths) != 1:
-                return NotFound(reasons.AMBIGUOUS_NAME if not start else MISSING_FILE), False
+                return NotFound(reasons.AMBIGUOUS_NAME if not start else MISSING_FILE), _EXACT
             # Leading folders may differ only if they are another machine's, or lie above ours.
             depth = self._relative(paths[0]).count("/") + 1
             if not start or depth == len(parts) - start or _ABSOLUTE.match(_comparable(name)):
-                return paths[0], start > 0
+                return paths[0], len(parts) - start if start else _EXACT
             break
-        return NotFound(MISSING_FILE), False
+        return NotFound(MISSING_FILE), _EXACT
 
     @property
     def _parent(self) -> str:
@@ -85,10 +85,6 @@ class ImageLocator:
     @cached_property
     def _own_images(self) -> list[str]:
         return _images_in(Path(self._folder))
-
-    @property
-    def _has_own_images(self) -> bool:
-        return bool(self._own_images)
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
@@ -120,6 +116,10 @@ def _existing(folder: str, name: str) -> str | None:
 
 def _images_in(folder: Path) -> list[str]:
     return [os.path.normpath(f"{folder}/{name}") for name in list_files(folder) if is_image_name(name)]
+
+
+def _folder_of(name: str) -> str:
+    return _comparable(name).rpartition("/")[0]
 
 
 def _comparable(name: str) -> str:

@@ -68,9 +68,7 @@ class _Reader:
         for index, row in enumerate(_iterate(data)):
             item = f"{split_name or ''} row {index}".strip()
             if (values := self._values(row, is_first=not index)) is None:
-                yield Skip(
-                    item, reasons.MALFORMED_ROW, f"expected an image and a caption, not {type(row).__name__}"
-                )
+                yield Skip(item, reasons.MALFORMED_ROW, f"expected a pair, not {type(row).__name__}")
                 continue
             image, captions, split = values
             if isinstance(image, str | os.PathLike):
@@ -99,12 +97,12 @@ class _Reader:
         """From {"image": [...], "text": [...]}, or from {path: caption}."""
         if find_columns(tuple(data), self._options).complete and all(map(_is_collection, data.values())):
             if len({len(column) for column in data.values()}) > 1:
-                raise BibridgeError("The columns of the data differ in length. Give one value per image.")
+                raise BibridgeError("The columns differ in length. Give one value a row.")
             return [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]
         return list(data.items())
 
     def _without_decoding(self, dataset: Any) -> Any:
-        """Ask a Dataset for bytes: its own decoding is slow, and one corrupt image would end the iteration."""
+        """Ask a Dataset for bytes: its own decoding is slow, and one corrupt image would stop it."""
         if not dataset.column_names:  # A stream may not know its columns yet.
             return dataset
         column = find_columns(tuple(dataset.column_names), self._options).image

@@ -35,15 +35,8 @@ def expand(pattern: str) -> tuple[Path, list[Path]]:
         raise BibridgeError(f"No file matches {pattern}. Check the folder and the number of digits.")
     if absent:
         warn(f"{len(absent):,} of the files that {pattern} names are absent: {some_of(absent)}.")
-    first = next(iter(found))
-    root = next(
-        folder for folder in Path(pattern).parents if folder in first.parents and not _varies(folder, found)
-    )
+    root = next(up for up in Path(pattern).parents if all(file.is_relative_to(up) for file in found))
     return root, list(found)
-
-
-def _varies(folder: Path, files: dict[Path, None]) -> bool:
-    return not all(file.is_relative_to(folder) for file in files)
 
 
 def _expand_braces(pattern: str) -> Iterator[str]:
