@@ -1,0 +1,73 @@
+"""Randomness as an object, so that it can be seeded per row, recorded or left out."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+_GOLDEN_GAMMA = 0x9E3779B97F4A7C15 - 2**64
+_UNIFORM_BITS = 23  # Every (k + 1/2) / 2^23 is exact in float32.
+
+
+class Noise(Protocol):
+    def normal(self, like: Tensor) -> Tensor:
+        """The next standard normal draw, of the shape, type and device of `like`."""
+
+
+class SeededNoise:
+    """Row i's numbers are a hash of (seed, i, draw, coordinate), whatever batch the row is in.
+
+    A hash needs no generator per row, which matters with millions of sampled cells.
+    `purpose` tells apart streams that share a seed.
+    """
+
+    def __init__(self, seed: int, rows: Tensor, purpose: str = "sample") -> None:
+        digest = hashlib.blake2b(f"{purpose}:{seed}".encode(), digest_size=8).digest()
+        self._keys = _scramble(rows.long() * _GOLDEN_GAMMA + int.from_bytes(digest, "little", signed=True))
+        self._used = 0
+
+    def uniform(self) -> Tensor:
+        """(B,) float64 on the CPU, strictly between 0 and 1."""
+        return self._uniforms(1, torch.device("cpu"))[:, 0].double()
+
+    def normal(self, like: Tensor) -> Tensor:
+        device = like.device if like.is_cuda else torch.device("cpu")
+        uniform = self._uniforms(math.prod(like.shape[1:]), device)
+        return uniform.mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2)).reshape(like.shape).to(like)
+
+    def _uniforms(self, count: int, device: torch.device) -> Tensor:
+        counters = torch.arange(self._used + 1, self._used + count + 1, device=device)
+        self._used += count
+        bits = _scramble(self._keys.to(device)[:, None] + counters * _GOLDEN_GAMMA)
+        return _top_bits(bits, _UNIFORM_BITS).float().add_(0.5).div_(2**_UNIFORM_BITS)
+
+
+class RecordedNoise:
+    """Plays back given draws, in order."""
+
+    def __init__(self, draws: Iterable[Tensor]) -> None:
+        self._draws = iter(draws)
+
+    def normal(self, like: Tensor) -> Tensor:
+        return next(self._draws).to(like).expand_as(like)
+
+
+class NoNoise:
+    """Makes a stepper return the mean of its step."""
+
+    def normal(self, like: Tensor) -> Tensor:
+        return torch.zeros_like(like)
+
+
+def _top_bits(x: Tensor, count: int) -> Tensor:
+    return (x >> (64 - count)).bitwise_and_(2**count - 1)
+
+
+def _scramble(x: Tensor) -> Tensor:
+    """The SplitMix64 output function (Steele et al. 2014), on int64 that wraps around."""
+    x = (x ^ _top_bits(x, 34)).mul_(0xBF58476D1CE4E5B9 - 2**64)
+    x = x.bitwise_xor_(_top_bits(x, 37)).mul_(0x94D049BB133111EB - 2**64)
+    return x.bitwise_xor_(_top_bits(x, 33))

@@ -1,0 +1,28 @@
+"""What samplers ask of a model."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+from bibridge.process.direction import Direction
+
+
+class Predictor(Protocol):
+    def __call__(self, state: Tensor, t: Tensor, direction: Direction, condition: Tensor | None) -> Tensor:
+        """The expected target (B, ...), given the state (B, ...) at the float64 time t.
+
+        With the source as `condition` it gives the drift of Theorems 1 and 2, and with None the
+        state-only drift of Corollaries 13 and 14.
+        """
+
+
+def guided(predictor: Predictor, strength: float) -> Predictor:
+    """Section 3.4. The drift is affine in the expected target, so extrapolating either is the same."""
+
+    def predict(state: Tensor, t: Tensor, direction: Direction, condition: Tensor | None) -> Tensor:
+        target = predictor(state, t, direction, condition)
+        if condition is None:
+            return target
+        return target + strength * (target - predictor(state, t, direction, None))
+
+    return predict if strength else predictor

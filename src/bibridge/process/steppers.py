@@ -1,0 +1,81 @@
+"""One step of each sampler."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from bibridge.process.integrate import Step, Stepper
+from bibridge.process.noise import Noise
+from bibridge.process.transport import Bridge, Transport
+
+
+def euler(bridge: Bridge, step: Step, noise: Noise) -> Tensor:
+    """Euler-Maruyama (Algorithm 4). As in the paper, the last step adds noise too."""
+    variance = _euler_variance(bridge, step)
+    score = bridge.score(step.state, step.target, step.t, step.direction)
+    return step.state + variance * score + variance**0.5 * noise.normal(step.state)
+
+
+def pinned(bridge: Bridge, step: Step, noise: Noise) -> Tensor:
+    """Eq. 44 toward the expected target. It lands on it exactly, but few steps lose spread."""
+    left = float(bridge.spent_and_left(step.t, step.direction)[1])
+    left_next = float(bridge.spent_and_left(step.t_next, step.direction)[1])
+    mean = torch.lerp(step.target, step.state, left_next / left)
+    if left_next == 0:
+        return mean
+    return mean + (left_next * (left - left_next) / left) ** 0.5 * noise.normal(step.state)
+
+
+def probability_flow(bridge: Bridge, step: Step, noise: Noise) -> Tensor:
+    """The authors' ODE. Paths must first leave their common start, so the first step is noisy."""
+    if step.previous is None:
+        return euler(bridge, step, noise)
+    ahead = bridge.score(step.state, step.target, step.t, step.direction)
+    behind = bridge.score(step.state, step.start, step.t, step.direction.opposite)
+    return step.state + _euler_variance(bridge, step) / 2 * (ahead - behind)
+
+
+def multistep(transport: Transport, step: Step, noise: Noise) -> Tensor:
+    """Second order in the log noise level (DPM-Solver++ 2M, Lu et al. 2022).
+
+    Given its source, the bridge is a variance-exploding diffusion, so that solver carries over exactly.
+    """
+    target = step.target
+    if step.previous is not None:
+        times = torch.stack([step.previous.t, step.t, step.t_next])
+        last, this = transport.given_source(times, step.direction).noise_level.log().diff()
+        if last.isfinite() and this.isfinite():
+            target = target + float(this / (2 * last)) * (target - step.previous.target)
+    return _keep_noise(transport, step, target, noise)
+
+
+def first_order(transport: Transport, step: Step, noise: Noise) -> Tensor:
+    """Euler's method for a flow, DDIM for a diffusion, and the single jump of a regression."""
+    return _keep_noise(transport, step, step.target, noise)
+
+
+def stepper_for(transport: Transport, sampler: str) -> Stepper:
+    """`sampler` is one of `transport.samplers`."""
+    if not isinstance(transport, Bridge):
+        return partial(first_order, transport)
+    steppers = {
+        "euler": euler,
+        "bridge": pinned,
+        "multistep": multistep,
+        "probability-flow": probability_flow,
+    }
+    return partial(steppers[sampler], transport)  # type: ignore[arg-type]
+
+
+def _euler_variance(bridge: Bridge, step: Step) -> float:
+    return float(bridge.schedule.sigma(step.t) ** 2 * (step.t_next - step.t).abs())
+
+
+def _keep_noise(transport: Transport, step: Step, target: Tensor, noise: Noise) -> Tensor:
+    """Mix the next state from `target` and the noise that this state implies. A source has none yet."""
+    a, b, c = map(float, transport.given_source(step.t, step.direction))
+    a_next, b_next, c_next = map(float, transport.given_source(step.t_next, step.direction))
+    source = 0.0 if step.condition is None else step.condition
+    z = (step.state - a * source - b * target) / c if c > 0 else noise.normal(step.state)
+    return a_next * source + b_next * target + c_next * z
