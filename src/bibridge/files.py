@@ -9,9 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from bibridge.errors import BibridgeError, first_line
 
 PARTIAL_PREFIX = ".partial-"
+LOCK_FILE = ".lock"
 
 
 @contextmanager
@@ -39,6 +42,12 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def discard(path: Path) -> None:
+    """Remove a folder so that a crash cannot leave half of it under its name."""
+    if path.exists():
+        remove(path.rename(path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}")))
 
 
 def remove_partials(folder: Path) -> None:
@@ -70,6 +79,33 @@ def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
             f"reads up to version {newest}. Upgrade bibridge."
         )
     return header
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only job that writes to a folder. The system frees the lock when a job dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK_FILE)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise BibridgeError(
+            f"Another bibridge job is writing to {folder}. Wait for it to end, or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_empty(folder: Path, purpose: str) -> None:
+    """Refuse to put `purpose` where the user's own files are."""
+    if folder.exists() and not (folder.is_dir() and all(map(_is_ours, folder.iterdir()))):
+        raise BibridgeError(f"{folder} already exists and is not {purpose}. Choose a new or empty folder.")
+
+
+def _is_ours(path: Path) -> bool:
+    return path.name.startswith(PARTIAL_PREFIX) or path.name in (LOCK_FILE, ".DS_Store")
 
 
 def unused_path(path: Path) -> Path:

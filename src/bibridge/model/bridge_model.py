@@ -1,0 +1,80 @@
+"""Everything needed to translate."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from bibridge.codecs.storage import Codecs
+from bibridge.codecs.text import TextCodec
+from bibridge.errors import BibridgeError
+from bibridge.model.predictor import NetworkPredictor
+from bibridge.model.token_posterior import TokenPosterior
+from bibridge.model.transports import build_transport
+from bibridge.process.direction import Direction
+from bibridge.recipe import NetworkSettings, Recipe, SamplingSettings, Settings, TransportSettings
+
+
+class ModelConfig(Settings):
+    """The part of a recipe that a trained model still needs."""
+
+    transport: TransportSettings
+    network: NetworkSettings
+    sampling: SamplingSettings
+    state_only: bool
+    """Whether training dropped the condition, and so taught the drift of Corollaries 13 and 14."""
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "ModelConfig":
+        return cls(
+            transport=recipe.transport,
+            network=recipe.network,
+            sampling=recipe.sampling,
+            state_only=recipe.train.condition_dropout > 0,
+        )
+
+
+class BridgeModel(nn.Module):
+    """A transport, a predictor and two codecs. `history` says how it came about, for people to read."""
+
+    def __init__(self, config: ModelConfig, codecs: Codecs, history: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        self.config, self.history = config, history or {}
+        self.x0, self.x1 = codecs
+        self.transport = build_transport(config.transport)
+        tokens = None
+        if (
+            isinstance(self.x0, TextCodec)
+            and config.network.output == "endpoint"
+            and config.network.classify_tokens
+        ):
+            tokens = TokenPosterior(self.x0)
+        self.predictor = NetworkPredictor(config.network, self.transport, self.x1.shape, tokens)
+
+    @property
+    def codecs(self) -> Codecs:
+        return Codecs(self.x0, self.x1)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.predictor.parameters()).device
+
+    def describe(self, direction: Direction) -> str:
+        source, target = direction.order(*self.codecs)
+        if source.modality == target.modality:
+            return f"the {direction} direction"
+        return f"{source.modality} to {target.modality}"
+
+    def require(self, direction: Direction) -> None:
+        if direction not in self.predictor.directions:
+            raise BibridgeError(
+                f"This model never learned {self.describe(direction)}, only {self.describe(direction.opposite)}. "
+                "Train one with --set network.directions=both."
+            )
+
+    def require_state_only(self, purpose: str) -> None:
+        if not self.config.state_only:
+            raise BibridgeError(
+                f"{purpose} needs the state-only drift, which this model never learned because it was trained "
+                "without condition dropout. Train one with --set train.condition_dropout=0.1."
+            )

@@ -1,0 +1,53 @@
+"""The model folder: JSON, safetensors and a card. docs/formats.md describes it."""
+
+from pathlib import Path
+
+import torch
+from pydantic import ValidationError
+
+from bibridge.codecs.storage import load_codecs, save_codecs
+from bibridge.errors import BibridgeError, first_line
+from bibridge.files import read_versioned, write_json, write_text
+from bibridge.model.bridge_model import BridgeModel, ModelConfig
+from bibridge.model.card import model_card
+from bibridge.tensor_files import read_tensors, write_tensors
+from bibridge.version import VERSION
+
+FORMAT_VERSION = 1
+CONFIG_FILE = "config.json"
+_WEIGHTS_FILE = "network.safetensors"
+
+
+def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor] | None = None) -> None:
+    """Write or update the model's files, with `weights` in place of the predictor's own if given.
+
+    The config goes last, since it is what makes the folder a model.
+    """
+    codecs = save_codecs(model.codecs, folder)
+    write_tensors(folder / _WEIGHTS_FILE, weights or model.predictor.state_dict())
+    write_text(folder / "README.md", model_card(model))
+    header = {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}
+    write_json(
+        folder / CONFIG_FILE,
+        header | {"model": model.config.model_dump(), "codecs": codecs, "history": model.history},
+    )
+
+
+def load_model(folder: Path) -> BridgeModel:
+    if not (folder / CONFIG_FILE).is_file():
+        problem = f"it has no {CONFIG_FILE}" if folder.is_dir() else "there is no such folder"
+        raise BibridgeError(
+            f"{folder} is not a bibridge model: {problem}. Give the --out folder of `bibridge train`."
+        )
+    header = read_versioned(folder / CONFIG_FILE, "model", FORMAT_VERSION)
+    try:
+        config = ModelConfig.model_validate(header["model"])
+        # Building a network draws initial weights, which must not disturb the caller's random state.
+        with torch.random.fork_rng(devices=[]):
+            model = BridgeModel(config, load_codecs(header["codecs"], folder), header["history"])
+        model.predictor.load_state_dict(read_tensors(folder / _WEIGHTS_FILE), assign=True)
+    except (KeyError, ValidationError, RuntimeError) as error:
+        raise BibridgeError(
+            f"The model in {folder} is damaged: its files do not fit {CONFIG_FILE} ({first_line(error)})."
+        ) from error
+    return model.eval().requires_grad_(False)

@@ -1,0 +1,23 @@
+"""From what the user calls a model to a folder on this machine."""
+
+import re
+from pathlib import Path
+
+from bibridge.errors import BibridgeError, first_line
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def locate_model(name: str | Path) -> Path:
+    """A folder, or `owner/name` on the Hugging Face hub where no folder of that owner's name is here."""
+    path = Path(name).expanduser()
+    if isinstance(name, Path) or not _HUB_ID.fullmatch(name) or path.parent.exists():
+        return path
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=["config.json", "network.safetensors", "x[01]-*"]))
+    except Exception as error:  # The hub's client raises many kinds, which differ between its versions.
+        raise BibridgeError(
+            f"{name} is not a folder here, and could not be fetched from the hub: {first_line(error)}"
+        ) from error

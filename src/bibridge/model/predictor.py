@@ -1,0 +1,137 @@
+"""Networks as predictors of the target. How their output is to be read is settled here and nowhere else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from bibridge.model.token_posterior import TokenPosterior
+from bibridge.networks.base import NetworkInput, NetworkOutput
+from bibridge.networks.ditxa import DiTXA
+from bibridge.process.broadcast import per_row
+from bibridge.process.direction import Direction
+from bibridge.process.transport import Transport
+from bibridge.recipe import NetworkSettings
+
+_NETWORKS = {"ditxa": DiTXA}
+_NOISE_LEVELS = (1e-3, 1e4)
+
+
+@dataclass(frozen=True)
+class Query:
+    """As `NetworkInput`, but in the bridge's own terms: t is float64 and `keep` is on the CPU."""
+
+    state: Tensor
+    t: Tensor
+    direction: Direction
+    condition: Tensor | None = None
+    keep: Tensor | None = None
+    label: Tensor | None = None
+    align: bool = False
+
+
+class Estimate(NamedTuple):
+    value: Tensor
+    """The expected target (B, ...), or token logits (B, length, classes) where `loss_weight` is None."""
+    loss_weight: Tensor | None
+    aligned: Tensor | None
+
+
+class NetworkPredictor(nn.Module):
+    """One network for both directions, or one for each that is learned."""
+
+    def __init__(
+        self,
+        settings: NetworkSettings,
+        transport: Transport,
+        shape: Sequence[int],
+        tokens: TokenPosterior | None = None,
+    ) -> None:
+        """`tokens` makes the reverse direction classify."""
+        super().__init__()
+        self.settings, self.transport, self.tokens = settings, transport, tokens
+        both = settings.directions == "both"
+        self.directions = list(Direction) if both else [Direction(settings.directions)]
+        # A single field serves both directions, and is learned as the forward one.
+        self.learned = self.directions if transport.conditioned else [Direction.FORWARD]
+        groups = [self.learned] if settings.shared else [[direction] for direction in self.learned]
+        self.networks = nn.ModuleList(_NETWORKS[settings.kind](settings, shape, group) for group in groups)
+
+    def forward(
+        self,
+        state: Tensor,
+        t: Tensor,
+        direction: Direction,
+        condition: Tensor | None,
+        label: Tensor | None = None,
+    ) -> Tensor:
+        """The `Predictor` protocol."""
+        estimate = self.estimate(Query(state, t, direction, condition, label=label))
+        if self.tokens is not None and estimate.loss_weight is None:
+            with torch.autocast(state.device.type, enabled=False):
+                return self.tokens.mean(estimate.value)
+        return estimate.value
+
+    def losses(self, query: Query, target: Tensor, stored_target: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Each row's loss (B,), Eq. 6 or 8 averaged over coordinates, and the REPA projection if asked for."""
+        value, weight, aligned = self.estimate(query)
+        if weight is None:
+            assert self.tokens is not None
+            return self.tokens.cross_entropy(value, stored_target), aligned
+        return (weight * (value - target).square()).flatten(1).mean(1), aligned
+
+    def estimate(self, query: Query) -> Estimate:
+        if not self.transport.conditioned:
+            # The authors give their flow the null condition. Our small networks keep most of their
+            # weights on the source's way in, so the state goes there and the capacity stays equal.
+            query = replace(
+                query, condition=None if self.settings.cross_attention else query.state, keep=None
+            )
+        return self._raw(query) if self.settings.output == "raw" else self._endpoint(query)
+
+    def _raw(self, query: Query) -> Estimate:
+        """The authors' way: the state goes in as it is, and a score, velocity or noise comes out."""
+        time, direction = self.transport.network_inputs(query.t, query.direction)
+        output, aligned = self._run(replace(query, direction=direction), query.state, time)
+        raw = self.transport.raw_output(query.t, query.direction)
+        keep_state, gain, weight = (per_row(coefficient, query.state) for coefficient in raw)
+        return Estimate(keep_state * query.state + gain * output, weight, aligned)
+
+    def _endpoint(self, query: Query) -> Estimate:
+        """Take out the source, which leaves the target under noise, and precondition (Karras et al. 2022).
+
+        Under the null condition the source is unknown, and counts as noise.
+        """
+        state, t, direction = query.state, query.t, query.direction
+        given = self.transport.given_source(t, direction)
+        keep = torch.tensor(query.condition is not None) if query.keep is None else query.keep
+        without = self.transport.without_source(t, direction)
+        seen = type(given)(*(torch.where(keep, a, b) for a, b in zip(given, without, strict=True)))
+
+        rest = state if query.condition is None else state - per_row(seen.start, state) * query.condition
+        # u / sqrt(1 + sigma^2) for u = target + sigma z, written so that it is 0 at the source, not 0 / 0.
+        scaled = rest / per_row(torch.hypot(seen.target, seen.noise).clamp(min=1e-6), state)
+        sigma = seen.noise_level.clamp(*_NOISE_LEVELS)
+        spread = (1 + sigma**2).sqrt()
+        # The time features are sinusoids of 1000 times this: up to 2.5 radians per unit of log noise.
+        output, aligned = self._run(query, scaled, given.noise_level.log().clamp(-5, 5) / 400)
+
+        if self.tokens is not None and direction is Direction.REVERSE:
+            with torch.autocast(state.device.type, enabled=False):
+                logits = self.tokens.logits(
+                    output, scaled * per_row(spread, state), per_row(sigma**-2, state)
+                )
+            return Estimate(logits, None, aligned)
+        target = scaled / per_row(spread, state) + per_row(sigma / spread, state) * output
+        return Estimate(target, per_row((spread / sigma) ** 2, state), aligned)
+
+    def _run(self, query: Query, state: Tensor, time: Tensor) -> NetworkOutput:
+        network = self.networks[0 if self.settings.shared else self.learned.index(query.direction)]
+        keep = None if query.keep is None else query.keep.to(state.device)
+        time = time.reshape(-1).float().to(state.device)
+        output, aligned = network(
+            NetworkInput(state, time, query.direction, query.condition, keep, query.label, query.align)
+        )
+        return NetworkOutput(output.float(), aligned)

@@ -1,0 +1,176 @@
+"""DiTXA, the diffusion transformer with cross-attention of appendix H."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bibridge.networks.base import NetworkInput, NetworkOutput
+from bibridge.networks.layers import (
+    CrossAttention,
+    SelfAttention,
+    feed_forward,
+    frequencies,
+    linear,
+    modulate,
+    normalise,
+    time_features,
+    two_layers,
+)
+from bibridge.process.direction import Direction
+from bibridge.process.patches import patchify, unpatchify
+from bibridge.recipe import NetworkSettings
+
+_TIME_FEATURES = 256
+
+
+class Block(nn.Module):
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        width, heads = settings.width, settings.heads
+        self.attention = SelfAttention(width, heads)
+        self.cross_attention = CrossAttention(width, heads) if settings.cross_attention else None
+        self.mlp = feed_forward(width, settings.mlp_ratio)
+        # (shift, scale, gate) for attention, [cross-attention's queries, its memory,] and the MLP.
+        # The memory's gate is never used. It is kept so that the authors' weights fit.
+        self.chunks = 12 if settings.cross_attention else 6
+        self.modulation = linear(width, self.chunks * width, zero=True)
+
+    def forward(self, h: Tensor, memory: Tensor | None, context: Tensor) -> Tensor:
+        """h and memory are (B, T, D), and context is (B or 1, D)."""
+        m = self.modulation(context)[:, None].chunk(self.chunks, dim=-1)
+        h = torch.addcmul(h, m[2], self.attention(modulate(normalise(h), m[0], m[1])))
+        if self.cross_attention is not None and memory is not None:
+            read = self.cross_attention(modulate(normalise(h), m[3], m[4]), modulate(memory, m[6], m[7]))
+            h = torch.addcmul(h, m[5], read)
+        return torch.addcmul(h, m[-1], self.mlp(modulate(normalise(h), m[-3], m[-2])))
+
+
+class SourceMLP(nn.Module):
+    """The whole source -> a first guess for every patch.
+
+    Its weights are used once a row, not once a patch, so it holds far more per operation than a block.
+    """
+
+    def __init__(self, shape: Sequence[int], hidden: int, payload: int, width: int) -> None:
+        super().__init__()
+        size, self.payload = math.prod(shape), payload
+        self.guess = nn.Sequential(
+            linear(size, hidden),
+            nn.LayerNorm(hidden),
+            nn.GELU(),
+            linear(hidden, size, zero=True),
+        )
+        self.embed = linear(payload, width)
+
+    def forward(self, source: Tensor) -> Tensor:
+        """(B, C, H, H) -> (B, T, D)"""
+        return self.embed(self.guess(source.flatten(1)).unflatten(1, (-1, self.payload)))
+
+
+class DiTXA(nn.Module):
+    """Maps a (B, C, H, H) state to a tensor of the same shape.
+
+    With cross-attention alone it is the authors' network. Small ones learn much sooner when the source
+    is added to the input tokens instead, patch by patch and through a `SourceMLP`.
+    """
+
+    def __init__(
+        self, settings: NetworkSettings, shape: Sequence[int], directions: Sequence[Direction]
+    ) -> None:
+        super().__init__()
+        self.settings = settings
+        width, patch = settings.width, settings.patch
+        channels, self.height, _ = shape
+        payload = channels * patch**2
+
+        self.positions = nn.Parameter(position_table(self.height // patch, width), requires_grad=False)
+        self.state_in = linear(payload, width)
+        self.source_in = nn.ModuleList(linear(payload, width) for _ in Direction)
+        self.source_mlps = nn.ModuleDict(
+            {
+                f"{direction}_mlp": SourceMLP(shape, settings.source_mlp, payload, width)
+                for direction in directions
+            }
+            if settings.source_mlp
+            else {}
+        )
+        self.time_in = _time_embedder(width)
+        self.source_time_in = _time_embedder(width)
+        self.label_in = nn.Embedding(settings.label_rows, width) if settings.labels else None
+        if self.label_in is not None:
+            nn.init.normal_(self.label_in.weight, std=0.02)
+        self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.depth))
+        self.out_modulation = linear(width, 2 * width, zero=True)
+        self.out = linear(width, payload, zero=True)
+        self.repa_heads = nn.ModuleDict(
+            {f"{direction}_head": _repa_head(width, settings.repa_width) for direction in directions}
+            if settings.repa_width
+            else {}
+        )
+        for direction, embedder in zip(Direction, self.source_in, strict=True):
+            embedder.requires_grad_(direction in directions)
+
+    def forward(self, inputs: NetworkInput) -> NetworkOutput:
+        settings = self.settings
+        h = self.state_in(patchify(inputs.state, settings.patch)) + self.positions  # (B, T, D)
+        context = F.silu(self._time_and_label(inputs))  # (B or 1, D)
+        source = self._source_tokens(inputs, h)
+        memory = None
+        if settings.cross_attention:
+            # The null condition is zero after the positions are added.
+            absent = inputs.condition is None
+            memory = source if absent else normalise(inputs.dropped(source + self.positions))
+        if settings.source_as_input:
+            h = h + source
+        if settings.source_mlp and inputs.condition is not None:
+            h = h + inputs.dropped(self.source_mlps[f"{inputs.direction}_mlp"](inputs.condition))
+
+        aligned = None
+        for index, block in enumerate(self.blocks):
+            h = block(h, memory, context)
+            if inputs.align and index == settings.repa_block:
+                aligned = self.repa_heads[f"{inputs.direction}_head"](h)
+        shift, scale = self.out_modulation(context)[:, None].chunk(2, dim=-1)
+        patches = self.out(modulate(normalise(h), shift, scale))
+        return NetworkOutput(unpatchify(patches, settings.patch, self.height), aligned)
+
+    def _source_tokens(self, inputs: NetworkInput, like: Tensor) -> Tensor:
+        if inputs.condition is None:
+            return torch.zeros_like(like)
+        embedder = self.source_in[list(Direction).index(inputs.direction)]
+        return inputs.dropped(embedder(patchify(inputs.condition, self.settings.patch)))
+
+    def _time_and_label(self, inputs: NetworkInput) -> Tensor:
+        # Under the null condition, the source's time is the only sign of the direction.
+        source_time = inputs.time.new_full((1,), inputs.direction.start_time)
+        context = (
+            self.time_in(time_features(inputs.time, _TIME_FEATURES))
+            + self.source_time_in(time_features(source_time, _TIME_FEATURES))
+        ) / 2
+        if self.label_in is None:
+            return context
+        label = source_time.new_zeros(1, dtype=torch.long) if inputs.label is None else inputs.label
+        return context + self.label_in(label)
+
+
+def position_table(side: int, width: int) -> Tensor:
+    """(1, side * side, width): the sines and cosines of each patch's column, then of its row."""
+    index = torch.arange(side * side)
+    rates = frequencies(width // 4)
+    column, row = (index % side)[:, None] * rates, (index // side)[:, None] * rates
+    return torch.cat([column.sin(), column.cos(), row.sin(), row.cos()], dim=1)[None]
+
+
+def _time_embedder(width: int) -> nn.Sequential:
+    embedder = two_layers(_TIME_FEATURES, width, width)
+    for name, parameter in embedder.named_parameters():
+        if name.endswith("weight"):
+            nn.init.normal_(parameter, std=0.02)
+    return embedder
+
+
+def _repa_head(width: int, feature_width: int) -> nn.Sequential:
+    return nn.Sequential(*two_layers(width, width, width), nn.SiLU(), linear(width, feature_width))

@@ -1,0 +1,80 @@
+"""Parts that the networks share."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+_FLOAT32_EPSILON = torch.finfo(torch.float32).eps
+# Up to here, two plain products beat the CPU's fused attention kernel.
+_SHORT_SEQUENCE = 64
+
+
+def linear(inputs: int, outputs: int, *, zero: bool = False) -> nn.Linear:
+    """Xavier-uniform, or zero so that a residual branch starts switched off."""
+    layer = nn.Linear(inputs, outputs)
+    (nn.init.zeros_ if zero else nn.init.xavier_uniform_)(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def two_layers(inputs: int, hidden: int, outputs: int, activation: nn.Module | None = None) -> nn.Sequential:
+    return nn.Sequential(linear(inputs, hidden), activation or nn.SiLU(), linear(hidden, outputs))
+
+
+def feed_forward(width: int, ratio: int) -> nn.Sequential:
+    return two_layers(width, ratio * width, width, nn.GELU(approximate="tanh"))
+
+
+def normalise(h: Tensor) -> Tensor:
+    return F.layer_norm(h, h.shape[-1:], eps=1e-6)
+
+
+def modulate(h: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
+    return torch.addcmul(shift, h, 1 + scale)
+
+
+def frequencies(count: int, device: torch.device | None = None) -> Tensor:
+    return torch.exp(-math.log(10_000) * torch.arange(count, device=device) / count)
+
+
+def time_features(time: Tensor, count: int) -> Tensor:
+    """(B,) -> (B, count) sinusoids of 1000 t, cosines first."""
+    angles = (1000 * time.float())[:, None] * frequencies(count // 2, time.device)
+    return torch.cat([angles.cos(), angles.sin()], dim=1)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int, *, unit_rms: bool = True) -> Tensor:
+    """Attention between (B, tokens, width) tensors. `unit_rms` normalises each head's queries and keys."""
+    q, k, v = (rearrange(x, "b t (h d) -> b h t d", h=heads) for x in (queries, keys, values))
+    if unit_rms:
+        q, k = (F.rms_norm(x, x.shape[-1:], eps=_FLOAT32_EPSILON).to(v.dtype) for x in (q, k))
+    if q.device.type == "cpu" and k.shape[2] <= _SHORT_SEQUENCE:
+        mixed = (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
+    else:
+        mixed = F.scaled_dot_product_attention(q, k, v)
+    return rearrange(mixed, "b h t d -> b t (h d)")
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int, *, unit_rms: bool = True) -> None:
+        super().__init__()
+        self.heads, self.unit_rms = heads, unit_rms
+        self.qkv = linear(width, 3 * width)
+        self.out = linear(width, width)
+
+    def forward(self, h: Tensor) -> Tensor:
+        q, k, v = self.qkv(h).chunk(3, dim=-1)
+        return self.out(attend(q, k, v, self.heads, unit_rms=self.unit_rms))
+
+
+class CrossAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.q, self.k, self.v, self.out = (linear(width, width) for _ in range(4))
+
+    def forward(self, h: Tensor, memory: Tensor) -> Tensor:
+        return self.out(attend(self.q(h), self.k(memory), self.v(memory), self.heads))
