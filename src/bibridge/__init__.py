@@ -1,3 +1,37 @@
-"""Bidirectional diffusion bridges: train on pairs, translate both ways."""
+"""Bidirectional diffusion bridges: train on pairs, translate both ways.
 
-__version__ = "0.1.0"
+The names in `__all__` are the public interface. Submodules are internal, and may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bibridge.version import VERSION
+
+if TYPE_CHECKING:
+    from bibridge.data.readers import read_pairs
+    from bibridge.errors import BibridgeError, BibridgeWarning
+    from bibridge.pipeline.pipeline import Pipeline
+    from bibridge.workflows.train import train
+
+__version__ = VERSION
+__all__ = ["BibridgeError", "BibridgeWarning", "Pipeline", "read_pairs", "train"]
+
+# Imported on first use: torch takes seconds, and `bibridge --help` must not wait for it.
+_HOMES = {
+    "BibridgeError": "errors",
+    "BibridgeWarning": "errors",
+    "Pipeline": "pipeline.pipeline",
+    "read_pairs": "data.readers",
+    "train": "workflows.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bibridge' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"bibridge.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

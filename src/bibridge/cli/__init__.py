@@ -1,1 +1,51 @@
-"""The command line."""
+"""The command line: parse, call, show. Commands import what they need, so that --help is instant."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from bibridge.cli import text_image, training
+from bibridge.errors import BibridgeError, BibridgeWarning
+from bibridge.version import VERSION
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+for command in (training.demo, training.train, text_image.imagine, text_image.caption):
+    app.command(command.__name__.removesuffix("_"))(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"bibridge {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Bidirectional diffusion bridges: train on pairs, translate both ways."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """A user's mistake ends with status 2 and a short message, never a traceback."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", BibridgeWarning)
+        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        try:
+            app(arguments, prog_name="bibridge")
+        except BibridgeError as error:
+            _fail(str(error))
+        except OSError as error:
+            _fail(f"{error.strerror}: {error.filename}" if error.strerror and error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,3 @@
+from bibridge.cli import main
+
+main()

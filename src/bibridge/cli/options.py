@@ -1,0 +1,53 @@
+"""Flags that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from bibridge.errors import BibridgeError
+
+if TYPE_CHECKING:
+    from bibridge.pipeline.pipeline import Pipeline
+
+_OF_MODEL = "the model's own"
+
+Data = Annotated[
+    str, Argument(metavar="DATA", help="Captioned images (a folder, file or pattern), or emoji.")
+]
+Device = Annotated[str | None, Option(help="cpu, cuda or mps.", show_default="the best present")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an --out file that exists.")]
+
+Model = Annotated[str | None, Option(help="A model folder or a hub id.")]
+Seed = Annotated[int, Option(help="The same seed gives the same results.")]
+Sampler = Annotated[
+    str | None, Option(help="euler, bridge, multistep or probability-flow.", show_default=_OF_MODEL)
+]
+Steps = Annotated[
+    int | None, Option(help="Network evaluations; a guided pair is one.", show_default=_OF_MODEL)
+]
+Guidance = Annotated[
+    float | None, Option(help="How much harder to follow the source.", show_default=_OF_MODEL)
+]
+
+Recipe = Annotated[
+    str | None, Option(help="A preset or a TOML file.", show_default="suits the data and machine")
+]
+TrainingSteps = Annotated[int | None, Option("--steps", help="Train for this many steps.")]
+Minutes = Annotated[float | None, Option(help="Train for this long.")]
+TrainingSeed = Annotated[int | None, Option("--seed", help="Seeds the weights, the order and the noise.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
+ImageColumn = Annotated[str | None, Option(help="The column of images, if its name is unusual.")]
+TextColumn = Annotated[str | None, Option(help="The column of captions, if its name is unusual.")]
+ImageRoot = Annotated[Path | None, Option(help="The folder of the images, if not near their table.")]
+
+
+def open_pipeline(model: str | None, device: str | None) -> "Pipeline":
+    if model is None:
+        raise BibridgeError(
+            "Name a model with --model FOLDER. `bibridge train` and `bibridge demo` make one."
+        )
+    from bibridge.pipeline.pipeline import Pipeline
+
+    return Pipeline.from_pretrained(model, device=device)

@@ -1,0 +1,55 @@
+"""The commands that make models."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from bibridge.cli import options
+
+
+def demo(
+    out: Annotated[Path, Option(help="The folder for the page and its model.")] = Path("bibridge-demo"),
+    minutes: Annotated[float, Option(help="Train for this long.")] = 3.0,
+    device: options.Device = None,
+) -> None:
+    """Train on the built-in emoji and write a page of results."""
+    from bibridge.workflows.demo import run_demo
+
+    print(run_demo(out, minutes, device))
+
+
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(help="The model folder to write, or to resume.")],
+    recipe: options.Recipe = None,
+    steps: options.TrainingSteps = None,
+    minutes: options.Minutes = None,
+    seed: options.TrainingSeed = None,
+    checkpoint_every: Annotated[
+        int | None, Option(help="Steps between saves.", show_default="every minute")
+    ] = None,
+    set: options.Set = None,
+    device: options.Device = None,
+    image_column: options.ImageColumn = None,
+    text_column: options.TextColumn = None,
+    image_root: options.ImageRoot = None,
+) -> None:
+    """Train a bridge on pairs. Run it again to resume."""
+    from bibridge.workflows.train import train
+
+    train(
+        data,
+        out,
+        recipe=recipe,
+        steps=steps,
+        minutes=minutes,
+        seed=seed,
+        checkpoint_every=checkpoint_every,
+        set=set or (),
+        device=device,
+        image_column=image_column,
+        text_column=text_column,
+        image_root=image_root,
+    )
+    print(out)

@@ -1,0 +1,60 @@
+"""What the trainer reads, whatever the modality."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bibridge.codecs.storage import Codecs
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B pairs, as their codecs store them."""
+
+    x0: Tensor
+    x1: Tensor
+    label: Tensor | None = None
+    features: Tensor | None = None
+    """(B, patches, width) REPA targets, zero where `has_features` (B,) is False."""
+    has_features: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.x0)
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(None if value is None else value.to(device) for value in self._values()))
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        return Batch(*(None if value is None else value[rows] for value in self._values()))
+
+    def _values(self) -> list[Any]:
+        return [getattr(self, column.name) for column in fields(self)]
+
+
+class Pairs(Protocol):
+    """An endless shuffled stream that can be read at any position.
+
+    A batch is then a function of the step alone, so a resumed run needs no loader state and any
+    number of processes see the same rows.
+    """
+
+    def __len__(self) -> int:
+        """The number of pairs in one pass."""
+
+    def take(self, positions: np.ndarray) -> Batch: ...
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    codecs: Codecs
+    train: Pairs
+    validation: Pairs | None
+    fingerprint: str
+    """Changes when the pairs or their encoding do."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """For the model card."""
+    network: dict[str, int] = field(default_factory=dict)
+    """The network settings that only the data can give."""

@@ -1,0 +1,60 @@
+"""One shard of an encoded store: a folder of .npy arrays that is written whole or not at all."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from bibridge.data.entries import Skip, Split
+from bibridge.errors import BibridgeError, first_line
+from bibridge.files import atomic
+
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+@dataclass(frozen=True)
+class ShardSummary:
+    pairs: dict[str, int]
+    """By split. The pair arrays hold the splits in the order of SPLITS."""
+    cut_captions: int
+    skipped: dict[str, int]
+    last: bool
+    """Whether its part of the data ends here."""
+
+    def rows_of(self, split: Split) -> range:
+        start = sum(self.pairs[earlier] for earlier in SPLITS[: SPLITS.index(split)])
+        return range(start, start + self.pairs[split])
+
+
+def write_shard(
+    folder: Path, arrays: dict[str, np.ndarray], summary: ShardSummary, skips: list[Skip]
+) -> None:
+    with atomic(folder) as scratch:
+        scratch.mkdir()
+        for name, array in arrays.items():
+            np.save(scratch / f"{name}.npy", array, allow_pickle=False)
+        (scratch / "skipped.jsonl").write_text("".join(json.dumps(asdict(skip)) + "\n" for skip in skips))
+        (scratch / "shard.json").write_text(json.dumps(asdict(summary)))
+
+
+def read_summary(folder: Path) -> ShardSummary:
+    try:
+        return ShardSummary(**json.loads((folder / "shard.json").read_text()))
+    except (OSError, ValueError, TypeError) as error:
+        raise _damaged(folder, error) from error
+
+
+def map_arrays(folder: Path, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+    try:
+        return {name: np.load(folder / f"{name}.npy", mmap_mode="r", allow_pickle=False) for name in names}
+    except (OSError, ValueError, EOFError) as error:
+        raise _damaged(folder, error) from error
+
+
+def _damaged(folder: Path, error: Exception) -> BibridgeError:
+    return BibridgeError(
+        f"The shard {folder} is missing or damaged ({first_line(error)}). "
+        "Delete that folder and run the command that made the store again."
+    )

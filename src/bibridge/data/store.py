@@ -1,0 +1,123 @@
+"""The encoded store: pairs encoded once, in memory-mapped shards. docs/formats.md describes it."""
+
+import hashlib
+import json
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bibridge.codecs.storage import Codecs, load_codecs
+from bibridge.data.batches import TrainingData
+from bibridge.data.entries import Split
+from bibridge.data.shards import ShardSummary, read_summary
+from bibridge.data.stream import ShuffledShards
+from bibridge.errors import BibridgeError
+from bibridge.files import read_versioned
+from bibridge.presets import differences, flatten
+from bibridge.recipe import Recipe
+
+FORMAT_VERSION = 1
+# The header and the codecs share a subfolder, so that they appear together.
+CONTENTS = "encoding"
+HEADER_FILE = "store.json"
+SKIPPED_FILE = "skipped.jsonl"
+
+
+def encoding_settings(recipe: Recipe) -> dict[str, Any]:
+    """The settings that decide what a store holds."""
+    sections = {"data", "text", "image", *(["repa"] if recipe.repa.weight else [])}
+    settings = flatten(recipe.model_dump(mode="json", include=sections))
+    # Where the images lie and how hard REPA pulls do not change a stored byte.
+    kept = {key: value for key, value in settings.items() if key not in ("data.image_root", "repa.weight")}
+    return kept | {"network.patch": recipe.network.patch}
+
+
+def is_store(data: Any) -> bool:
+    return isinstance(data, str | Path) and (Path(data) / CONTENTS / HEADER_FILE).is_file()
+
+
+def shard_folder(store: Path, part: int, index: int) -> Path:
+    return store / "shards" / f"{part:06d}-{index:05d}"
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.header = read_versioned(folder / CONTENTS / HEADER_FILE, "store", FORMAT_VERSION)
+
+    @cached_property
+    def codecs(self) -> Codecs:
+        codecs = load_codecs(self.header["codecs"], self.folder / CONTENTS)
+        for end, codec in codecs._asdict().items():
+            if codec.fingerprint() != self.header["codecs"][end]["fingerprint"]:
+                raise BibridgeError(
+                    f"The {codec.modality} codec in {self.folder} is not the one that encoded its shards. "
+                    "Prepare the data again, into a new folder."
+                )
+        return codecs
+
+    def mismatch(self, source_fingerprint: str, recipe: Recipe) -> str:
+        """Why this store is not that data under that recipe. Empty if it is."""
+        if source_fingerprint != self.header["source"]["fingerprint"]:
+            return f"the data has changed since it was encoded from {self.header['source']['name']}"
+        return differences(self.header["settings"], encoding_settings(recipe))
+
+    def finished_shards(self, part: int) -> dict[Path, ShardSummary] | None:
+        """The shards of one part of the data, or None if some are still to be written."""
+        shards: dict[Path, ShardSummary] = {}
+        while (folder := shard_folder(self.folder, part, len(shards))).is_dir():
+            shards[folder] = read_summary(folder)
+            if shards[folder].last:
+                return shards
+        return None
+
+    @cached_property
+    def shards(self) -> dict[Path, ShardSummary]:
+        shards: dict[Path, ShardSummary] = {}
+        for part in range(self.header["parts"]):
+            if (finished := self.finished_shards(part)) is None:
+                raise BibridgeError(
+                    f"The store {self.folder} is unfinished. Run its `bibridge prepare` again."
+                )
+            shards |= finished
+        return shards
+
+    @property
+    def pairs(self) -> Counter[str]:
+        return sum((Counter(shard.pairs) for shard in self.shards.values()), Counter())
+
+    @property
+    def skipped(self) -> Counter[str]:
+        return sum((Counter(shard.skipped) for shard in self.shards.values()), Counter())
+
+    @property
+    def cut_captions(self) -> int:
+        return sum(shard.cut_captions for shard in self.shards.values())
+
+    def stream(self, split: Split, seed: int, with_features: bool = False) -> ShuffledShards:
+        rows = {folder: shard.rows_of(split) for folder, shard in self.shards.items() if shard.pairs[split]}
+        return ShuffledShards(rows, seed, with_features)
+
+    def training_data(self, seed: int, with_features: bool) -> TrainingData:
+        header = self.header
+        if with_features and not header["feature_width"]:
+            raise BibridgeError(f"{self.folder} holds no REPA features. Prepare it with repa.weight above 0.")
+        identity = [
+            header["source"]["fingerprint"],
+            *(codec["fingerprint"] for codec in header["codecs"].values()),
+        ]
+        return TrainingData(
+            self.codecs,
+            self.stream("train", seed, with_features),
+            self.stream("validation", 0) if self.pairs["validation"] else None,
+            hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16],
+            facts={
+                "data": Path(header["source"]["name"]).name,
+                "training_pairs": self.pairs["train"],
+                "validation_share": header["validation_share"],
+                "image_size": header["codecs"]["x1"]["config"]["size"],
+                "image_codec_error": header["reconstruction_error"],
+            },
+            network={"repa_width": header["feature_width"] if with_features else 0},
+        )

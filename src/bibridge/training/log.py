@@ -1,0 +1,56 @@
+"""The losses of a run, as JSON Lines and as a plot."""
+
+import json
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+
+from matplotlib.figure import Figure
+
+from bibridge.files import atomic, write_text
+
+_MOST_POINTS = 200
+
+
+class LossLog:
+    def __init__(self, folder: Path, step: int) -> None:
+        """Lines after `step` belong to work that was lost, and are dropped."""
+        self._path, self._plot = folder / "log.jsonl", folder / "loss.png"
+        self._records: list[dict[str, float]] = []
+        self._recent: dict[str, list[float]] = defaultdict(list)
+        for line in self._path.read_text(errors="replace").splitlines() if self._path.exists() else []:
+            with suppress(ValueError):  # A kill can cut the last line.
+                if (record := json.loads(line))["step"] <= step:
+                    self._records.append(record)
+        write_text(self._path, "".join(json.dumps(record) + "\n" for record in self._records))
+
+    def add(self, values: dict[str, float]) -> None:
+        for name, value in values.items():
+            self._recent[name].append(value)
+
+    def flush(self, step: int, seconds: float, extra: dict[str, float]) -> dict[str, float]:
+        """Write the mean of what was added since the last line."""
+        means = {name: fmean(values) for name, values in self._recent.items()}
+        record = {"step": step, "seconds": round(seconds, 2), **means, **extra}
+        self._recent.clear()
+        self._records.append(record)
+        with self._path.open("a") as file:
+            file.write(json.dumps(record) + "\n")
+        return record
+
+    def plot(self) -> None:
+        terms = [key.removeprefix("train/") for key in self._records[-1] if key.startswith("train/")]
+        if not terms:
+            return
+        figure = Figure(figsize=(4 * len(terms), 3), layout="constrained")
+        for axes, term in zip(figure.subplots(1, len(terms), squeeze=False)[0], terms, strict=True):
+            for split, style in (("train", "-"), ("validation", "o-")):
+                points = [(r["step"], r[f"{split}/{term}"]) for r in self._records if f"{split}/{term}" in r]
+                if points:
+                    thinned = points[:: max(1, len(points) // _MOST_POINTS)]
+                    axes.plot(*zip(*thinned, strict=True), style, markersize=3, label=split)
+            axes.set(title=f"{term} loss", xlabel="step", yscale="log")
+            axes.legend(frameon=False)
+        with atomic(self._plot) as scratch:
+            figure.savefig(scratch, dpi=100)

@@ -1,0 +1,58 @@
+"""Muon (Jordan et al. 2024): momentum, orthogonalised.
+
+torch.optim.Muon works in bfloat16 on every device, which makes it hundreds of times slower on most CPUs.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from bibridge.devices import fast_dtype
+
+_MOMENTUM = 0.95
+_QUINTIC = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, matrices: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
+        by_shape = defaultdict(list)
+        for matrix in matrices:
+            by_shape[matrix.shape].append(matrix)
+        # Matrices of one shape are orthogonalised as one batch.
+        super().__init__(
+            [{"params": group} for group in by_shape.values()], {"lr": lr, "weight_decay": weight_decay}
+        )
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            matrices = group["params"]
+            updates = orthogonalise(torch.stack([self._nesterov(matrix) for matrix in matrices]))
+            rows, columns = matrices[0].shape
+            if group["weight_decay"]:
+                torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_add_(
+                matrices, updates.unbind(), alpha=-group["lr"] * max(1, rows / columns) ** 0.5
+            )
+
+    def _nesterov(self, matrix: nn.Parameter) -> Tensor:
+        assert matrix.grad is not None
+        state = self.state[matrix]
+        if not state:
+            state["momentum"] = torch.zeros_like(matrix)
+        return matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """(N, rows, columns) with the same singular vectors and singular values near 1, by Newton-Schulz."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(fast_dtype(matrices.device))
+    a, b, c = _QUINTIC
+    for _ in range(_ITERATIONS):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x.to(matrices.dtype)

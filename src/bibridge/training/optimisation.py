@@ -1,0 +1,96 @@
+"""Updating the weights: clipping, the optimisers and their learning rates."""
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+
+from bibridge.recipe import TrainSettings
+from bibridge.training.muon import Muon
+from bibridge.training.objective import Objective
+
+_FIRST_RATE = 1e-3
+
+
+def rate_factor(settings: TrainSettings, step: int, progress: float) -> float:
+    """Linear warm-up (appendix G), then constant, then linear to zero over the last `cooldown` of the budget."""
+    warm = (
+        min(1.0, _FIRST_RATE + (1 - _FIRST_RATE) * step / settings.warmup_steps)
+        if settings.warmup_steps
+        else 1.0
+    )
+    return warm * (min(1.0, max(0.0, 1 - progress) / settings.cooldown) if settings.cooldown else 1.0)
+
+
+class Optimisers:
+    """Each network and the token decoder are clipped apart, as if they were trained apart."""
+
+    def __init__(self, objective: Objective, settings: TrainSettings) -> None:
+        self._clip = settings.clip
+        trained = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}
+        self._names = {weight: name for name, weight in trained.items()}
+        parts = [*objective.predictor.networks, *([objective.decoder] if objective.decoder else [])]
+        self._clipped = [[weight for weight in part.parameters() if weight.requires_grad] for part in parts]
+
+        network = {name: weight for name, weight in trained.items() if name.startswith("predictor.")}
+        by_muon = {
+            name
+            for name, weight in network.items()
+            if settings.optimizer == "muon" and _is_hidden(name, weight)
+        }
+        rest = [weight for name, weight in network.items() if name not in by_muon]
+        fused = rest[0].device.type in ("cpu", "cuda")
+        decay = settings.weight_decay
+        self._scheduled: list[tuple[torch.optim.Optimizer, float]] = [
+            (
+                torch.optim.AdamW(rest, betas=settings.betas, weight_decay=decay, fused=fused),
+                settings.learning_rate,
+            )
+        ]
+        if by_muon:
+            muon = Muon([weight for name, weight in network.items() if name in by_muon], 0.0, decay)
+            self._scheduled.append((muon, settings.muon_learning_rate))
+        self._all = [optimiser for optimiser, _ in self._scheduled]
+        if objective.decoder is not None:
+            rate = settings.decoder_learning_rate
+            self._all.append(
+                torch.optim.AdamW(objective.decoder.parameters(), rate, weight_decay=0, fused=fused)
+            )
+
+    def clip(self) -> Tensor:
+        """Returns the sum of the gradient norms before clipping."""
+        return torch.stack(
+            [nn.utils.clip_grad_norm_(part, self._clip, foreach=None) for part in self._clipped]
+        ).sum()
+
+    def step(self, factor: float) -> None:
+        for optimiser, rate in self._scheduled:
+            for group in optimiser.param_groups:
+                group["lr"] = rate * factor
+        for optimiser in self._all:
+            optimiser.step()
+            optimiser.zero_grad()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """By weight name, so that a checkpoint does not depend on how weights are grouped."""
+        return {
+            f"{self._names[weight]}:{key}": value
+            for optimiser in self._all
+            for weight, state in optimiser.state.items()
+            for key, value in state.items()
+        }
+
+    def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
+        by_weight: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        for full_name, value in tensors.items():
+            name, key = full_name.split(":")
+            by_weight[name][key] = value.clone()
+        for optimiser in self._all:
+            names = [self._names[weight] for group in optimiser.param_groups for weight in group["params"]]
+            state = {index: by_weight[name] for index, name in enumerate(names) if name in by_weight}
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+
+
+def _is_hidden(name: str, weight: Tensor) -> bool:
+    """Muon suits the matrices inside blocks. Inputs, outputs and modulations go to AdamW."""
+    return weight.ndim == 2 and ".blocks." in name and "modulation" not in name

@@ -1,0 +1,84 @@
+"""The folder of a run: the model at the top, `run/` to resume from, and `progress/` to look at."""
+
+from pathlib import Path
+from typing import Any
+
+from bibridge.errors import BibridgeError
+from bibridge.files import atomic, discard, read_versioned, remove_partials, require_empty, write_json
+from bibridge.model.folder import CONFIG_FILE
+from bibridge.presets import differences, flatten
+from bibridge.recipe import Recipe
+from bibridge.training.checkpoints import list_checkpoints
+
+FORMAT_VERSION = 1
+
+# These change how long a run goes, or how it is carried out, but not what it learns at each step.
+_FREE_TO_CHANGE = (
+    "data.image_root",
+    "sampling.",
+    "train.checkpoint_every",
+    "train.micro_batch",
+    "train.minutes",
+    "train.patience",
+    "train.precision",
+    "train.steps",
+    "train.validate_every",
+)
+
+
+class RunFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.state = root / "run"
+        self.checkpoints = self.state / "checkpoints"
+        self.store = self.state / "store"
+        self.progress = root / "progress"
+        self._header = self.state / "run.json"
+
+    def require_usable(self) -> None:
+        """Refuse a folder where training would overwrite something."""
+        if (self.root / CONFIG_FILE).exists() and not self.has_checkpoint:
+            raise BibridgeError(
+                f"{self.root} already holds a model, and no checkpoint to resume from. Choose another --out."
+            )
+        if not self._header.is_file():
+            require_empty(self.root, "a bibridge run")
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return bool(list_checkpoints(self.checkpoints))
+
+    def header(self) -> dict[str, Any]:
+        """What the run being resumed was started with. Empty for a new run."""
+        return read_versioned(self._header, "run", FORMAT_VERSION) if self.has_checkpoint else {}
+
+    def begin(self, recipe: Recipe, preset: str | None) -> None:
+        """Check the settings against the run being resumed. `preset` is the one we chose, if we did."""
+        settings = flatten(recipe.model_dump(mode="json"))
+        header = self.header()
+        fixed = {key: value for key, value in settings.items() if not key.startswith(_FREE_TO_CHANGE)}
+        if changes := differences(header.get("settings", {}), fixed):
+            raise BibridgeError(
+                f"{self.root} was started with other settings: {changes}. "
+                "Use the same ones to resume, or choose another --out."
+            )
+        if not header:
+            if not self.state.exists():
+                with atomic(self.state) as scratch:
+                    write_json(scratch / self._header.name, {"format_version": FORMAT_VERSION})
+            discard(self.progress)
+        write_json(
+            self._header,
+            {"preset": preset} | header | {"format_version": FORMAT_VERSION, "settings": settings},
+        )
+        for folder in (self.root, self.state, self.checkpoints, self.progress):
+            remove_partials(folder)
+
+    def bind_data(self, fingerprint: str) -> None:
+        """Refuse to resume on other data."""
+        if self.header().get("data", fingerprint) != fingerprint:
+            raise BibridgeError(
+                f"The data differs from what {self.root} was trained on: rows were added, removed or changed. "
+                "Restore it to resume, or choose another --out."
+            )
+        write_json(self._header, read_versioned(self._header, "run", FORMAT_VERSION) | {"data": fingerprint})

@@ -1,0 +1,229 @@
+"""The training loop: when to learn, report, save and stop."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from bibridge.console import console, progress_bar, say
+from bibridge.data.batches import Batch, TrainingData
+from bibridge.errors import BibridgeError
+from bibridge.model.bridge_model import BridgeModel, ModelConfig
+from bibridge.model.folder import save_model
+from bibridge.processes import Processes
+from bibridge.recipe import Recipe
+from bibridge.training.checkpoints import (
+    RunProgress,
+    list_checkpoints,
+    load_checkpoint,
+    newest_sound_checkpoint,
+    save_checkpoint,
+)
+from bibridge.training.learner import Learner, NotFinite
+from bibridge.training.log import LossLog
+from bibridge.training.run_folder import RunFolder
+from bibridge.training.signals import caught_signals
+
+Preview = Callable[[BridgeModel, int], None]
+"""Shows what the model makes at a step."""
+
+_STEPS_PER_LOG_LINE = 25
+_REPORTS = 10
+_SECONDS_PER_CHECKPOINT = 60
+_LARGEST_SHARE_SPENT_SAVING = 0.02
+
+
+class Trainer:
+    def __init__(
+        self,
+        data: TrainingData,
+        recipe: Recipe,
+        folder: RunFolder,
+        processes: Processes,
+        preview: Preview | None,
+    ) -> None:
+        self.data, self.settings, self.folder, self.processes = data, recipe.train, folder, processes
+        self.preview = preview
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(recipe.train.seed % 2**63)
+            history = data.facts | {"recipe": recipe.model_dump(mode="json")}
+            self.model = BridgeModel(ModelConfig.of(recipe), data.codecs, history)
+        self.learner = Learner(self.model, recipe, processes)
+        self.progress = RunProgress()
+        self._best: dict[str, Tensor] = {}
+        if checkpoint := processes.on_main(lambda: newest_sound_checkpoint(folder.checkpoints)):
+            self.progress, groups = load_checkpoint(checkpoint)
+            self.learner.load_state_dict(groups)
+            self._best = groups.get("best", {})
+        self._log = LossLog(folder.progress, self.progress.step) if processes.is_main else None
+        self._saved_at, self._saving_took = self.progress.seconds, 0.0
+
+    def run(self) -> BridgeModel:
+        """Train until the budget is spent. After Ctrl-C or SIGTERM, save and pass the signal on."""
+        self._introduce()
+        with caught_signals() as signals:
+            stopped_by = self._loop(signals)
+            self._save()
+        if stopped_by:
+            say(f"Stopped at step {self.progress.step:,} and saved. Run the same command again to go on.")
+            raise KeyboardInterrupt if stopped_by == signal.SIGINT else SystemExit(128 + stopped_by)
+        if self._best:
+            self.model.predictor.load_state_dict(self._best)
+            say(f"Kept step {self.progress.best_step:,}, which had the lowest validation loss.")
+        say(f"Trained for {self.progress.step:,} steps in {self.progress.seconds / 60:.1f} minutes.")
+        return self.model.eval().requires_grad_(False)
+
+    @property
+    def _spent(self) -> float:
+        """The share of the budget."""
+        if self.settings.minutes:
+            return self.progress.seconds / (60 * self.settings.minutes)
+        assert self.settings.steps
+        return self.progress.step / self.settings.steps
+
+    @property
+    def _finished(self) -> bool:
+        patience = self.settings.patience
+        return self._spent >= 1 or (patience is not None and self.progress.validations_since_best >= patience)
+
+    def _introduce(self) -> None:
+        step, settings = self.progress.step, self.settings
+        if self._finished:
+            return say(
+                f"{self.folder.root} has finished training. A larger budget would go on from step {step:,}."
+            )
+        weights = sum(weight.numel() for weight in self.model.predictor.parameters())
+        budget = f"{settings.minutes:g} minutes" if settings.minutes else f"{settings.steps:,} steps"
+        where = str(self.processes.device) + (
+            f" and {self.processes.count - 1} more" * (self.processes.count > 1)
+        )
+        verb = f"Resuming from step {step:,}:" if step else "Training"
+        say(f"{verb} {weights / 1e6:.1f}M parameters on {where} for {budget}. Watch {self.folder.progress}.")
+
+    def _loop(self, signals: list[int]) -> int:
+        """Returns the signal that stopped it, or 0."""
+        progress, began = self.progress, time.monotonic() - self.progress.seconds
+        with progress_bar() as bar, closing(self._batches()) as batches:
+            task = bar.add_task("Training", total=1.0, completed=self._spent)
+            while not self._finished:
+                spent, asked = self._spent, time.monotonic()
+                batch = next(batches)
+                waited = time.monotonic() - asked
+                losses = self._learn(batch)
+                progress.step += 1
+                progress.seconds, stopped_by = self._agree(time.monotonic() - began, signals)
+                bar.update(task, completed=self._spent, description=f"Step {progress.step:,}")
+                if self._log:
+                    self._log.add(
+                        {f"train/{name}": loss for name, loss in losses.items()} | {"data_wait": waited}
+                    )
+                self._record(spent)
+                if stopped_by:
+                    return stopped_by
+                if self._checkpoint_is_due():
+                    self._save()
+        return 0
+
+    def _batches(self) -> Iterator[Batch]:
+        """Reads one batch ahead."""
+        with ThreadPoolExecutor(1) as reader:
+            positions = map(self.learner.my_positions, count(self.progress.step))
+            coming = reader.submit(self.data.train.take, next(positions))
+            for following in positions:
+                ready, coming = coming, reader.submit(self.data.train.take, following)
+                yield ready.result()
+
+    def _learn(self, batch: Batch) -> dict[str, float]:
+        try:
+            return self.learner.learn(batch, self.progress.step, self._spent)
+        except NotFinite as error:
+            saved = list_checkpoints(self.folder.checkpoints)
+            kept = (
+                f"The last good checkpoint, {saved[-1]}, is kept." if saved else "Nothing had been saved yet."
+            )
+            raise BibridgeError(
+                f"Training stopped at step {self.progress.step + 1:,}: {error}. {kept} "
+                "Try lower values of train.learning_rate and train.muon_learning_rate."
+            ) from None
+        except torch.OutOfMemoryError:
+            raise BibridgeError(
+                f"{self.processes.device} ran out of memory. The same batch fits in smaller passes: "
+                f"add --set train.micro_batch={max(1, (self.settings.micro_batch or len(batch)) // 2)}."
+            ) from None
+
+    def _agree(self, seconds: float, signals: list[int]) -> tuple[float, int]:
+        """One clock and one decision to stop, since a process that went on alone would hang."""
+        mine = [seconds * self.processes.is_main, signal.SIGINT in signals, signal.SIGTERM in signals]
+        seconds, interrupted, terminated = self.processes.sum(
+            torch.tensor(mine, dtype=torch.float64)
+        ).tolist()
+        return seconds, signal.SIGTERM if terminated else signal.SIGINT if interrupted else 0
+
+    def _record(self, spent_before: float) -> None:
+        step, every = self.progress.step, self.settings.validate_every
+        reports = _REPORTS if step >= _STEPS_PER_LOG_LINE * self._spent * _REPORTS else 1
+        milestone = int(self._spent * reports) > int(spent_before * reports)
+        validating = self._spent >= 1 or (step % every == 0 if every else milestone)
+        validation = self._validate() if validating else {}
+        reporting = milestone or self._finished
+        if self._log is None or not (validating or reporting or step % _STEPS_PER_LOG_LINE == 0):
+            return
+        record = self._log.flush(
+            step, self.progress.seconds, {f"validation/{k}": v for k, v in validation.items()}
+        )
+        if reporting:
+            self._log.plot()
+            if self.preview:
+                self.preview(self.model, step)
+            if not console.is_terminal:
+                losses = ", ".join(f"{name} {value:.3g}" for name, value in record.items() if "/" in name)
+                left = self.progress.seconds * max(0.0, 1 / self._spent - 1) / 60
+                say(f"Step {step:,}, at most {left:.1f} minutes left: {losses}")
+
+    def _validate(self) -> dict[str, float]:
+        if self.data.validation is None:
+            return {}
+        losses, progress = self.learner.validate(self.data.validation), self.progress
+        if self.settings.patience:
+            loss = sum(losses[str(direction)] for direction in self.model.predictor.learned)
+            progress.validations_since_best += 1
+            if progress.best_loss is None or loss < progress.best_loss:
+                progress.best_step, progress.best_loss, progress.validations_since_best = (
+                    progress.step,
+                    loss,
+                    0,
+                )
+                self._best = {
+                    name: value.clone() for name, value in self.model.predictor.state_dict().items()
+                }
+        return losses
+
+    def _checkpoint_is_due(self) -> bool:
+        if every := self.settings.checkpoint_every:
+            return self.progress.step % every == 0
+        interval = max(_SECONDS_PER_CHECKPOINT, self._saving_took / _LARGEST_SHARE_SPENT_SAVING)
+        return self.progress.seconds - self._saved_at >= interval
+
+    def _save(self) -> None:
+        def write() -> float:
+            began, progress = time.monotonic(), self.progress
+            groups = self.learner.state_dict() | ({"best": self._best} if self._best else {})
+            if not all(weight.isfinite().all() for weight in groups["weights"].values()):
+                raise BibridgeError(
+                    f"Training stopped at step {progress.step:,}: the weights are not finite. Earlier checkpoints "
+                    "are kept. Try lower values of train.learning_rate and train.muon_learning_rate."
+                )
+            save_checkpoint(self.folder.checkpoints, progress, groups)
+            self.model.history |= {
+                "steps": progress.best_step or progress.step,
+                "minutes": progress.seconds / 60,
+            }
+            save_model(self.model, self.folder.root, self._best or None)
+            return time.monotonic() - began
+
+        self._saved_at, self._saving_took = self.progress.seconds, self.processes.on_main(write)

@@ -1,0 +1,72 @@
+"""What training needs that is particular to captioned images."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from bibridge.codecs.text import TextCodec
+from bibridge.data.batches import TrainingData
+from bibridge.data.entries import PairSource
+from bibridge.data.readers import open_source
+from bibridge.data.store import Store, encoding_settings
+from bibridge.errors import BibridgeError
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.pipeline.sampling import Sampling
+from bibridge.presets import Overrides, as_settings, changed, differences
+from bibridge.process.direction import Direction
+from bibridge.recipe import Recipe
+from bibridge.training.trainer import Preview
+from bibridge.workflows.sheets import captioned_sheet, save_image
+
+_PREVIEW_ROWS = 8
+
+
+def default_preset(device: torch.device) -> str:
+    return "gpu" if device.type == "cuda" else "laptop"
+
+
+def open_pairs(data: Any, recipe: Recipe) -> PairSource:
+    settings = recipe.data
+    return open_source(
+        data,
+        image_column=settings.image_column,
+        text_column=settings.text_column,
+        image_root=settings.image_root,
+    )
+
+
+def recipe_for_store(store: Store, recipe: Recipe, named: bool, overrides: Overrides) -> Recipe:
+    """The store's own encoding. What the user asked for by name must agree with it."""
+    stored, asked = store.header["settings"], encoding_settings(recipe)
+    explicit = {key: value for key, value in asked.items() if named or key in as_settings(overrides)}
+    if changes := differences(stored, explicit):
+        raise BibridgeError(
+            f"{store.folder} was encoded with other settings: {changes}. Prepare the data again."
+        )
+    return changed(recipe, stored)
+
+
+def sample_sheets(data: TrainingData, folder: Path) -> Preview:
+    """Draws images for a few captions, and captions for their images: held-out ones if there are any."""
+    pairs = data.validation or data.train
+    batch = pairs.take(np.arange(min(_PREVIEW_ROWS, len(pairs))))
+
+    def draw(model: BridgeModel, step: int) -> None:
+        text, image = model.codecs
+        assert isinstance(text, TextCodec)
+        rows, sampling = batch.to(model.device), Sampling.of(model)
+        x0, x1 = text.endpoint(rows.x0), image.endpoint(rows.x1)
+        images, captions = [], []
+        if Direction.FORWARD in model.predictor.directions:
+            images += image.decode(sampling.cross(x0, Direction.FORWARD))
+            captions += [f"drawn from: {caption}" for caption in text.spell(rows.x0)]
+        if Direction.REVERSE in model.predictor.directions:
+            images += image.decode(x1)
+            captions += [
+                f"read as: {caption}" for caption in text.decode(sampling.cross(x1, Direction.REVERSE))
+            ]
+        save_image(captioned_sheet(images, captions, len(rows)), folder / f"samples-{step:09d}.png")
+
+    return draw
