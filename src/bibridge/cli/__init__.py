@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bibridge.cli import text_image, training
+from bibridge.cli import evaluating, text_image, training
 from bibridge.errors import BibridgeError, BibridgeWarning
 from bibridge.version import VERSION
 
@@ -16,6 +16,7 @@ app = typer.Typer(
 
 for command in (training.demo, training.train, text_image.imagine, text_image.caption):
     app.command(command.__name__.removesuffix("_"))(command)
+app.command()(evaluating.compare)
 
 
 def _show_version(asked: bool) -> None:
