@@ -1,11 +1,105 @@
 """The commands that score models."""
 
+import json as json_format
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from bibridge.cli import options
+from bibridge.workflows.image_text_scores import defaults
+
+Split = Annotated[str, Option(help="test (or else validation), validation, train or all.")]
+Samples = Annotated[int, Option(help="Score at most this many images.")]
+Gallery = Annotated[int, Option(help="Pixel retrieval searches this many of the data's images.")]
+Reference = Annotated[str, Option(help="originals, or the codec's reconstructions as in the paper.")]
+Judge = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=MODEL",
+        help="The model for fid, clip, perplexity, dino or text; or none; or all=none. Repeatable.",
+    ),
+]
+DinoSize = Annotated[int, Option(help="The DINOv2 judge sees images at this size.")]
+Sources = Annotated[int, Option(help="Rows to make round trips from; 0 for none.")]
+Variations = Annotated[int, Option(help="Round trips from each of them.")]
+Strength = Annotated[
+    list[float] | None,
+    Option(
+        help="How far a round trip goes. Repeatable.", show_default=", ".join(map(str, defaults.STRENGTHS))
+    ),
+]
+PathSteps = Annotated[
+    int | None, Option(help="Steps of a round trip's leg at strength 1.", show_default="the model's own")
+]
+
+
+def evaluate(
+    data: options.Data,
+    model: options.Model = None,
+    out: Annotated[Path | None, Option(help="A folder for the report, as JSON and as a page.")] = None,
+    json: options.Json = False,
+    split: Split = "test",
+    samples: Samples = defaults.SAMPLES,
+    gallery: Gallery = defaults.GALLERY,
+    reference: Reference = "originals",
+    judge: Judge = None,
+    dino_size: DinoSize = defaults.DINO_SIZE,
+    sources: Sources = defaults.SOURCES,
+    variations: Variations = defaults.VARIATIONS,
+    strength: Strength = None,
+    path_steps: PathSteps = None,
+    images: Annotated[Path | None, Option(help="Score this folder of another model's images.")] = None,
+    captions: Annotated[Path | None, Option(help="Score this table of name and caption.")] = None,
+    image_size: Annotated[
+        int | None, Option(help="Of scored or exported images.", show_default="the model's own, or 256")
+    ] = None,
+    export: Annotated[
+        Path | None, Option(help="Only write the rows' names, prompts and images here, for other models.")
+    ] = None,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: Annotated[
+        list[float] | None, Option(help="Repeat it to sweep.", show_default="the model's own")
+    ] = None,
+    device: options.Device = None,
+    image_column: options.ImageColumn = None,
+    text_column: options.TextColumn = None,
+    image_root: options.ImageRoot = None,
+) -> None:
+    """Score a model, or another model's samples, on held-out pairs."""
+    from bibridge.workflows.evaluate import evaluate
+
+    report = evaluate(
+        data,
+        model=model,
+        out=out,
+        split=split,
+        samples=samples,
+        gallery=gallery,
+        reference=reference,
+        judge=judge or (),
+        dino_size=dino_size,
+        sources=sources,
+        variations=variations,
+        strength=strength or (),
+        path_steps=path_steps,
+        images=images,
+        captions=captions,
+        image_size=image_size,
+        export=export,
+        seed=seed,
+        sampler=sampler,
+        steps=steps,
+        guidance=guidance or (),
+        device=device,
+        image_column=image_column,
+        text_column=text_column,
+        image_root=image_root,
+    )
+    _show(report, json, export)
 
 
 def compare(
@@ -13,11 +107,31 @@ def compare(
     out: Annotated[Path, Option(help="The folder for the models and the report, or to resume.")],
     recipe: options.Recipe = None,
     steps: options.TrainingSteps = None,
-    minutes: options.Minutes = None,
+    minutes: Annotated[float | None, Option(help="Train each method for this long.")] = None,
     seed: options.TrainingSeed = None,
     set: options.Set = None,
-    method: Annotated[list[str] | None, Option(help="A method. Repeatable.")] = None,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            help="bit, noise-to-data, flow, noisy-flow, regression, and bit-repa or bit-no-repa. Repeatable.",
+            show_default="the first five",
+        ),
+    ] = None,
     train_only: Annotated[bool, Option("--train-only", help="Stop before scoring.")] = False,
+    json: options.Json = False,
+    split: Split = "test",
+    samples: Samples = defaults.SAMPLES,
+    gallery: Gallery = defaults.GALLERY,
+    reference: Reference = "originals",
+    judge: Judge = None,
+    dino_size: DinoSize = defaults.DINO_SIZE,
+    sources: Sources = defaults.SOURCES,
+    variations: Variations = defaults.VARIATIONS,
+    strength: Strength = None,
+    path_steps: PathSteps = None,
+    sampler: options.Sampler = None,
+    sampling_steps: options.Steps = None,
+    guidance: options.Guidance = None,
     device: options.Device = None,
     image_column: options.ImageColumn = None,
     text_column: options.TextColumn = None,
@@ -26,7 +140,7 @@ def compare(
     """Train BIT and its baselines on equal budgets, and score them. Run it again to resume."""
     from bibridge.workflows.compare import compare
 
-    compare(
+    report = compare(
         data,
         out,
         recipe=recipe,
@@ -36,9 +150,30 @@ def compare(
         set=set or (),
         method=method or (),
         train_only=train_only,
+        split=split,
+        samples=samples,
+        gallery=gallery,
+        reference=reference,
+        judge=judge or (),
+        dino_size=dino_size,
+        sources=sources,
+        variations=variations,
+        strength=strength or (),
+        path_steps=path_steps,
+        sampler=sampler,
+        sampling_steps=sampling_steps,
+        guidance=guidance,
         device=device,
         image_column=image_column,
         text_column=text_column,
         image_root=image_root,
     )
-    print(out)
+    _show(report or {"out": str(out)}, json, out if train_only else None)
+
+
+def _show(report: dict[str, Any], json: bool, folder: Path | None) -> None:
+    """A job that scored nothing shows its `folder`. Under torchrun, one process speaks for all."""
+    from bibridge.workflows.score_tables import report_text
+
+    if os.environ.get("RANK", "0") == "0":
+        print(json_format.dumps(report, indent=2) if json else folder or report_text(report))

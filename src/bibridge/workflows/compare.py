@@ -1,20 +1,32 @@
 """The whole job of comparing: BIT and its baselines, trained alike and scored alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bibridge.console import say
 from bibridge.data.entries import PairSource
 from bibridge.data.prepare import prepare_store
 from bibridge.data.store import Store, is_store
+from bibridge.evaluation.panel import JudgeChoices, judge_names
 from bibridge.files import discard
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.pipeline.sampling import Sampling
 from bibridge.presets import Overrides, changed, load_recipe
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.workflows.comparison_folder import ComparisonFolder
+from bibridge.workflows.evaluate import refuse_store
 from bibridge.workflows.image_text import default_preset, open_pairs
-from bibridge.workflows.methods import DEFAULT_METHODS, Method, choose_methods, image_text_methods
+from bibridge.workflows.image_text_scores import defaults
+from bibridge.workflows.image_text_scores.page import ReportFiles
+from bibridge.workflows.image_text_scores.rows import select_rows
+from bibridge.workflows.image_text_scores.scorer import Scorer
+from bibridge.workflows.image_text_scores.settings import ScoreSettings, strength_ladder
+from bibridge.workflows.methods import BIT, DEFAULT_METHODS, Method, choose_methods, image_text_methods
+from bibridge.workflows.results import Report, Result
 from bibridge.workflows.train import train, with_flags
 
 
@@ -27,14 +39,43 @@ def compare(
     minutes: float | None = None,
     seed: int | None = None,
     set: Overrides = (),
-    method: Sequence[str] = (),
+    method: str | Sequence[str] = (),
     train_only: bool = False,
+    split: str = "test",
+    samples: int = defaults.SAMPLES,
+    gallery: int = defaults.GALLERY,
+    reference: str = "originals",
+    judge: JudgeChoices = (),
+    dino_size: int = defaults.DINO_SIZE,
+    sources: int = defaults.SOURCES,
+    variations: int = defaults.VARIATIONS,
+    strength: float | Iterable[float] = (),
+    path_steps: int | None = None,
+    sampler: str | None = None,
+    sampling_steps: int | None = None,
+    guidance: float | None = None,
     device: str | None = None,
     image_column: str | None = None,
     text_column: str | None = None,
     image_root: str | Path | None = None,
-) -> None:
-    """Train each method into `out`/<method> on the same budget. The same call again resumes."""
+) -> Report | None:
+    """Train each method into `out`/<method> on the same budget, score them, and write and return the report.
+
+    The same call again resumes. `train_only` stops before scoring, and returns None. `sampler` and `guidance`
+    apply to the two bridges, since the other methods have no choice. See docs/evaluation.md.
+    """
+    settings = ScoreSettings(
+        split=split,
+        samples=samples,
+        gallery=gallery,
+        reference=reference,
+        judges=judge_names(judge),
+        dino_size=dino_size,
+        sources=sources,
+        variations=variations,
+        strengths=strength_ladder(strength),
+        path_steps=path_steps,
+    )
     overrides = with_flags(
         set,
         train={"steps": steps, "minutes": minutes, "seed": seed},
@@ -42,21 +83,58 @@ def compare(
     )
     processes = Processes(device)
     folder = ComparisonFolder(Path(out).expanduser(), processes)
+    files = ReportFiles(folder.root, "comparison")
     preset = folder.header().get("preset") or default_preset(processes.device)
     base = load_recipe(recipe or preset, overrides)
     methods = choose_methods(image_text_methods(base), method or DEFAULT_METHODS)
-    # Every recipe is checked before the first hour is spent.
+    # Every choice is checked before the first hour is spent.
     recipes = {each.name: load_recipe(recipe or preset, overrides | each.overrides) for each in methods}
+    choices = {"sampler": sampler, "steps": sampling_steps, "guidance": guidance}
+    changed(base, with_flags({"transport.kind": "bridge"}, sampling=choices))
+    refuse_store(data)
     source = open_pairs(data, base)
 
     with folder.writing({"preset": preset}):
         stores = _prepare_stores(source, recipes, folder)
+        validation_share = Store(stores[methods[0].name]).header["validation_share"]
+        selection = None if train_only else select_rows(source, split, validation_share)
 
         def train_method(each: Method, model: Path) -> None:
-            settings = overrides | each.overrides
-            train(stores[each.name], model, recipe=recipe or preset, set=settings, device=device)
+            train(
+                stores[each.name],
+                model,
+                recipe=recipe or preset,
+                set=overrides | each.overrides,
+                device=device,
+            )
 
         folder.train_each(methods, train_method)
+        if selection is None:
+            return None
+        scorer = Scorer(selection, settings, processes)
+        results = _score_methods(methods, folder, scorer, choices | {"seed": base.train.seed})
+        report = scorer.report(results, BIT, recipe=base.model_dump(mode="json"))
+        processes.on_main(lambda: files.write(report, results))
+    say(f"Wrote {files.page}.")
+    return report
+
+
+def _score_methods(
+    methods: Sequence[Method], folder: ComparisonFolder, scorer: Scorer, choices: dict[str, Any]
+) -> list[Result]:
+    def score(name: str, model: BridgeModel) -> Result:
+        fixed = {} if model.config.transport.is_bridge else {"sampler": None, "guidance": None}
+        return scorer.score_model(name, Sampling.of(model, **choices | fixed))
+
+    settings = scorer.settings
+    roles = [role for role in settings.judges if role != "text" or settings.sources]
+    # A judge that can be loaded now, and could not before, changes the scores too.
+    deciding = asdict(settings) | {
+        "sampling": choices,
+        "data": scorer.selection.source.fingerprint(),
+        "judges_present": list(scorer.panel.present(*roles)),
+    }
+    return [folder.score(each, deciding, partial(score, each.name)) for each in methods]
 
 
 def _prepare_stores(

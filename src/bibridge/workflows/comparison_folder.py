@@ -1,17 +1,28 @@
 """The folder of a comparison, whatever its data: a model folder a method, and `shared/` for the rest."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
+from pydantic import TypeAdapter
+
 from bibridge.console import say
 from bibridge.files import atomic, read_versioned, remove_partials, require_empty, write_json
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.folder import load_model
 from bibridge.processes import Processes
 from bibridge.training.run_folder import RunFolder
+from bibridge.version import VERSION
 from bibridge.workflows.methods import Method
+from bibridge.workflows.results import Result
 
 FORMAT_VERSION = 1
+
+_RESULT = TypeAdapter(Result)
 
 
 class ComparisonFolder:
@@ -52,3 +63,43 @@ class ComparisonFolder:
         for number, method in enumerate(methods, start=1):
             say(f"Method {number} of {len(methods)}: {method.name}.")
             train(method, self.model(method))
+
+    def score(
+        self, method: Method, settings: Mapping[str, Any], score: Callable[[BridgeModel], Result]
+    ) -> Result:
+        """The method's scores, which are kept until its model or `settings` change."""
+        model, path = load_model(self.model(method)), self.shared / "scores" / f"{method.name}.json"
+        key = _digest(model, settings)
+        if result := self.processes.on_main(lambda: _kept_result(path, key)):
+            say(f"The scores of {method.name} are up to date.")
+        else:
+            result = score(model.to(self.processes.device))
+            content = {"key": key, "result": _RESULT.dump_python(result, mode="json")}
+            self.processes.on_main(lambda: write_json(path, content))
+        training = {
+            "method": method.description,
+            "parameters": sum(weight.numel() for weight in model.predictor.parameters()),
+            "training_steps": model.history["steps"],
+            "training_minutes": round(model.history["minutes"], 1),
+        }
+        result.facts = training | result.facts
+        return result
+
+
+def _digest(model: BridgeModel, settings: Mapping[str, Any]) -> str:
+    """Of what the model holds, since resuming a finished run writes its files again."""
+    digest = hashlib.sha256(
+        json.dumps([VERSION, model.config.model_dump(), settings], sort_keys=True).encode()
+    )
+    for name, tensor in sorted(model.state_dict().items()):
+        digest.update(name.encode())
+        digest.update(tensor.contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _kept_result(path: Path, key: str) -> Result | None:
+    try:
+        kept = json.loads(path.read_text(encoding="utf-8"))
+        return _RESULT.validate_python(kept["result"]) if kept["key"] == key else None
+    except (OSError, ValueError, KeyError, TypeError):  # What is missing or damaged is computed again.
+        return None

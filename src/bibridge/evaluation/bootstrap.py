@@ -1,0 +1,63 @@
+"""Scores with bootstrap intervals, and paired tests between them.
+
+The resamples depend on the number of rows alone. So two scores of the same rows are paired replicate by
+replicate, and can be compared without the rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+CONFIDENCE = 0.95
+RESAMPLES = 1000
+FEWEST_ROWS = 10
+"""Below this a bootstrap claims far more certainty than there is."""
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    samples: int
+    replicates: tuple[float, ...]
+    """The value in each resample. Empty where there is no interval."""
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return _percentiles(np.array(self.replicates)) if self.replicates else None
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    interval: tuple[float, float]
+    p_value: float
+
+
+def bootstrap(rows: np.ndarray, of_means: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Score:
+    """The mean of `rows` (N,), or a function of the column means of (N, K) that maps (..., K) to (...)."""
+    rows = np.asarray(rows, np.float64)
+    count, value = len(rows), float(of_means(rows.mean(0)))
+    if count < FEWEST_ROWS:
+        return Score(value, count, ())
+    random = np.random.default_rng(count)
+    weights = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        replicates = of_means(np.array([weight @ rows for weight in weights]) / count)
+    return Score(value, count, tuple(replicates.tolist()) if np.isfinite(replicates).all() else ())
+
+
+def paired_difference(score: Score, baseline: Score) -> Difference | None:
+    """`score` minus `baseline`, both of the same rows, with a two-sided test. None without intervals."""
+    if not (score.replicates and baseline.replicates and score.samples == baseline.samples):
+        return None
+    observed = score.value - baseline.value
+    replicates = np.subtract(score.replicates, baseline.replicates)
+    # Centred, the replicates show what chance alone does.
+    as_large = np.count_nonzero(np.abs(replicates - observed) >= abs(observed))
+    return Difference(observed, _percentiles(replicates), (1 + int(as_large)) / (1 + len(replicates)))
+
+
+def _percentiles(replicates: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(replicates, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(low), float(high)

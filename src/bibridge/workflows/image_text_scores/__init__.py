@@ -1,0 +1,1 @@
+"""Scoring images and captions against held-out pairs (section 6, appendix J)."""
