@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := pretrained,dev
+EXTRAS := cells,pretrained,dev
 
 .PHONY: setup demo test lint
 

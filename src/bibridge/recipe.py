@@ -37,14 +37,14 @@ class TransportSettings(Settings):
 
 class NetworkSettings(Settings):
     kind: Literal["ditxa"] = "ditxa"
-    depth: PositiveInt = 2
+    depth: PositiveInt = 1
     width: PositiveInt = 128
     heads: PositiveInt = 4
     patch: PositiveInt = 1
     mlp_ratio: PositiveInt = 2
     cross_attention: bool = False
     source_as_input: bool = True
-    source_mlp: NonNegativeInt = 512
+    source_mlp: NonNegativeInt = 768
     output: Literal["endpoint", "raw"] = "endpoint"
     classify_tokens: bool = True
     directions: Literal["both", "forward", "reverse"] = "both"
@@ -53,6 +53,11 @@ class NetworkSettings(Settings):
     label_dropout: ProperShare = 0.0
     repa_width: NonNegativeInt = 0
     repa_block: NonNegativeInt = 0
+
+    @property
+    def outputs(self) -> int:
+        """For each coordinate: an endpoint is predicted with a variance."""
+        return 2 if self.output == "endpoint" else 1
 
     @property
     def label_rows(self) -> int:
@@ -76,7 +81,7 @@ class SamplingSettings(Settings):
     guidance: NonNegativeFloat = 0.0
     path_steps: PositiveInt = 50
     largest_noise: PositiveFloat = 60.0
-    smallest_noise: PositiveFloat = 0.05
+    smallest_noise: PositiveFloat = 0.02
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -116,6 +121,43 @@ class DataSettings(Settings):
     image_root: str | None = None
 
 
+class HoldOutSettings(Settings):
+    validation_share: ProperShare = 0.1
+    test_share: ProperShare = 0.1
+    split_seed: NonNegativeInt = 0
+    """Apart from train.seed, so that runs with different seeds are tested on the same data."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("validation_share and test_share must leave something to train on")
+        return self
+
+
+class CellSettings(HoldOutSettings):
+    time_key: str | None = None
+    from_time: str | None = None
+    to_time: str | None = None
+    clone_key: str | None = None
+    label_key: str | None = None
+    context_key: str | None = None
+    split_key: str | None = "split"
+    rep: str | None = None
+    layer: str | None = None
+    expression: Literal["auto", "counts", "logged"] = "auto"
+    genes: PositiveInt = 2000
+    components: PositiveInt = 64
+    protocol: Literal["clean", "paper"] = "clean"
+
+
+class TableSettings(HoldOutSettings):
+    source: str | None = None
+    target: str | None = None
+    pair_by: Literal["id", "position"] = "id"
+    max_width: PositiveInt = 256
+    components: PositiveInt = 64
+
+
 class TimeSettings(Settings):
     kind: Literal["uniform", "logit-normal", "noise-level"] = "noise-level"
     mean: float = 2.0
@@ -130,10 +172,10 @@ class TrainSettings(Settings):
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     seed: int = 0
-    batch_size: PositiveInt = 64
+    batch_size: PositiveInt = 96
     micro_batch: PositiveInt | None = None
     optimizer: Literal["muon", "adamw"] = "muon"
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 3e-3
     muon_learning_rate: PositiveFloat = 0.015
     decoder_learning_rate: PositiveFloat = 5e-3
     betas: tuple[ProperShare, ProperShare] = (0.9, 0.95)
@@ -160,6 +202,8 @@ class Recipe(Settings):
     data: DataSettings = DataSettings()
     text: TextSettings = TextSettings()
     image: ImageSettings = ImageSettings()
+    cells: CellSettings = CellSettings()
+    tables: TableSettings = TableSettings()
     repa: RepaSettings = RepaSettings()
     transport: TransportSettings = TransportSettings()
     network: NetworkSettings = NetworkSettings()

@@ -4,14 +4,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bibridge.codecs.base import Codec, CodecState
+from bibridge.codecs.cells import CellCodec
 from bibridge.codecs.patch_pca import PatchPCACodec
 from bibridge.codecs.text import TextCodec
 from bibridge.codecs.vae import VAECodec
+from bibridge.codecs.vectors import VectorCodec
 from bibridge.errors import BibridgeError
 from bibridge.files import write_text
 from bibridge.tensor_files import read_tensors, write_tensors
 
-_KINDS: dict[str, type[Codec]] = {codec.kind: codec for codec in (TextCodec, PatchPCACodec, VAECodec)}
+_KINDS: dict[str, type[Codec]] = {
+    codec.kind: codec for codec in (TextCodec, PatchPCACodec, VAECodec, CellCodec, VectorCodec)
+}
 
 
 class Codecs(NamedTuple):

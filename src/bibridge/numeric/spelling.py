@@ -1,0 +1,46 @@
+"""Numbers written as text, with a decimal point or a decimal comma."""
+
+import re
+from collections.abc import Iterable
+
+_MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "-", "?", "."})
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_OTHER_MARK = {".": ",", ",": "."}
+_SPACING = re.compile(r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))")
+_WITH_MARK = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+    )
+    for mark, other in _OTHER_MARK.items()
+}
+
+
+def parse_number(cell: str, mark: str) -> float | None:
+    """The value of a cell, where `mark` is the decimal mark and the other one groups thousands."""
+    cell = _SPACING.sub("", cell).replace("\u2212", "-")
+    if _WITH_MARK[mark].fullmatch(cell):
+        return float(cell.replace(_OTHER_MARK[mark], "").replace(mark, "."))
+    return _TRUTHS.get(cell.casefold())
+
+
+def is_number(cell: str) -> bool:
+    return any(parse_number(cell, mark) is not None for mark in ".,")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def is_word(cell: str) -> bool:
+    """Text that is neither a number nor a stand-in for one."""
+    return not (is_number(cell) or is_missing(cell) or cell.casefold().lstrip("+-") in ("inf", "infinity"))
+
+
+def proven_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the first cell that can be read in only one way. 1,234 can be read in two."""
+    for cell in cells:
+        if "," in cell or "." in cell:
+            marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
+            if len(marks) == 1:
+                return marks[0]
+    return None
