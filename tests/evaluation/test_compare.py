@@ -41,10 +41,11 @@ def test_methods_are_trained_alike_scored_once_and_tested_against_bit(shapes, ju
         and "Training" not in said
         and "Scoring" not in said
     )
+    assert "Scoring bit" in compare(method="bit", sources=0)[1]
+    assert not (tmp_path / "comparison-round-trips.png").exists()
+    assert "Scoring bit" in compare(method="bit", sources=0, steps=3)[1]
     (tmp_path / "shared" / "scores" / "bit.json").write_text("{")
-    assert "Scoring bit" in compare(method="bit")[1]
-    assert "Scoring bit" in compare(method="bit", steps=3)[1]
-    assert "Scoring bit" in compare(method="bit", steps=3, samples=12)[1]
+    assert "Scoring bit" in compare(method="bit", sources=0, steps=3)[1]
 
 
 def test_repa_features_are_stored_only_for_a_method_that_needs_them(shapes, judges, tmp_path):

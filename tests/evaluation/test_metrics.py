@@ -61,7 +61,7 @@ def test_pairing_finds_a_shift_far_smaller_than_the_spread():
     shifted = paired_difference(bootstrap(rows + jitter + 0.01), bootstrap(rows))
     assert shifted.p_value < 0.002 and 0 < shifted.interval[0] < 0.01 < shifted.interval[1]
     assert paired_difference(bootstrap(rows + jitter), bootstrap(rows)).p_value > 0.9
-    assert paired_difference(bootstrap(rows), bootstrap(rows)).p_value == 1
+    assert paired_difference(bootstrap(rows + 1e-7), bootstrap(rows)).p_value == 1
     assert paired_difference(bootstrap(rows[:50]), bootstrap(rows)) is None
 
 

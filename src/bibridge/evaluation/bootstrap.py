@@ -13,6 +13,7 @@ CONFIDENCE = 0.95
 RESAMPLES = 1000
 FEWEST_ROWS = 10
 """Below this a bootstrap claims far more certainty than there is."""
+_ROUNDING_ERROR = 1e-6  # Of float32 features. It is systematic, so it would pass for a difference.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def paired_difference(score: Score, baseline: Score) -> Difference | None:
     observed = score.value - baseline.value
     replicates = np.subtract(score.replicates, baseline.replicates)
     # Centred, the replicates show what chance alone does.
-    as_large = np.count_nonzero(np.abs(replicates - observed) >= abs(observed))
+    as_large = np.count_nonzero(np.abs(replicates - observed) >= abs(observed) - _ROUNDING_ERROR)
     return Difference(observed, _percentiles(replicates), (1 + int(as_large)) / (1 + len(replicates)))
 
 

@@ -123,8 +123,8 @@ def _score_methods(
     methods: Sequence[Method], folder: ComparisonFolder, scorer: Scorer, choices: dict[str, Any]
 ) -> list[Result]:
     def score(name: str, model: BridgeModel) -> Result:
-        fixed = {} if model.config.transport.is_bridge else {"sampler": None, "guidance": None}
-        return scorer.score_model(name, Sampling.of(model, **choices | fixed))
+        own = choices if model.config.transport.is_bridge else choices | {"sampler": None, "guidance": None}
+        return scorer.score_model(name, Sampling.of(model, **own))
 
     settings = scorer.settings
     roles = [role for role in settings.judges if role != "text" or settings.sources]

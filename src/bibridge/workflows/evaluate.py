@@ -99,7 +99,8 @@ def evaluate(
             kind: str(path) for kind, path in zip(("images", "captions"), paths, strict=True) if path
         }
     else:
-        samplings = [Sampling.of(bridge, seed, sampler, steps, each) for each in sweep or [None]]
+        sweep = sweep or [bridge.config.sampling.guidance]
+        samplings = [Sampling.of(bridge, seed, sampler, steps, each) for each in sweep]
         results = [scorer.score_model(f"guidance {each.guidance:g}", each) for each in samplings]
         for result in results:
             result.facts["model"] = (

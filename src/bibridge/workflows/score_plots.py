@@ -25,6 +25,9 @@ def bar_panels(report: Report, metrics: Sequence[Mapping[str, Any]]) -> bytes:
                 axes.plot(score["interval"] or [], [row, row] if score["interval"] else [], color="black")
         names = [result["name"] if place % _PANELS_PER_ROW == 0 else "" for result in results]
         axes.set_yticks(range(len(results)), names, parse_math=False)
+        axes.update_datalim([(0, 0)])
+        axes.set_xlim(left=axes.dataLim.x0)
+        axes.locator_params("x", nbins=4)
         axes.set_ylim(len(results) - 0.4, -0.6)
         axes.set_title(f"{metric['label']} ({metric['better']} is better)", fontsize=9)
     return _png(figure)

@@ -103,7 +103,7 @@ def _cell(report: Report, result: dict[str, Any], metric: dict[str, Any]) -> Cel
     return Cell(
         form.format(score["value"]),
         f"[{form}, {form}]".format(*score["interval"]) if score["interval"] else "",
-        sign * score["value"] == max(values) > min(values),
+        form.format(score["value"]) == form.format(sign * max(values)) != form.format(sign * min(values)),
         verdict,
         f"{difference['p_value']:.3f}" if difference else "",
     )
