@@ -160,8 +160,8 @@ class TableSettings(HoldOutSettings):
 
 class TimeSettings(Settings):
     kind: Literal["uniform", "logit-normal", "noise-level"] = "noise-level"
-    mean: float = 2.0
-    std: PositiveFloat = 1.2
+    mean: float = 1.8
+    std: PositiveFloat = 1.4
     text_mean: float = 2.2
     text_std: PositiveFloat = 0.8
     margin: Annotated[float, Field(gt=0, lt=0.5)] = 9.9e-4

@@ -16,7 +16,7 @@ from bibridge.process.transport import Transport
 from bibridge.recipe import NetworkSettings
 
 _NETWORKS = {"ditxa": DiTXA}
-_NOISE_LEVELS = (1e-3, 1e4)
+_NOISE_LEVELS = (1e-2, 1e4)
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Query:
 
 class Estimate(NamedTuple):
     value: Tensor
-    """The expected target (B, ...), or token logits (B, length, classes) where `loss_weight` is None."""
+    """The expected target (B, ...), or `TokenPosterior.queries` where `loss_weight` is None."""
     loss_weight: Tensor | None
     aligned: Tensor | None
 
@@ -70,8 +70,7 @@ class NetworkPredictor(nn.Module):
         """The `Predictor` protocol."""
         estimate = self.estimate(Query(state, t, direction, condition, label=label))
         if self.tokens is not None and estimate.loss_weight is None:
-            with torch.autocast(state.device.type, enabled=False):
-                return self.tokens.mean(estimate.value)
+            return self.tokens.mean(estimate.value)
         return estimate.value
 
     def losses(self, query: Query, target: Tensor, stored_target: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -100,9 +99,11 @@ class NetworkPredictor(nn.Module):
         return Estimate(keep_state * query.state + gain * output, weight, aligned)
 
     def _endpoint(self, query: Query) -> Estimate:
-        """Take out the source, which leaves the target under noise, and precondition (Karras et al. 2022).
+        """Take out the source, which leaves the target under noise, and weigh that against the network.
 
-        Under the null condition the source is unknown, and counts as noise.
+        The network gives a guess and how far it trusts it. Where it is sure, as of a white background, no
+        noise survives, even at levels that training rarely visits. Under the null condition the source
+        is unknown, and counts as noise. Input scaling and loss weight follow Karras et al. 2022.
         """
         state, t, direction = query.state, query.t, query.direction
         given = self.transport.given_source(t, direction)
@@ -117,15 +118,14 @@ class NetworkPredictor(nn.Module):
         spread = (1 + sigma**2).sqrt()
         # The time features are sinusoids of 1000 times this: up to 2.5 radians per unit of log noise.
         output, aligned = self._run(query, scaled, given.noise_level.log().clamp(-5, 5) / 400)
+        guess, log_variance = output.chunk(2, dim=1)
+        observed, precision = scaled * per_row(spread, state), per_row(sigma**-2, state)
 
         if self.tokens is not None and direction is Direction.REVERSE:
-            with torch.autocast(state.device.type, enabled=False):
-                logits = self.tokens.logits(
-                    output, scaled * per_row(spread, state), per_row(sigma**-2, state)
-                )
-            return Estimate(logits, None, aligned)
-        target = scaled / per_row(spread, state) + per_row(sigma / spread, state) * output
-        return Estimate(target, per_row((spread / sigma) ** 2, state), aligned)
+            return Estimate(self.tokens.queries(guess, observed, precision), None, aligned)
+        # The posterior mean under a Gaussian prior: the state counts for variance / (variance + sigma^2).
+        trust = torch.sigmoid(log_variance + precision.log())
+        return Estimate(torch.lerp(guess, observed, trust), 1 + precision, aligned)
 
     def _run(self, query: Query, state: Tensor, time: Tensor) -> NetworkOutput:
         network = self.networks[0 if self.settings.shared else self.learned.index(query.direction)]

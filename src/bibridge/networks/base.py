@@ -33,6 +33,6 @@ class NetworkInput:
 
 class NetworkOutput(NamedTuple):
     output: Tensor
-    """Shaped like the state."""
+    """Shaped like the state, with twice the channels if the settings ask for an endpoint."""
     aligned: Tensor | None = None
     """(B, patches, feature width), to compare with a pretrained encoder's features."""

@@ -67,11 +67,13 @@ class SourceMLP(nn.Module):
 
     def forward(self, source: Tensor) -> Tensor:
         """(B, C, H, H) -> (B, T, D)"""
-        return self.embed(self.guess(source.flatten(1)).unflatten(1, (-1, self.payload)))
+        tokens = self.embed(self.guess(source.flatten(1)).unflatten(1, (-1, self.payload))).float()
+        # Unbounded, it soon drowns the state, and samples of one source lose their spread.
+        return F.rms_norm(tokens, tokens.shape[-1:], eps=1.0)
 
 
 class DiTXA(nn.Module):
-    """Maps a (B, C, H, H) state to a tensor of the same shape.
+    """Maps a (B, C, H, H) state to a grid of the same size.
 
     With cross-attention alone it is the authors' network. Small ones learn much sooner when the source
     is added to the input tokens instead, patch by patch and through a `SourceMLP`.
@@ -104,7 +106,7 @@ class DiTXA(nn.Module):
             nn.init.normal_(self.label_in.weight, std=0.02)
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.depth))
         self.out_modulation = linear(width, 2 * width, zero=True)
-        self.out = linear(width, payload, zero=True)
+        self.out = linear(width, settings.outputs * payload, zero=True)
         self.repa_heads = nn.ModuleDict(
             {f"{direction}_head": _repa_head(width, settings.repa_width) for direction in directions}
             if settings.repa_width
