@@ -42,7 +42,11 @@ class Mixture:
 
     def errors(self, samples):
         """The total variation of the mode weights, and the mean relative error of the spreads."""
-        modes = (self.weights.log() - ((samples[:, None] - self.means) / self.spreads).square().sum(-1) / 2).argmax(1)
+        modes = (
+            self.weights.log() - ((samples[:, None] - self.means) / self.spreads).square().sum(-1) / 2
+        ).argmax(1)
         weights = torch.bincount(modes, minlength=3) / len(samples)
         spreads = (samples - self.means[modes]).std(0)
-        return float((weights - self.weights).abs().sum() / 2), float((spreads / self.spreads - 1).abs().mean())
+        return float((weights - self.weights).abs().sum() / 2), float(
+            (spreads / self.spreads - 1).abs().mean()
+        )

@@ -12,16 +12,31 @@ if TYPE_CHECKING:
     from bibridge.data.readers import read_pairs
     from bibridge.errors import BibridgeError, BibridgeWarning
     from bibridge.pipeline.pipeline import Pipeline
+    from bibridge.workflows.compare import compare
+    from bibridge.workflows.evaluate import evaluate
+    from bibridge.workflows.import_checkpoints import import_checkpoints
     from bibridge.workflows.train import train
 
 __version__ = VERSION
-__all__ = ["BibridgeError", "BibridgeWarning", "Pipeline", "read_pairs", "train"]
+__all__ = [
+    "BibridgeError",
+    "BibridgeWarning",
+    "Pipeline",
+    "compare",
+    "evaluate",
+    "import_checkpoints",
+    "read_pairs",
+    "train",
+]
 
 # Imported on first use: torch takes seconds, and `bibridge --help` must not wait for it.
 _HOMES = {
     "BibridgeError": "errors",
     "BibridgeWarning": "errors",
     "Pipeline": "pipeline.pipeline",
+    "compare": "workflows.compare",
+    "evaluate": "workflows.evaluate",
+    "import_checkpoints": "workflows.import_checkpoints",
     "read_pairs": "data.readers",
     "train": "workflows.train",
 }

@@ -50,7 +50,11 @@ def built_directly(reference, schedule):
     config, volatility = reference.config, reference.config.get(schedule, {})
     names = {"K": "volatility", "alpha": "volatility", "k": "cycles", "eps": "floor"}
     settings = {names[key]: value for key, value in volatility.items()}
-    transport = TransportSettings(kind="flow") if schedule == "flow" else TransportSettings(schedule=schedule, **settings)
+    transport = (
+        TransportSettings(kind="flow")
+        if schedule == "flow"
+        else TransportSettings(schedule=schedule, **settings)
+    )
     sizes = {
         "depth": config["depth"],
         "width": config["hidden"],
@@ -64,7 +68,9 @@ def built_directly(reference, schedule):
     shape = (config["channels"], config["input_size"], config["input_size"])
     predictor = NetworkPredictor(network, build_transport(transport), shape)
     weights = convert_weights(reference.group("model."))
-    predictor.networks[0].load_state_dict({k: v for k, v in weights.items() if network.repa_width or "repa" not in k})
+    predictor.networks[0].load_state_dict(
+        {k: v for k, v in weights.items() if network.repa_width or "repa" not in k}
+    )
     return predictor
 
 

@@ -72,7 +72,9 @@ def test_bridge_draw_target_and_loss(reference, predictor_for, schedule, way):
 
 def test_position_table(reference):
     config = reference.config
-    reference.check("model.pos_embed", position_table(config["input_size"] // config["patch"], config["hidden"]))
+    reference.check(
+        "model.pos_embed", position_table(config["input_size"] // config["patch"], config["hidden"])
+    )
 
 
 @both_ways
@@ -109,7 +111,9 @@ def test_probability_flow(reference, predictor_for, way):
 
 @both_ways
 def test_flow_sampling(reference, predictor_for, way):
-    reference.check(f"flow.{way}.final", integrate(*sampling_inputs(reference, predictor_for("flow"), way, "euler")))
+    reference.check(
+        f"flow.{way}.final", integrate(*sampling_inputs(reference, predictor_for("flow"), way, "euler"))
+    )
 
 
 def test_flow_loss(reference, predictor_for):
@@ -124,7 +128,14 @@ def test_round_trip(reference, predictor_for, kind, way):
     predictor, config = predictor_for("periodic"), reference.config
     predict, source, _, _, noise, _ = sampling_inputs(reference, predictor, way, "euler")
     ours = round_trip(
-        predict, predictor.transport, source, DIRECTIONS[way], config["rho"], config["roundtrip_base"], "euler", noise
+        predict,
+        predictor.transport,
+        source,
+        DIRECTIONS[way],
+        config["rho"],
+        config["roundtrip_base"],
+        "euler",
+        noise,
     )
     reference.check(f"roundtrip.{kind}.final", ours)
 
@@ -134,7 +145,9 @@ def test_edit(reference, predictor_for):
     predict, source, grid, stepper, noise, _ = sampling_inputs(reference, predictor, "fwd", "euler")
     residuals = backsolve(predict, predictor.transport, source, reference["in.x1"], grid, stepper, noise)
     sigmas = predictor.transport.schedule.sigma(grid[:-1])
-    reference.check("edit.dB", torch.stack([residual / sigma for residual, sigma in zip(residuals, sigmas, strict=True)]))
+    reference.check(
+        "edit.dB", torch.stack([residual / sigma for residual, sigma in zip(residuals, sigmas, strict=True)])
+    )
     reference.check("edit.final", replay(predict, reference["edit.x0_edited"], grid, stepper, residuals))
 
 
@@ -149,6 +162,8 @@ def test_packing(reference, name):
 def test_decoder_and_lengths(reference, imported_model):
     codec, (length, width, shape) = imported_model("periodic").x0, reference.config["text"]
     assert length * width == math.prod(shape)
-    codec = type(codec)(codec.tokenizer, Packing(tuple(shape), reference.config["patch"], length), None, codec.decoder)
+    codec = type(codec)(
+        codec.tokenizer, Packing(tuple(shape), reference.config["patch"], length), None, codec.decoder
+    )
     reference.check("text.logits", codec.decoder(codec.packing.unpack(reference["text.grid"])))
     assert codec.lengths(reference["text.grid"]).tolist() == reference["text.stops"].tolist()

@@ -19,7 +19,10 @@ def chaotic(state, t, direction, condition):
 
 @pytest.mark.parametrize("schedule", [Uniform(), Periodic(), Cosine()])
 @pytest.mark.parametrize("guidance", [0, 1.5])
-@pytest.mark.parametrize(("sampler", "steps"), [*(("euler", steps) for steps in (2, 3, 17, 100, 400, 1000)), ("bridge", 50), ("multistep", 20)])
+@pytest.mark.parametrize(
+    ("sampler", "steps"),
+    [*(("euler", steps) for steps in (2, 3, 17, 100, 400, 1000)), ("bridge", 50), ("multistep", 20)],
+)
 def test_an_unedited_replay_gives_back_the_target(schedule, guidance, sampler, steps):
     bridge, predictor = Bridge(schedule), guided(chaotic, guidance)
     grid, stepper = bridge.uniform_grid(Direction.FORWARD, steps), stepper_for(bridge, sampler)

@@ -27,7 +27,9 @@ def noise(seed=0):
 def sample(transport, direction, sampler, grid):
     sources, stream = MIXTURE.source.expand(ROWS, -1), noise()
     start = transport.start(sources, stream)
-    return integrate(MIXTURE.predictor(transport), start, grid, stepper_for(transport, sampler), stream, sources)
+    return integrate(
+        MIXTURE.predictor(transport), start, grid, stepper_for(transport, sampler), stream, sources
+    )
 
 
 @both_ways
@@ -38,24 +40,32 @@ def test_euler_recovers_the_mixture(direction):
 
 
 @both_ways
-@pytest.mark.parametrize("transport", [BRIDGE, Bridge(Cosine()), Bridge(Periodic(3.0)), NoiseToData(Periodic())])
+@pytest.mark.parametrize(
+    "transport", [BRIDGE, Bridge(Cosine()), Bridge(Periodic(3.0)), NoiseToData(Periodic())]
+)
 def test_multistep_recovers_the_mixture_in_twenty_evaluations(transport, direction):
-    weights, spread = MIXTURE.errors(sample(transport, direction, "multistep", noise_level_grid(transport, direction, 20, 8, 0.01)))
+    weights, spread = MIXTURE.errors(
+        sample(transport, direction, "multistep", noise_level_grid(transport, direction, 20, 8, 0.01))
+    )
     assert weights < 0.02
     assert spread < 0.025
 
 
 def test_the_default_grid_recovers_the_mixture():
     defaults = SamplingSettings()
-    grid = noise_level_grid(BRIDGE, Direction.FORWARD, defaults.steps, defaults.largest_noise, defaults.smallest_noise)
+    grid = noise_level_grid(
+        BRIDGE, Direction.FORWARD, defaults.steps, defaults.largest_noise, defaults.smallest_noise
+    )
     weights, spread = MIXTURE.errors(sample(BRIDGE, Direction.FORWARD, "multistep", grid))
     assert weights < 0.02
-    assert spread < 0.05
+    assert spread < 0.02
 
 
 def test_the_bridge_sampler_loses_spread_until_it_has_many_steps():
     few, many = (
-        MIXTURE.errors(sample(BRIDGE, Direction.FORWARD, "bridge", BRIDGE.uniform_grid(Direction.FORWARD, steps)))[1]
+        MIXTURE.errors(
+            sample(BRIDGE, Direction.FORWARD, "bridge", BRIDGE.uniform_grid(Direction.FORWARD, steps))
+        )[1]
         for steps in (20, 150)
     )
     assert few > 0.1
@@ -65,7 +75,9 @@ def test_the_bridge_sampler_loses_spread_until_it_has_many_steps():
 @both_ways
 @pytest.mark.parametrize(("transport", "sampler"), [(BRIDGE, "probability-flow"), (Diffusion(), "euler")])
 def test_the_other_samplers_find_the_modes(transport, sampler, direction):
-    weights, spread = MIXTURE.errors(sample(transport, direction, sampler, transport.uniform_grid(direction, 150)))
+    weights, spread = MIXTURE.errors(
+        sample(transport, direction, sampler, transport.uniform_grid(direction, 150))
+    )
     assert weights < 0.06
     assert spread < 0.2
 
@@ -73,7 +85,11 @@ def test_the_other_samplers_find_the_modes(transport, sampler, direction):
 @both_ways
 def test_the_state_only_drift_has_the_marginals_of_the_bridge(direction):
     """Corollaries 13 and 14."""
-    sources, targets, grid = noise(1).normal(torch.empty(ROWS, 16)), MIXTURE.draw(ROWS), BRIDGE.uniform_grid(direction, 160)
+    sources, targets, grid = (
+        noise(1).normal(torch.empty(ROWS, 16)),
+        MIXTURE.draw(ROWS),
+        BRIDGE.uniform_grid(direction, 160),
+    )
     states = list(trace(MIXTURE.predictor(BRIDGE), sources, grid, stepper_for(BRIDGE, "euler"), noise()))
     for index in (40, 80, 120):
         true = BRIDGE.draw(sources, targets, grid[index], direction, noise(2).normal(sources))
@@ -91,20 +107,26 @@ def test_few_steps_land_exactly_on_a_known_target(direction, sampler, steps):
     source, target, calls = torch.ones(2, 3), torch.tensor([[1.0, -2.0, 3.0]] * 2), []
     grid = noise_level_grid(BRIDGE, direction, steps, 60, 0.05)
     stepper = stepper_for(BRIDGE, sampler)
-    end = integrate(lambda *_: calls.append(1) or target, source, grid, stepper, SeededNoise(0, torch.arange(2)), source)
+    end = integrate(
+        lambda *_: calls.append(1) or target, source, grid, stepper, SeededNoise(0, torch.arange(2)), source
+    )
     torch.testing.assert_close(end, target)
     assert len(calls) == steps
 
 
 def test_regression_is_one_pass_whatever_the_steps():
     grid, source = Regression().uniform_grid(Direction.REVERSE, 50), torch.ones(2, 3)
-    end = integrate(lambda state, *_: 2 * state, source, grid, stepper_for(Regression(), "euler"), noise(), source)
+    end = integrate(
+        lambda state, *_: 2 * state, source, grid, stepper_for(Regression(), "euler"), noise(), source
+    )
     assert len(grid) == 2
     assert end.tolist() == [[2.0] * 3] * 2
 
 
 def test_guidance_extrapolates_and_leaves_the_null_condition_alone():
-    predictor = guided(lambda state, t, direction, condition: state + (0 if condition is None else condition), 0.5)
+    predictor = guided(
+        lambda state, t, direction, condition: state + (0 if condition is None else condition), 0.5
+    )
     assert predictor(1.0, None, None, 2.0) == 4.0
     assert predictor(1.0, None, None, None) == 1.0
 
@@ -134,4 +156,6 @@ def test_a_flow_returns_along_its_own_line():
     def predictor(state, t, direction, condition):
         return state + float(Flow().raw_output(t, direction).output) * velocity
 
-    torch.testing.assert_close(round_trip(predictor, Flow(), source, Direction.REVERSE, 0.6, 10, "euler", noise()), source)
+    torch.testing.assert_close(
+        round_trip(predictor, Flow(), source, Direction.REVERSE, 0.6, 10, "euler", noise()), source
+    )

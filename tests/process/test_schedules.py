@@ -74,4 +74,6 @@ def test_mutual_information_matches_simulation():
     for t in (time(0.0), time(0.45)):
         state = bridge.draw(text, image, t, Direction.FORWARD, noise.normal(like))
         correlation = float(torch.corrcoef(torch.cat([state, image], dim=1).T)[0, 1])
-        assert float(mutual_information(bridge, t, 0.6)) == pytest.approx(-math.log(1 - correlation**2) / 2, abs=0.005)
+        assert float(mutual_information(bridge, t, 0.6)) == pytest.approx(
+            -math.log(1 - correlation**2) / 2, abs=0.005
+        )

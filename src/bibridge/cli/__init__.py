@@ -14,8 +14,17 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
-for command in (training.demo, training.train, text_image.imagine, text_image.caption):
+for command in (
+    training.demo,
+    training.train,
+    text_image.imagine,
+    text_image.caption,
+    text_image.vary,
+    text_image.edit,
+    training.import_,
+):
     app.command(command.__name__.removesuffix("_"))(command)
+app.command()(evaluating.evaluate)
 app.command()(evaluating.compare)
 
 

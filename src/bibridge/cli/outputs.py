@@ -54,3 +54,23 @@ def write_pictures(
         path = unused_path((out or Path()) / f"{file_stem(caption)}.png")
         save_image(image, path)
         print(path)
+
+
+def write_strip_and_animation(
+    images: Sequence["Image.Image"], captions: Sequence[str], out: Path | None, name: str, overwrite: bool
+) -> None:
+    """`out` names one of the two files, and the other goes beside it."""
+    from bibridge.workflows.sheets import captioned_sheet, save_animation, save_image
+
+    named = (
+        out
+        if out is not None and names_picture(out)
+        else unused_path((out or Path()) / f"{file_stem(name)}.png")
+    )
+    names_animation = named.suffix.lower() == ".gif"
+    other = named.with_suffix(".png" if names_animation else ".gif")
+    other = other if overwrite else unused_path(other)
+    strip, animation = (other, named) if names_animation else (named, other)
+    save_image(captioned_sheet(images, captions, len(images)), strip)
+    save_animation(images, captions, animation)
+    print(strip, animation, sep="\n")

@@ -7,8 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bibridge.cli import options
-from bibridge.cli.outputs import check_picture_out, write_pictures
-from bibridge.errors import BibridgeError
+from bibridge.cli.outputs import check_picture_out, require_free, write_pictures, write_strip_and_animation
+from bibridge.errors import BibridgeError, warn
+from bibridge.files import write_text
 
 PictureOut = Annotated[
     Path | None,
@@ -63,6 +64,85 @@ def caption(
         print(one_line(text) if alone else f"{path}\t{one_line(text)}")
 
 
+def vary(
+    image: Annotated[Path | None, Argument(metavar="[IMAGE]", help="The image to vary.")] = None,
+    text: Annotated[str | None, Option(help="A text to vary, in place of an image.")] = None,
+    strength: Annotated[float, Option(help="From 0, the source itself, to 1, a whole round trip.")] = 0.5,
+    count: Annotated[int, Option(help="How many variations.")] = 4,
+    out: Annotated[Path | None, Option(help="A picture file or a folder; for a text, a text file.")] = None,
+    model: options.Model = None,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Make variations of an image or a text."""
+    if (image is None) == (text is None):
+        raise BibridgeError("Give an IMAGE or --text, and not both.")
+    if text is None:
+        check_picture_out(out, overwrite)
+    elif out is not None:
+        require_free(out, overwrite)
+    variations: list = options.open_pipeline(model, device).vary(
+        image or text or "",
+        strength=strength,
+        count=count,
+        as_text=text is not None,
+        seed=seed,
+        sampler=sampler,
+        steps=steps,
+        guidance=guidance,
+    )
+    if image is not None:
+        return write_pictures(variations, [f"{image.stem} variation"] * count, out, _COLUMNS)
+    lines = "".join(one_line(variation) + "\n" for variation in variations)
+    if out is not None:
+        write_text(out, lines)
+    print(lines, end="")
+
+
+def edit(
+    image: Annotated[Path, Argument(help="The image to edit.")],
+    to: Annotated[str | None, Option(help="The new caption.")] = None,
+    replace: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Words to change. Repeatable.")
+    ] = None,
+    auto: Annotated[int | None, Option(metavar="K", help="Let an instruction model change K words.")] = None,
+    frames: Annotated[int, Option(help="Images from the source to the full edit.")] = 5,
+    out: Annotated[Path | None, Option(help="The strip's file, or a folder. A .gif goes beside it.")] = None,
+    caption: Annotated[str | None, Option(help="The image's caption.", show_default="inferred")] = None,
+    align: Annotated[bool, Option(help="Match unchanged words, or pair tokens by position.")] = True,
+    rewriter: Annotated[str | None, Option(help="The model for --auto.", show_default="SmolLM2-135M")] = None,
+    model: options.Model = None,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Edit an image by changing its caption."""
+    check_picture_out(out, overwrite)
+    result = options.open_pipeline(model, device).edit(
+        image,
+        to=to,
+        replace=replace or None,
+        auto=auto,
+        frames=frames,
+        caption=caption,
+        align=align,
+        rewriter=rewriter,
+        seed=seed,
+        sampler=sampler,
+        steps=steps,
+        guidance=guidance,
+    )
+    print(f"{one_line(result.caption)} -> {one_line(result.edited_caption)}")
+    write_strip_and_animation(result.images, result.frame_captions, out, f"{image.stem} edit", overwrite)
+
+
 def one_line(text: str) -> str:
     """A model can spell control characters, which a terminal would obey."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
@@ -70,7 +150,6 @@ def one_line(text: str) -> str:
 
 def _images_at(path: Path) -> list[Path]:
     """A named file must be readable. In a folder, one bad file costs only its own caption."""
-    from bibridge.errors import warn
     from bibridge.images import UnreadableImage, find_images, open_image
 
     if not path.is_dir():

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from bibridge.cli import options
 
@@ -51,5 +51,39 @@ def train(
         image_column=image_column,
         text_column=text_column,
         image_root=image_root,
+    )
+    print(out)
+
+
+def import_(
+    checkpoints: Annotated[
+        list[str],
+        Argument(
+            metavar="CHECKPOINT.pt...",
+            help="One file, or a forward and a reverse one; or hf://owner/repo/path.",
+        ),
+    ],
+    out: Annotated[Path, Option(help="The model folder to write.")],
+    table: Annotated[str | None, Option(help="The authors' token_vocab_table.npy.")] = None,
+    rebuild_table: Annotated[
+        bool, Option("--rebuild-table", help="Compute the table from --text-model.")
+    ] = False,
+    text_model: Annotated[str | None, Option(help="For the tokenizer.", show_default="the paper's")] = None,
+    vae: Annotated[str | None, Option(help="The image autoencoder.", show_default="the paper's")] = None,
+    heads: Annotated[int | None, Option(help="Attention heads, for a size that is not the authors'.")] = None,
+    device: options.Device = None,
+) -> None:
+    """Turn the authors' checkpoints into a model folder."""
+    from bibridge.workflows.import_checkpoints import import_checkpoints
+
+    import_checkpoints(
+        checkpoints,
+        out,
+        table=table,
+        rebuild_table=rebuild_table,
+        text_model=text_model,
+        vae=vae,
+        heads=heads,
+        device=device,
     )
     print(out)

@@ -28,7 +28,7 @@ class TokenDecoder(nn.Module):
 
         GELU(x) - GELU(-x) = x, so two hidden units carry one coordinate through unchanged.
         """
-        vocabulary, width = table.shape
+        width = table.shape[1]
         split = torch.cat([torch.eye(width), -torch.eye(width)])
         weights = {0: split, 2: split @ split.T, 4: F.normalize(table.float(), dim=1) @ split.T}
         tensors = {f"net.{index}.weight": weight for index, weight in weights.items()}

@@ -18,7 +18,7 @@ class VAECodec(ImageCodec):
 
     def __init__(self, vae: Any, size: int) -> None:
         super().__init__()
-        reduction = 2 ** (len(vae.config.block_out_channels) - 1)
+        reduction = self.reduction(vae)
         if size % reduction:
             raise BibridgeError(
                 f"This VAE needs an image.size that is a multiple of {reduction}, not {size}."
@@ -26,6 +26,10 @@ class VAECodec(ImageCodec):
         self.vae, self.size = vae.eval().requires_grad_(False), size
         self.shape = (vae.config.latent_channels, size // reduction, size // reduction)
         self.scale, self.shift = vae.config.scaling_factor, vae.config.shift_factor or 0.0
+
+    @staticmethod
+    def reduction(vae: Any) -> int:
+        return 2 ** (len(vae.config.block_out_channels) - 1)
 
     @classmethod
     def from_pretrained(cls, name: str, size: int) -> Self:

@@ -21,3 +21,23 @@ def locate_model(name: str | Path) -> Path:
         raise BibridgeError(
             f"{name} is not a folder here, and could not be fetched from the hub: {first_line(error)}"
         ) from error
+
+
+def locate_file(reference: str | Path) -> Path:
+    """A file here, or hf://owner/repository/path on the hub."""
+    text = str(reference)
+    if not text.startswith("hf://"):
+        if not (path := Path(text).expanduser()).is_file():
+            raise BibridgeError(
+                f"There is no file {text}. A file on the hub is written hf://owner/repository/path."
+            )
+        return path
+    from huggingface_hub import hf_hub_download
+
+    try:
+        owner, repository, name = text.removeprefix("hf://").split("/", 2)
+        return Path(hf_hub_download(f"{owner}/{repository}", name))
+    except Exception as error:
+        raise BibridgeError(
+            f"Cannot fetch {text} as hf://owner/repository/path: {first_line(error)}"
+        ) from error

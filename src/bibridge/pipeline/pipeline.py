@@ -10,15 +10,23 @@ from PIL import Image
 from torch import Tensor
 
 from bibridge.codecs.image import ImageCodec
-from bibridge.codecs.text import TextCodec
+from bibridge.codecs.text import PADDING, TextCodec
 from bibridge.devices import choose_device
 from bibridge.errors import BibridgeError
 from bibridge.files import atomic, remove, require_empty
-from bibridge.images import open_image, to_square
+from bibridge.images import is_image_name, open_image, to_square
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import load_model, save_model
 from bibridge.model.hub import locate_model
+from bibridge.pipeline.editing import Edit, edit_frames, require_editable
 from bibridge.pipeline.inputs import ImageInput, as_images, as_prompts
+from bibridge.pipeline.rewriting import (
+    DEFAULT_REWRITER,
+    Replacements,
+    as_replacements,
+    replace_words,
+    rewrite,
+)
 from bibridge.pipeline.sampling import Sampling, require_count
 from bibridge.process.direction import Direction
 
@@ -95,6 +103,87 @@ class Pipeline:
                 sampling.cross(_encode(image, items[rows]), Direction.REVERSE, rows.start)
             )
         ]
+
+    def vary(
+        self,
+        source: ImageInput,
+        *,
+        strength: float = 0.5,
+        count: int = 4,
+        as_text: bool = False,
+        seed: int = 0,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> list[Image.Image] | list[str]:
+        """Variations of an image or a text: `strength` of the way toward the other side, and back.
+
+        A string that ends like the name of an image file is a path, unless `as_text` is set.
+        `steps` would cross the whole bridge, and each of the two legs takes its share of them.
+        """
+        text, image = self._text_and_image("vary")
+        require_count("count", count)
+        sampling = Sampling.along_path(self._model, seed, sampler, steps, guidance)
+        if isinstance(source, str) and (as_text or not is_image_name(source)):
+            away, start = Direction.FORWARD, text.encode(as_prompts(source, text))
+        else:
+            away, start = Direction.REVERSE, _encode(image, as_images([source]))
+        sources, codec = start.expand(count, *start.shape[1:]), away.order(text, image)[0]
+        return [
+            variation
+            for rows in sampling.batches(count)
+            for variation in codec.decode(sampling.round_trip(sources[rows], away, strength, rows.start))
+        ]
+
+    def edit(
+        self,
+        image: ImageInput,
+        *,
+        to: str | None = None,
+        replace: Replacements | None = None,
+        auto: int | None = None,
+        frames: int = 5,
+        caption: str | None = None,
+        align: bool = True,
+        rewriter: str | Path | None = None,
+        seed: int = 0,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> Edit:
+        """Infer the image's caption, change it, and draw `frames` images from the source to the change.
+
+        The change is one of: `to`, a new caption; `replace`, as {"cat": "dog"}; `auto`, a number of words
+        for the instruction model `rewriter` to change. `caption` stands in for the inferred one.
+        `align=False` pairs tokens by position, as the paper does.
+        """
+        text, pictures = self._text_and_image("edit")
+        if [to, replace, auto].count(None) != 2:
+            raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
+        require_count("frames", frames)
+        require_count("auto", 1 if auto is None else auto)
+        replacements = None if replace is None else as_replacements(replace)
+        sampling = Sampling.along_path(self._model, seed, sampler, steps, guidance)
+        require_editable(sampling)
+        latent = _encode(pictures, as_images([image]))
+
+        if caption is None:
+            reading = Sampling.of(self._model, seed, sampler, steps, guidance)
+            before = text.read_tokens(reading.cross(latent, Direction.REVERSE))
+        else:
+            before = torch.from_numpy(text.store(as_prompts(caption, text)))
+        (caption,) = text.spell(before)
+        if auto is not None:
+            to = rewrite(caption, auto, str(rewriter or DEFAULT_REWRITER), seed, self._model.device)
+        elif replacements is not None:
+            to = replace_words(caption, replacements)
+        (edited,) = as_prompts([to or ""], text)
+        # An inferred caption may be spelled with other tokens than the tokenizer would choose.
+        after = before if edited == caption else torch.from_numpy(text.store([edited]))
+
+        old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
+        texts, latents = edit_frames(sampling, latent, old, new, frames, align)
+        return Edit(caption, edited, pictures.decode(latents), text.decode(texts))
 
     def _text_and_image(self, action: str) -> tuple[TextCodec, ImageCodec]:
         text, image = self._model.codecs

@@ -81,7 +81,7 @@ class Sampling:
     ) -> "Sampling":
         """For work on the states between the ends, whose defaults are the SDE in even steps."""
         defaults = model.config.sampling
-        sampler = sampler or (defaults.sampler if defaults.sampler in ("euler", "bridge") else "bridge")
+        sampler = sampler or ("euler" if defaults.sampler == "euler" else "bridge")
         return cls.of(model, seed, sampler, defaults.path_steps if steps is None else steps, guidance)
 
     @property

@@ -11,11 +11,14 @@ from PIL import Image, ImageDraw, ImageFont
 from bibridge.files import atomic
 
 _TILE, _GAP, _LINE_HEIGHT, _LETTERS_PER_LINE, _MOST_LINES = 128, 10, 13, 21, 6
+_REST_MS = 1000
 
 
 def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], columns: int = 8) -> Image.Image:
     tile = max(_TILE, min(256, max(image.width for image in images)))
     letters = _LETTERS_PER_LINE * tile // _TILE
+    # The text layout library fails on some control characters, which a model may spell.
+    captions = ["".join(letter if letter.isprintable() else " " for letter in text) for text in captions]
     wrapped = [
         textwrap.wrap(caption, letters, max_lines=_MOST_LINES, placeholder=" ...") for caption in captions
     ]
@@ -34,6 +37,23 @@ def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], colu
 def save_image(image: Image.Image, path: Path) -> None:
     with atomic(path) as scratch:
         image.save(scratch)
+
+
+def save_animation(images: Sequence[Image.Image], captions: Sequence[str], path: Path) -> None:
+    """A GIF that goes there and back, resting at each end."""
+    strip = captioned_sheet(images, captions, len(images))
+    pitch = (strip.width - _GAP) // len(images)
+    frames = [
+        strip.crop((index * pitch, 0, (index + 1) * pitch + _GAP, strip.height))
+        for index in range(len(images))
+    ]
+    loop = frames + frames[-2:0:-1]
+    durations = [
+        _REST_MS if index in (0, len(frames) - 1) else _REST_MS // len(frames) + 20
+        for index in range(len(loop))
+    ]
+    with atomic(path) as scratch:
+        loop[0].save(scratch, save_all=True, append_images=loop[1:], duration=durations, loop=0)
 
 
 @cache

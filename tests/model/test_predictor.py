@@ -1,0 +1,73 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from bibridge.codecs.text import PADDING
+from bibridge.model.predictor import NetworkPredictor, Query
+from bibridge.networks.ditxa import DiTXA
+from bibridge.presets import load_recipe
+from bibridge.process.baselines import NoiseToData
+from bibridge.process.direction import Direction
+from bibridge.process.schedules import Periodic
+from bibridge.process.transport import Bridge
+
+SHAPE = (8, 2, 2)
+
+
+def randn(*shape, seed=0):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))
+
+
+@pytest.mark.parametrize(("recipe", "expected"), [("paper-l", 716_089_872), ("paper-xl", 1_054_621_840)])
+def test_the_papers_parameter_counts(recipe, expected):
+    with torch.device("meta"):
+        network = DiTXA(load_recipe(recipe).network, (4, 32, 32), list(Direction))
+    assert sum(weight.numel() for weight in network.parameters()) == expected
+
+
+@pytest.mark.parametrize("direction", Direction)
+@pytest.mark.parametrize("transport", [Bridge(Periodic(3.0)), NoiseToData(Periodic())])
+@pytest.mark.parametrize("conditioned", [True, False])
+def test_a_new_network_is_exact_for_a_unit_gaussian_target(transport, direction, conditioned):
+    predictor = NetworkPredictor(load_recipe("laptop").network, transport, SHAPE)
+    state, source, t = randn(3, *SHAPE), randn(3, *SHAPE, seed=1), torch.tensor(0.4, dtype=torch.float64)
+    a, b, c = map(float, (transport.given_source if conditioned else transport.without_source)(t, direction))
+    ours = predictor(state, t, direction, source if conditioned else None)
+    torch.testing.assert_close(ours, b * (state - a * source) / (b**2 + c**2))
+
+
+def test_a_dropped_row_is_the_null_condition_and_cannot_see_its_source(shapes_pipeline):
+    predictor, shape = shapes_pipeline._model.predictor, shapes_pipeline._model.x1.shape
+    state, source, t = randn(2, *shape), randn(2, *shape, seed=1), torch.tensor(0.4, dtype=torch.float64)
+    mixed = predictor.estimate(
+        Query(state, t.expand(2), Direction.FORWARD, source, torch.tensor([True, False]))
+    ).value
+    torch.testing.assert_close(mixed[0], predictor(state, t, Direction.FORWARD, source)[0], atol=1e-4, rtol=0)
+    torch.testing.assert_close(mixed[1], predictor(state, t, Direction.FORWARD, None)[1], atol=1e-4, rtol=0)
+
+
+def test_the_token_posterior_follows_bayes_rule(shapes_pipeline):
+    tokens, codec = shapes_pipeline._model.predictor.tokens, shapes_pipeline._model.x0
+    observed, vectors = 2 * randn(3, *codec.shape), tokens.keys[:, :-1]
+    queries = tokens.queries(torch.zeros_like(observed), observed, torch.full((3, 1, 1, 1), 0.1))
+    distances = (codec.packing.unpack(observed)[:, :, None] - vectors).square().sum(-1)
+    expected = (-0.1 * distances / 2).softmax(-1) @ vectors
+    torch.testing.assert_close(codec.packing.unpack(tokens.mean(queries)), expected, atol=1e-4, rtol=0)
+
+
+def test_the_network_alone_can_call_for_padding(shapes_pipeline):
+    tokens, shape = shapes_pipeline._model.predictor.tokens, shapes_pipeline._model.x0.shape
+    queries = tokens.queries(torch.ones(1, *shape), torch.zeros(1, *shape), torch.zeros(1, 1, 1, 1))
+    assert tokens.cross_entropy(queries, torch.full((1, 4), PADDING)) < 1e-3
+
+
+def test_cross_entropy_and_its_gradient_are_the_plain_ones(shapes_pipeline):
+    tokens, codec = shapes_pipeline._model.predictor.tokens, shapes_pipeline._model.x0
+    ids = torch.from_numpy(codec.store(["small red disc", "large"]))
+    queries = randn(2, 4, codec.packing.width + 1).requires_grad_()
+    ours = tokens.cross_entropy(queries, ids)
+    plain = F.cross_entropy(
+        (queries @ tokens.keys.T).mT, tokens.class_of_token[ids.long()], reduction="none"
+    ).mean(1)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(loss.sum(), queries)[0] for loss in (ours, plain)))
