@@ -14,19 +14,23 @@ if TYPE_CHECKING:
     from bibridge.pipeline.pipeline import Pipeline
     from bibridge.workflows.compare import compare
     from bibridge.workflows.evaluate import evaluate
+    from bibridge.workflows.fates import annotate_fates
     from bibridge.workflows.import_checkpoints import import_checkpoints
     from bibridge.workflows.train import train
+    from bibridge.workflows.translate import translate_to_file
 
 __version__ = VERSION
 __all__ = [
     "BibridgeError",
     "BibridgeWarning",
     "Pipeline",
+    "annotate_fates",
     "compare",
     "evaluate",
     "import_checkpoints",
     "read_pairs",
     "train",
+    "translate_to_file",
 ]
 
 # Imported on first use: torch takes seconds, and `bibridge --help` must not wait for it.
@@ -37,6 +41,8 @@ _HOMES = {
     "compare": "workflows.compare",
     "evaluate": "workflows.evaluate",
     "import_checkpoints": "workflows.import_checkpoints",
+    "annotate_fates": "workflows.fates",
+    "translate_to_file": "workflows.translate",
     "read_pairs": "data.readers",
     "train": "workflows.train",
 }

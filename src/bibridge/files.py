@@ -98,6 +98,13 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def require_free(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise BibridgeError(f"{path} is a folder. Name a file.")
+    if path.exists() and not overwrite:
+        raise BibridgeError(f"{path} already exists. Choose another name, or add --overwrite.")
+
+
 def require_empty(folder: Path, purpose: str) -> None:
     """Refuse to put `purpose` where the user's own files are."""
     if folder.exists() and not (folder.is_dir() and all(map(_is_ours, folder.iterdir()))):
@@ -115,3 +122,8 @@ def unused_path(path: Path) -> Path:
         number += 1
         candidate = path.with_name(f"{path.stem}-{number}{path.suffix}")
     return candidate
+
+
+def cache_folder() -> Path:
+    shared_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("BIBRIDGE_CACHE") or shared_cache / "bibridge")

@@ -32,8 +32,11 @@ def preset_names() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in presets if file.name.endswith(".toml"))
 
 
-def load_recipe(name_or_path: str | Path, overrides: Overrides = ()) -> Recipe:
-    return _validated(_layered(_read_settings(name_or_path), as_settings(overrides)))
+def load_recipe(
+    name_or_path: str | Path, overrides: Overrides = (), default_base: str | None = None
+) -> Recipe:
+    """`default_base` is the preset under a file that names no base."""
+    return _validated(_layered(_read_settings(name_or_path, default_base), as_settings(overrides)))
 
 
 def changed(recipe: Recipe, overrides: Overrides) -> Recipe:
@@ -76,7 +79,9 @@ def _parse_value(text: str) -> Any:
         return text
 
 
-def _read_settings(name_or_path: str | Path, followed: tuple[str, ...] = ()) -> dict[str, Any]:
+def _read_settings(
+    name_or_path: str | Path, default_base: str | None, followed: tuple[str, ...] = ()
+) -> dict[str, Any]:
     name = str(name_or_path)
     if name in followed:
         raise BibridgeError(f"The recipe {name} is its own base.")
@@ -90,11 +95,11 @@ def _read_settings(name_or_path: str | Path, followed: tuple[str, ...] = ()) -> 
         settings = flatten(tomllib.loads(file.read_text(encoding="utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise BibridgeError(f"The recipe {name} is not valid TOML in UTF-8: {error}") from error
-    base = settings.pop("base", None)
+    base = settings.pop("base", None if is_preset else default_base)
     if base is None:
         return _layered({}, settings)
     base = base if base in preset_names() else Path(name).resolve().parent / str(base)
-    return _layered(_read_settings(base, (*followed, name)), settings)
+    return _layered(_read_settings(base, default_base, (*followed, name)), settings)
 
 
 def _layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

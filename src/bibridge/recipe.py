@@ -36,7 +36,7 @@ class TransportSettings(Settings):
 
 
 class NetworkSettings(Settings):
-    kind: Literal["ditxa"] = "ditxa"
+    kind: Literal["ditxa", "vector-dit", "mlp"] = "ditxa"
     depth: PositiveInt = 1
     width: PositiveInt = 128
     heads: PositiveInt = 4

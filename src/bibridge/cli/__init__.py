@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bibridge.cli import evaluating, text_image, training
+from bibridge.cli import cells_and_tables, evaluating, text_image, training
 from bibridge.errors import BibridgeError, BibridgeWarning
 from bibridge.version import VERSION
 
@@ -21,11 +21,13 @@ for command in (
     text_image.caption,
     text_image.vary,
     text_image.edit,
+    cells_and_tables.translate,
+    cells_and_tables.fates,
+    evaluating.evaluate,
+    evaluating.compare,
     training.import_,
 ):
     app.command(command.__name__.removesuffix("_"))(command)
-app.command()(evaluating.evaluate)
-app.command()(evaluating.compare)
 
 
 def _show_version(asked: bool) -> None:

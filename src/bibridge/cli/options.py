@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 _OF_MODEL = "the model's own"
 
 Data = Annotated[
-    str, Argument(metavar="DATA", help="Captioned images (a folder, file or pattern), or emoji.")
+    str | None,
+    Argument(
+        metavar="DATA", help="Captioned images, emoji, cells (.h5ad, larry), or a file that holds two tables."
+    ),
 ]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps.", show_default="the best present")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -41,6 +44,15 @@ Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Cha
 ImageColumn = Annotated[str | None, Option(help="The column of images, if its name is unusual.")]
 TextColumn = Annotated[str | None, Option(help="The column of captions, if its name is unusual.")]
 ImageRoot = Annotated[Path | None, Option(help="The folder of the images, if not near their table.")]
+
+TimeKey = Annotated[str | None, Option(help="Cells: the obs column of times.")]
+FromTime = Annotated[str | None, Option(help="Cells: the time of the progenitors.", show_default="the first")]
+ToTime = Annotated[str | None, Option(help="Cells: the time of the descendants.", show_default="the last")]
+CloneKey = Annotated[str | None, Option(help="Cells: the obs column or obsm matrix of clones.")]
+LabelKey = Annotated[str | None, Option(help="Cells: the obs column of cell types.")]
+Rep = Annotated[str | None, Option(help="Cells: an obsm embedding to use in place of the genes.")]
+Source = Annotated[str | None, Option(help="Tables: a slot of DATA, or a file.")]
+Target = Annotated[str | None, Option(help="Tables: the other slot or file.")]
 
 
 def open_pipeline(model: str | None, device: str | None) -> "Pipeline":

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bibridge.errors import BibridgeError
-from bibridge.files import unused_path
+from bibridge.files import require_free, unused_path
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -17,13 +17,6 @@ _LONGEST_NAME = 48
 
 def names_picture(out: Path | None) -> bool:
     return out is not None and out.suffix.lower() in _PICTURE_SUFFIXES and not out.is_dir()
-
-
-def require_free(path: Path, overwrite: bool) -> None:
-    if path.is_dir():
-        raise BibridgeError(f"{path} is a folder. Name a file.")
-    if path.exists() and not overwrite:
-        raise BibridgeError(f"{path} already exists. Choose another --out, or add --overwrite.")
 
 
 def check_picture_out(out: Path | None, overwrite: bool) -> None:

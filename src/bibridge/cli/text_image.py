@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bibridge.cli import options
-from bibridge.cli.outputs import check_picture_out, require_free, write_pictures, write_strip_and_animation
+from bibridge.cli.outputs import check_picture_out, write_pictures, write_strip_and_animation
 from bibridge.errors import BibridgeError, warn
-from bibridge.files import write_text
+from bibridge.files import require_free, write_text
 
 PictureOut = Annotated[
     Path | None,

@@ -20,8 +20,8 @@ def demo(
 
 
 def train(
-    data: options.Data,
     out: Annotated[Path, Option(help="The model folder to write, or to resume.")],
+    data: options.Data = None,
     recipe: options.Recipe = None,
     steps: options.TrainingSteps = None,
     minutes: options.Minutes = None,
@@ -34,6 +34,14 @@ def train(
     image_column: options.ImageColumn = None,
     text_column: options.TextColumn = None,
     image_root: options.ImageRoot = None,
+    time_key: options.TimeKey = None,
+    from_time: options.FromTime = None,
+    to_time: options.ToTime = None,
+    clone_key: options.CloneKey = None,
+    label_key: options.LabelKey = None,
+    rep: options.Rep = None,
+    source: options.Source = None,
+    target: options.Target = None,
 ) -> None:
     """Train a bridge on pairs. Run it again to resume."""
     from bibridge.workflows.train import train
@@ -51,6 +59,14 @@ def train(
         image_column=image_column,
         text_column=text_column,
         image_root=image_root,
+        time_key=time_key,
+        from_time=from_time,
+        to_time=to_time,
+        clone_key=clone_key,
+        label_key=label_key,
+        rep=rep,
+        source=source,
+        target=target,
     )
     print(out)
 

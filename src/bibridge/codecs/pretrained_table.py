@@ -1,7 +1,6 @@
 """A token table from a Hugging Face text model, as the paper makes from Qwen3-Embedding (appendix F)."""
 
 import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from torch import Tensor
 from bibridge.console import track
 from bibridge.devices import fast_dtype
 from bibridge.errors import BibridgeError
-from bibridge.files import atomic
+from bibridge.files import atomic, cache_folder
 from bibridge.pretrained import load_pretrained, load_weights
 
 _TOKENS_PER_CHUNK = 4096
@@ -57,11 +56,6 @@ def build_table(name: str, vocabulary: int, width: int, device: torch.device) ->
                 save_file({"rows": rows}, scratch)
         chunks.append(rows)
     return torch.cat(chunks)
-
-
-def cache_folder() -> Path:
-    shared_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("BIBRIDGE_CACHE") or shared_cache / "bibridge")
 
 
 @torch.no_grad()

@@ -6,6 +6,10 @@ from bibridge.process.direction import Direction
 _USAGE = {
     ("text", Direction.FORWARD): 'images = pipe.imagine(["a prompt"])',
     ("text", Direction.REVERSE): 'captions = pipe.caption(["picture.png"])',
+    ("cells", Direction.FORWARD): "fates = pipe.fates(adata)",
+    ("cells", Direction.REVERSE): "progenitors = pipe.translate(adata, reverse=True)",
+    ("vectors", Direction.FORWARD): "targets = pipe.translate(sources)",
+    ("vectors", Direction.REVERSE): "sources = pipe.translate(targets[:, 0], reverse=True)",
 }
 
 

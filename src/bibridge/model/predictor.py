@@ -10,12 +10,14 @@ from torch import Tensor, nn
 from bibridge.model.token_posterior import TokenPosterior
 from bibridge.networks.base import NetworkInput, NetworkOutput
 from bibridge.networks.ditxa import DiTXA
+from bibridge.networks.mlp import ResidualMLP
+from bibridge.networks.vector_dit import VectorDiT
 from bibridge.process.broadcast import per_row
 from bibridge.process.direction import Direction
 from bibridge.process.transport import Transport
 from bibridge.recipe import NetworkSettings
 
-_NETWORKS = {"ditxa": DiTXA}
+_NETWORKS = {"ditxa": DiTXA, "vector-dit": VectorDiT, "mlp": ResidualMLP}
 _NOISE_LEVELS = (1e-2, 1e4)
 
 

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from bibridge.annotated.opening import open_annotated
 from bibridge.codecs.image import ImageCodec
 from bibridge.codecs.text import PADDING, TextCodec
 from bibridge.devices import choose_device
@@ -19,6 +20,7 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import load_model, save_model
 from bibridge.model.hub import locate_model
 from bibridge.pipeline.editing import Edit, edit_frames, require_editable
+from bibridge.pipeline.fates import DEFAULT_COUNT, cell_codecs, sample_fates
 from bibridge.pipeline.inputs import ImageInput, as_images, as_prompts
 from bibridge.pipeline.rewriting import (
     DEFAULT_REWRITER,
@@ -28,6 +30,7 @@ from bibridge.pipeline.rewriting import (
     rewrite,
 )
 from bibridge.pipeline.sampling import Sampling, require_count
+from bibridge.pipeline.translation import read_sources, translate_sources
 from bibridge.process.direction import Direction
 
 
@@ -185,6 +188,53 @@ class Pipeline:
         texts, latents = edit_frames(sampling, latent, old, new, frames, align)
         return Edit(caption, edited, pictures.decode(latents), text.decode(texts))
 
+    def translate(
+        self,
+        data: Any,
+        *,
+        reverse: bool = False,
+        count: int = 1,
+        seed: int = 0,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> np.ndarray:
+        """(rows, count, columns): samples of the other side, in the user's units. `columns` names them.
+
+        `data` is an array, a DataFrame, an AnnData or a file. A cell model takes the cells of its source time.
+        """
+        require_count("count", count)
+        direction = Direction.REVERSE if reverse else Direction.FORWARD
+        self._model.require(direction)
+        sampling = Sampling.of(self._model, seed, sampler, steps, guidance)
+        return translate_sources(sampling, read_sources(self._model, data, direction), direction, count)
+
+    def columns(self, *, reverse: bool = False) -> list[str] | None:
+        """The names of the columns that `translate` gives, if the training data had names."""
+        return getattr(self._model.x0 if reverse else self._model.x1, "columns", None)
+
+    def fates(
+        self,
+        adata: Any,
+        *,
+        reverse: bool = False,
+        count: int = DEFAULT_COUNT,
+        seed: int = 0,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> Any:
+        """A DataFrame of cells x fates from `count` sampled descendants each, NaN for cells of other times.
+
+        With `reverse`, the late cells' probabilities of each type of progenitor.
+        """
+        require_count("count", count)
+        direction = Direction.REVERSE if reverse else Direction.FORWARD
+        cell_codecs(self._model, direction)
+        sampling, adata = Sampling.of(self._model, seed, sampler, steps, guidance), open_annotated(adata)
+        sources = read_sources(self._model, adata, direction)
+        return sample_fates(sampling, sources, direction, count).frame(adata, sources.rows)
+
     def _text_and_image(self, action: str) -> tuple[TextCodec, ImageCodec]:
         text, image = self._model.codecs
         if not (isinstance(text, TextCodec) and isinstance(image, ImageCodec)):
@@ -192,6 +242,11 @@ class Pipeline:
                 f"{action} needs a model of text and images, but this is one of {text.modality}."
             )
         return text, image
+
+
+def as_model(model: str | Path | Pipeline, device: str | torch.device | None) -> BridgeModel:
+    """For workflows, which take a pipeline or anything that opens as one."""
+    return (model if isinstance(model, Pipeline) else Pipeline.from_pretrained(model, device=device))._model
 
 
 def _encode(codec: ImageCodec, images: Sequence[Any]) -> Tensor:

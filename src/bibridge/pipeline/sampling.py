@@ -13,7 +13,7 @@ from bibridge.errors import BibridgeError, did_you_mean
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.process.direction import Direction
 from bibridge.process.integrate import Stepper, integrate, trace
-from bibridge.process.noise import SeededNoise
+from bibridge.process.noise import Noise, SeededNoise
 from bibridge.process.predictor import Predictor, guided
 from bibridge.process.round_trip import round_trip
 from bibridge.process.steppers import stepper_for
@@ -92,6 +92,7 @@ class Sampling:
     def batch_size(self) -> int:
         network, shape = self.model.config.network, self.model.x1.shape
         tokens = math.prod(shape[1:]) // network.patch**2 if len(shape) > 1 else 1
+        tokens = -(-shape[0] // network.patch) if network.kind == "vector-dit" else tokens
         return max(1, _BATCH_ELEMENTS.get(self.model.device.type, 2**18) // (tokens * network.width))
 
     def batches(self, rows: int) -> Iterator[slice]:
@@ -116,11 +117,16 @@ class Sampling:
         return SeededNoise(self.seed, torch.arange(first_row, first_row + rows), purpose)
 
     def cross(
-        self, sources: Tensor, direction: Direction, first_row: int = 0, label: Tensor | None = None
+        self,
+        sources: Tensor,
+        direction: Direction,
+        first_row: int = 0,
+        label: Tensor | None = None,
+        noise: Noise | None = None,
     ) -> Tensor:
         """One batch of targets for `sources` (B, ...), which are rows `first_row` onward."""
         self.model.require(direction)
-        noise = self.noise(first_row, len(sources))
+        noise = noise or self.noise(first_row, len(sources))
         start = self.model.transport.start(sources, noise)
         return integrate(self.predictor(label), start, self.grid(direction), self.stepper, noise, sources)
 

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Protocol
 
 import torch
@@ -36,13 +37,34 @@ class SeededNoise:
     def normal(self, like: Tensor) -> Tensor:
         device = like.device if like.is_cuda else torch.device("cpu")
         uniform = self._uniforms(math.prod(like.shape[1:]), device)
-        return uniform.mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2)).reshape(like.shape).to(like)
+        return _to_normal(uniform).reshape(like.shape).to(like)
 
     def _uniforms(self, count: int, device: torch.device) -> Tensor:
         counters = torch.arange(self._used + 1, self._used + count + 1, device=device)
         self._used += count
         bits = _scramble(self._keys.to(device)[:, None] + counters * _GOLDEN_GAMMA)
         return _top_bits(bits, _UNIFORM_BITS).float().add_(0.5).div_(2**_UNIFORM_BITS)
+
+
+class StratifiedNoise:
+    """For `count` samples of each row, one after another: first draws that cover the space evenly.
+
+    They are Sobol points, shifted at random for each row, so each alone is still standard normal.
+    """
+
+    def __init__(self, seed: int, rows: Tensor, count: int) -> None:
+        self._count = count
+        self._shifts: SeededNoise | None = SeededNoise(seed, rows, "shift")
+        self._later = SeededNoise(seed, (rows[:, None] * count + torch.arange(count)).flatten())
+
+    def normal(self, like: Tensor) -> Tensor:
+        if self._shifts is None:
+            return self._later.normal(like)
+        size, shifts, self._shifts = math.prod(like.shape[1:]), self._shifts, None
+        uniform = (
+            shifts._uniforms(size, torch.device("cpu"))[:, None] + _sobol_points(self._count, size)
+        ) % 1
+        return _to_normal(uniform.clamp_(2**-24, 1 - 2**-24)).reshape(like.shape).to(like)
 
 
 class RecordedNoise:
@@ -60,6 +82,15 @@ class NoNoise:
 
     def normal(self, like: Tensor) -> Tensor:
         return torch.zeros_like(like)
+
+
+@lru_cache(maxsize=4)
+def _sobol_points(count: int, size: int) -> Tensor:
+    return torch.quasirandom.SobolEngine(size, scramble=True, seed=0).draw(count)
+
+
+def _to_normal(uniform: Tensor) -> Tensor:
+    return uniform.mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
 
 
 def _top_bits(x: Tensor, count: int) -> Tensor:

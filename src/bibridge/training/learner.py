@@ -18,7 +18,7 @@ from bibridge.recipe import Recipe
 from bibridge.training.objective import Objective
 from bibridge.training.optimisation import Optimisers, rate_factor
 
-_VALIDATION_ROWS = 1024
+_VALIDATION_BATCHES = 16
 
 
 class NotFinite(ArithmeticError):
@@ -78,7 +78,7 @@ class Learner:
     def validate(self, pairs: Pairs) -> dict[str, float]:
         """The averaged weights' losses, always on the same rows, times and noise."""
         # A small set is gone through several times, at other times and with other noise.
-        size = min(_VALIDATION_ROWS, max(8 * len(pairs), self.processes.count))
+        size = min(_VALIDATION_BATCHES * self.settings.batch_size, max(32 * len(pairs), self.processes.count))
         positions = np.array_split(np.arange(size), self.processes.count)[self.processes.rank]
         sums, counts = Counter[str](), Counter[str]()
         for rows in self._passes(len(positions)):

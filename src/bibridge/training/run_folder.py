@@ -16,6 +16,8 @@ FORMAT_VERSION = 1
 _FREE_TO_CHANGE = (
     "data.image_root",
     "sampling.",
+    "tables.source",
+    "tables.target",
     "train.checkpoint_every",
     "train.micro_batch",
     "train.minutes",

@@ -18,8 +18,9 @@ from bibridge.presets import Overrides, changed, load_recipe
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.workflows.comparison_folder import ComparisonFolder
+from bibridge.workflows.data_kinds import default_preset
 from bibridge.workflows.evaluate import refuse_store
-from bibridge.workflows.image_text import default_preset, open_pairs
+from bibridge.workflows.image_text import open_pairs
 from bibridge.workflows.image_text_scores import defaults
 from bibridge.workflows.image_text_scores.page import ReportFiles
 from bibridge.workflows.image_text_scores.rows import select_rows
@@ -84,7 +85,7 @@ def compare(
     processes = Processes(device)
     folder = ComparisonFolder(Path(out).expanduser(), processes)
     files = ReportFiles(folder.root, "comparison")
-    preset = folder.header().get("preset") or default_preset(processes.device)
+    preset = folder.header().get("preset") or default_preset("images", processes.device)
     base = load_recipe(recipe or preset, overrides)
     methods = choose_methods(image_text_methods(base), method or DEFAULT_METHODS)
     # Every choice is checked before the first hour is spent.

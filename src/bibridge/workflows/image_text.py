@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from bibridge.codecs.text import TextCodec
 from bibridge.data.batches import TrainingData
@@ -21,10 +20,6 @@ from bibridge.training.trainer import Preview
 from bibridge.workflows.sheets import captioned_sheet, save_image
 
 _PREVIEW_ROWS = 8
-
-
-def default_preset(device: torch.device) -> str:
-    return "gpu" if device.type == "cuda" else "laptop"
 
 
 def open_pairs(data: Any, recipe: Recipe) -> PairSource:

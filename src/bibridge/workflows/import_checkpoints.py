@@ -129,7 +129,8 @@ def _image_codec(name: str, shape: tuple[int, int, int]) -> VAECodec:
     codec = VAECodec(vae, shape[1] * VAECodec.reduction(vae))
     if codec.shape != shape:
         raise BibridgeError(
-            f"The checkpoint has latents of {shape[0]} channels, but {name} makes {codec.shape[0]}. Name its VAE with --vae."
+            f"The checkpoint has latents of {shape[0]} channels, but {name} makes {codec.shape[0]}. "
+            "Name its VAE with --vae."
         )
     return codec
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from bibridge.annotated.larry import CLONES, COUNTS, GENES, METADATA
 from bibridge.annotated.opening import open_annotated
-from bibridge.codecs.pretrained_table import cache_folder
 from bibridge.console import say
 from bibridge.errors import BibridgeError, first_line, import_extra
+from bibridge.files import cache_folder
 
 LARRY = "larry"
 _SITE = "https://kleintools.hms.harvard.edu/paper_websites/state_fate2020/"

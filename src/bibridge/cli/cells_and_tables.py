@@ -1,0 +1,91 @@
+"""The commands that use a model of cells or of tables."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from bibridge.cli import options
+
+Reverse = Annotated[
+    bool, Option("--reverse", help="From the target back to the source: late cells to early.")
+]
+
+
+def translate(
+    data: Annotated[
+        str, Argument(metavar="DATA", help="A table, or a file that holds the model's slot or cells.")
+    ],
+    out: Annotated[Path, Option(help="A .csv, .tsv, .parquet, .h5ad, .npy or .npz file.")],
+    reverse: Reverse = False,
+    count: Annotated[int, Option(help="Samples for each row.")] = 1,
+    model: options.Model = None,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Translate the rows of a table, or cells, to the other side."""
+    from bibridge.workflows.translate import translate_to_file
+
+    translate_to_file(
+        data,
+        options.open_pipeline(model, device),
+        out,
+        reverse=reverse,
+        count=count,
+        seed=seed,
+        sampler=sampler,
+        steps=steps,
+        guidance=guidance,
+        overwrite=overwrite,
+    )
+    print(out)
+
+
+def fates(
+    cells: Annotated[str, Argument(metavar="CELLS.h5ad", help="The cells, of any times.")],
+    out: Annotated[Path, Option(help="The .h5ad file for an annotated copy.")],
+    plots: Annotated[Path | None, Option(help="A folder for plots.")] = None,
+    reverse: Reverse = False,
+    count: Annotated[int, Option(help="Sampled descendants of each cell.")] = 64,
+    state_key: Annotated[
+        str | None, Option(help="The obs column that groups the state-to-fate table.")
+    ] = None,
+    basis: Annotated[str | None, Option(help="The obsm embedding to plot on.", show_default="found")] = None,
+    expression: Annotated[str, Option(help="auto, counts or logged.")] = "auto",
+    layer: Annotated[
+        str | None, Option(help="Where the expression is.", show_default="as in training")
+    ] = None,
+    model: options.Model = None,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Predict each progenitor's fate probabilities."""
+    from bibridge.workflows.fates import annotate_fates
+
+    adata = annotate_fates(
+        cells,
+        options.open_pipeline(model, device),
+        out=out,
+        plots=plots,
+        reverse=reverse,
+        count=count,
+        state_key=state_key,
+        basis=basis,
+        expression=expression,  # type: ignore[arg-type]
+        layer=layer,
+        seed=seed,
+        sampler=sampler,
+        steps=steps,
+        guidance=guidance,
+        overwrite=overwrite,
+    )
+    print(adata.uns["state_to_progenitor" if reverse else "state_to_fate"].to_string(float_format="%.3f"))
+    print(*filter(None, (out, plots)), sep="\n")

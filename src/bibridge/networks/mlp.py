@@ -1,0 +1,60 @@
+"""A residual MLP for vectors, cheap enough to sample millions of rows on a CPU."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bibridge.networks.base import NetworkInput, NetworkOutput
+from bibridge.networks.layers import linear, normalise, time_features, two_layers
+from bibridge.process.direction import Direction
+from bibridge.recipe import NetworkSettings
+
+_TIME_FEATURES = 64
+
+
+class MLPBlock(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.up, self.down = linear(width, hidden), linear(hidden, width, zero=True)
+        self.modulation = linear(width, hidden, zero=True)
+
+    def forward(self, h: Tensor, context: Tensor) -> Tensor:
+        return h + self.down(F.silu(self.up(normalise(h)) + self.modulation(context)))
+
+
+class ResidualMLP(nn.Module):
+    """Maps a (B, size) state. The source joins the input, so in sampling all rows share one context."""
+
+    def __init__(
+        self, settings: NetworkSettings, shape: Sequence[int], directions: Sequence[Direction]
+    ) -> None:
+        super().__init__()
+        (size,), width = shape, settings.width
+        self.directions = list(directions)
+        # The two sides of a table have different columns, so each direction has its own way in and out.
+        self.inputs = nn.ModuleList(linear(2 * size + 1, width) for _ in directions)
+        self.outputs = nn.ModuleList(linear(width, settings.outputs * size, zero=True) for _ in directions)
+        self.time_in = nn.ModuleList(two_layers(_TIME_FEATURES, width, width) for _ in directions)
+        self.label_in = nn.Embedding(settings.label_rows, width) if settings.labels else None
+        self.blocks = nn.ModuleList(
+            MLPBlock(width, settings.mlp_ratio * width) for _ in range(settings.depth)
+        )
+
+    def forward(self, inputs: NetworkInput) -> NetworkOutput:
+        way, state = self.directions.index(inputs.direction), inputs.state
+        context = self.time_in[way](time_features(inputs.time, _TIME_FEATURES))
+        if self.label_in is not None:
+            context = context + (
+                self.label_in.weight[:1] if inputs.label is None else self.label_in(inputs.label)
+            )
+        # The last number tells the null condition from a source at the origin.
+        if inputs.condition is None:
+            source = state.new_zeros(len(state), state.shape[1] + 1)
+        else:
+            source = inputs.dropped(F.pad(inputs.condition, (0, 1), value=1.0))
+        h = self.inputs[way](torch.cat([state, source], dim=1)) + context
+        for block in self.blocks:
+            h = block(h, context)
+        return NetworkOutput(self.outputs[way](h))
