@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from bibridge.workflows.evaluate import evaluate
     from bibridge.workflows.fates import annotate_fates
     from bibridge.workflows.import_checkpoints import import_checkpoints
+    from bibridge.workflows.theory import mutual_information
     from bibridge.workflows.train import train
     from bibridge.workflows.translate import translate_to_file
 
@@ -28,6 +29,7 @@ __all__ = [
     "compare",
     "evaluate",
     "import_checkpoints",
+    "mutual_information",
     "read_pairs",
     "train",
     "translate_to_file",
@@ -43,6 +45,7 @@ _HOMES = {
     "import_checkpoints": "workflows.import_checkpoints",
     "annotate_fates": "workflows.fates",
     "translate_to_file": "workflows.translate",
+    "mutual_information": "workflows.theory",
     "read_pairs": "data.readers",
     "train": "workflows.train",
 }

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
+import bibridge
 from bibridge.process.baselines import NoiseToData
 from bibridge.process.direction import Direction
-from bibridge.process.information import mutual_information
+from bibridge.process.information import gaussian_information
 from bibridge.process.noise import SeededNoise
 from bibridge.process.schedules import Cosine, Periodic, Uniform
 from bibridge.process.times import logit_normal_times, noise_level_times, uniform_times
@@ -64,7 +65,7 @@ def test_uniform_and_logit_normal_times():
 def test_a_positively_coupled_bridge_knows_more_than_noise_does(schedule, correlation, t):
     """Corollary 16."""
     bridge = Bridge(schedule)
-    assert mutual_information(bridge, time(t), correlation) > mutual_information(bridge, time(t), 0.0)
+    assert gaussian_information(bridge, time(t), correlation) > gaussian_information(bridge, time(t), 0.0)
 
 
 def test_mutual_information_matches_simulation():
@@ -74,6 +75,13 @@ def test_mutual_information_matches_simulation():
     for t in (time(0.0), time(0.45)):
         state = bridge.draw(text, image, t, Direction.FORWARD, noise.normal(like))
         correlation = float(torch.corrcoef(torch.cat([state, image], dim=1).T)[0, 1])
-        assert float(mutual_information(bridge, t, 0.6)) == pytest.approx(
+        assert float(gaussian_information(bridge, t, 0.6)) == pytest.approx(
             -math.log(1 - correlation**2) / 2, abs=0.005
         )
+
+
+def test_the_public_curve_starts_at_the_endpoints_own_information():
+    """Eq. 27."""
+    assert bibridge.mutual_information([0, 0], 0.6) == pytest.approx(-math.log(1 - 0.36) / 2)
+    with pytest.raises(bibridge.BibridgeError, match="between 0 and 1"):
+        bibridge.mutual_information(1.5, 0.6)

@@ -6,7 +6,7 @@ from bibridge.process.direction import Direction
 from bibridge.process.transport import Bridge
 
 
-def mutual_information(bridge: Bridge, t: Tensor, correlation: float) -> Tensor:
+def gaussian_information(bridge: Bridge, t: Tensor, correlation: float) -> Tensor:
     """I(X_t; X_1) in nats, for unit Gaussian endpoints with that correlation (Eqs. 27 and 32).
 
     A correlation of 0 is the noise-to-data bridge.

@@ -1,7 +1,8 @@
-"""Peak memory and time of preparing cells from a generated sparse matrix of LARRY's size.
+"""Peak memory of preparing a generated sparse matrix of LARRY's size, and the time to predict its fates.
 
-    python benchmarks/prepare_memory.py [--scale 0.1] [--protocol paper]
+    python benchmarks/cells_at_scale.py [--scale 0.1] [--protocol paper]
 
+The bars: under 6 GB, and under two minutes for the 28,249 cells of day 2.
 The matrix is written by one process and prepared by another, so that making it is not counted.
 """
 
@@ -19,7 +20,7 @@ import numpy as np
 GENES, NONZEROS_PER_CELL, CLONES = 25_289, 1_352, 5_864
 CELLS_AND_BARCODED = {2: (28_249, 4_638), 4: (48_498, 14_985), 6: (54_140, 29_679)}
 CELL_TYPES = 11
-LIMIT_GB = 6
+LIMIT_GB, LIMIT_SECONDS = 6, 120
 
 
 def generate(path: Path, scale: float) -> str:
@@ -51,14 +52,29 @@ def generate(path: Path, scale: float) -> str:
 
 
 def prepare(path: Path, protocol: str) -> tuple[float, float]:
-    """Seconds, and the peak of the whole process in GB."""
-    from bibridge.data.cells import prepare_cells
-    from bibridge.recipe import Recipe
+    """Seconds, and the peak of the whole process in GB. Sampling costs the same however long it trains."""
+    import bibridge
 
     start = time.perf_counter()
-    prepare_cells(path, Recipe.model_validate({"cells": {"protocol": protocol}})).training_data()
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    bibridge.train(
+        path, path.with_name("model"), steps=100, label_key="cell_type", set={"cells.protocol": protocol}
+    )
+    return time.perf_counter() - start, peak_gb()
+
+
+def predict(path: Path) -> tuple[int, float, float]:
+    """Cells, seconds from the file to the probabilities, and the peak in GB."""
+    import bibridge
+
+    start = time.perf_counter()
+    fates = bibridge.Pipeline.from_pretrained(path.with_name("model")).fates(path)
+    return len(fates.dropna()), time.perf_counter() - start, peak_gb()
+
+
+def peak_gb() -> float:
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
 
 
 def main() -> None:
@@ -71,8 +87,11 @@ def main() -> None:
         path = Path(folder) / "cells.h5ad"
         size = fresh.submit(generate, path, options.scale).result()
         seconds, peak = fresh.submit(prepare, path, options.protocol).result()
-    print(f"{size}, {options.protocol} protocol: {seconds:.1f} s, peak {peak:.2f} GB (limit {LIMIT_GB})")
-    sys.exit(peak >= LIMIT_GB)
+        cells, fate_seconds, fate_peak = fresh.submit(predict, path).result()
+    print(f"{size}, {options.protocol} protocol")
+    print(f"prepare and 100 steps: {seconds:.1f} s, peak {peak:.2f} GB (bar {LIMIT_GB})")
+    print(f"fates of {cells:,} cells: {fate_seconds:.1f} s (bar {LIMIT_SECONDS}), peak {fate_peak:.2f} GB")
+    sys.exit(peak >= LIMIT_GB or fate_seconds >= LIMIT_SECONDS)
 
 
 if __name__ == "__main__":
