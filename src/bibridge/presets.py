@@ -13,7 +13,7 @@ from bibridge.recipe import Recipe
 
 # depth, width, heads. All but "tiny" and "small" are the authors'.
 NETWORK_SIZES = {
-    "tiny": (2, 128, 4),
+    "tiny": (1, 128, 4),
     "small": (6, 256, 4),
     "S": (12, 384, 6),
     "B": (12, 768, 12),

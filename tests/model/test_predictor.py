@@ -2,7 +2,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from bibridge.codecs.covariance import Covariance
 from bibridge.codecs.text import PADDING
+from bibridge.model import token_posterior
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.networks.ditxa import DiTXA
 from bibridge.presets import load_recipe
@@ -46,28 +48,51 @@ def test_a_dropped_row_is_the_null_condition_and_cannot_see_its_source(shapes_pi
     torch.testing.assert_close(mixed[1], predictor(state, t, Direction.FORWARD, None)[1], atol=1e-4, rtol=0)
 
 
+def test_with_the_datas_covariance_a_new_network_is_exact_for_correlated_gaussians():
+    mixing, transport = randn(32, 32, seed=2) / 3 + torch.eye(32), Bridge(Periodic(3.0))
+    targets = randn(500, 32) @ mixing
+    covariance = Covariance.fit(targets.reshape(-1, *SHAPE))
+    predictor = NetworkPredictor(load_recipe("laptop").network, transport, SHAPE, covariance=covariance)
+    state, source, t = randn(3, 32), randn(3, 32, seed=1), torch.tensor(0.6, dtype=torch.float64)
+    a, b, c = map(float, transport.given_source(t, Direction.FORWARD))
+    second_moment = targets.T @ targets / len(targets)
+    expected = (
+        b
+        * (state - a * source)
+        @ torch.linalg.solve(b**2 * second_moment + c**2 * torch.eye(32), second_moment)
+    )
+    ours = predictor(state.reshape(3, *SHAPE), t, Direction.FORWARD, source.reshape(3, *SHAPE))
+    torch.testing.assert_close(ours.flatten(1), expected, atol=0.03, rtol=0)
+
+
 def test_the_token_posterior_follows_bayes_rule(shapes_pipeline):
     tokens, codec = shapes_pipeline._model.predictor.tokens, shapes_pipeline._model.x0
-    observed, vectors = 2 * randn(3, *codec.shape), tokens.keys[:, :-1]
-    queries = tokens.queries(torch.zeros_like(observed), observed, torch.full((3, 1, 1, 1), 0.1))
-    distances = (codec.packing.unpack(observed)[:, :, None] - vectors).square().sum(-1)
-    expected = (-0.1 * distances / 2).softmax(-1) @ vectors
+    observed, counts = 2 * randn(3, *codec.shape), codec.token_counts
+    queries = tokens.queries(0 * observed, 0 * observed, observed, torch.full((3, 1, 1, 1), 0.1))
+    prior = torch.cat([torch.ones(1), counts[counts > 0] / counts.sum()])
+    distances = (codec.packing.unpack(observed)[:, :, None] - tokens.vectors).square().sum(-1)
+    expected = (prior.log() - 0.1 * distances / 2).softmax(-1) @ tokens.vectors
     torch.testing.assert_close(codec.packing.unpack(tokens.mean(queries)), expected, atol=1e-4, rtol=0)
 
 
 def test_the_network_alone_can_call_for_padding(shapes_pipeline):
-    tokens, shape = shapes_pipeline._model.predictor.tokens, shapes_pipeline._model.x0.shape
-    queries = tokens.queries(torch.ones(1, *shape), torch.zeros(1, *shape), torch.zeros(1, 1, 1, 1))
+    tokens, zeros = shapes_pipeline._model.predictor.tokens, torch.zeros(1, *shapes_pipeline._model.x0.shape)
+    queries = tokens.queries(zeros + 1, zeros, zeros, torch.zeros(1, 1, 1, 1))
     assert tokens.cross_entropy(queries, torch.full((1, 4), PADDING)) < 1e-3
 
 
-def test_cross_entropy_and_its_gradient_are_the_plain_ones(shapes_pipeline):
-    tokens, codec = shapes_pipeline._model.predictor.tokens, shapes_pipeline._model.x0
-    ids = torch.from_numpy(codec.store(["small red disc", "large"]))
-    queries = randn(2, 4, codec.packing.width + 1).requires_grad_()
+def test_cross_entropy_and_its_gradients_are_the_plain_ones(shapes_pipeline, monkeypatch):
+    monkeypatch.setitem(token_posterior._LOGITS_PER_PASS, "cpu", 1)
+    codec = shapes_pipeline._model.x0
+    tokens, ids = (
+        token_posterior.TokenPosterior(codec),
+        torch.from_numpy(codec.store(["small red disc", "large"] * 20)),
+    )
+    queries = randn(40, 4, 2 * codec.packing.width + 2).requires_grad_()
     ours = tokens.cross_entropy(queries, ids)
     plain = F.cross_entropy(
         (queries @ tokens.keys.T).mT, tokens.class_of_token[ids.long()], reduction="none"
     ).mean(1)
     torch.testing.assert_close(ours, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(loss.sum(), queries)[0] for loss in (ours, plain)))
+    gradients = [torch.autograd.grad(loss @ randn(40), (queries, tokens.kinds)) for loss in (ours, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)

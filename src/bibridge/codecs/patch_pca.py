@@ -8,6 +8,7 @@ from einops import rearrange
 from torch import Tensor
 
 from bibridge.codecs.base import CodecState
+from bibridge.codecs.covariance import Covariance
 from bibridge.codecs.image import ImageCodec, as_pixels
 from bibridge.process.patches import patchify, unpatchify
 
@@ -19,23 +20,34 @@ class PatchPCACodec(ImageCodec):
     mean: Tensor
     components: Tensor
 
-    def __init__(self, size: int, grid: int, scale: float, mean: Tensor, components: Tensor) -> None:
+    def __init__(
+        self,
+        size: int,
+        grid: int,
+        scale: float,
+        mean: Tensor,
+        components: Tensor,
+        covariance: Covariance | None = None,
+    ) -> None:
         """`mean` is (patch values,), and `components` (patch values, channels) with orthonormal columns."""
         super().__init__()
         self.size, self.grid, self.scale = size, grid, scale
         self.shape = (components.shape[1], grid, grid)
+        self.covariance = covariance
         self.register_buffer("mean", mean)
         self.register_buffer("components", components)
 
     @classmethod
     def fit(cls, squares: np.ndarray, grid: int, channels: int) -> Self:
         """Fit to (N, size, size, 3) uint8 images, each cut into grid x grid patches."""
-        size = squares.shape[1]
-        patches = patchify(as_pixels(torch.from_numpy(squares)), size // grid).flatten(0, 1).double()
+        size, pixels = squares.shape[1], as_pixels(torch.from_numpy(squares))
+        patches = patchify(pixels, size // grid).flatten(0, 1).double()
         mean = patches.mean(0)
         variances, directions = torch.linalg.eigh(torch.cov(patches.T, correction=0))
         scale = variances[-channels:].mean().clamp(min=1e-4).sqrt().item()
-        return cls(size, grid, scale, mean.float(), directions[:, -channels:].flip(1).float().contiguous())
+        codec = cls(size, grid, scale, mean.float(), directions[:, -channels:].flip(1).float().contiguous())
+        codec.covariance = Covariance.fit(codec.compress(pixels))
+        return codec
 
     def compress(self, pixels: Tensor) -> Tensor:
         codes = (patchify(pixels, self.size // self.grid) - self.mean) @ self.components / self.scale
@@ -50,4 +62,8 @@ class PatchPCACodec(ImageCodec):
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:
-        return cls(**state.config, **state.tensors)
+        tensors = state.tensors
+        covariance = Covariance(tensors["covariance.axes"], tensors["covariance.variances"])
+        return cls(
+            **state.config, mean=tensors["mean"], components=tensors["components"], covariance=covariance
+        )

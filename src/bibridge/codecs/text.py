@@ -25,7 +25,7 @@ class TextCodec(Codec):
 
     kind = modality = "text"
     table: Tensor | None
-    used_tokens: Tensor | None
+    token_counts: Tensor | None
 
     def __init__(
         self,
@@ -34,9 +34,9 @@ class TextCodec(Codec):
         table: Tensor | None,
         decoder: TokenDecoder | None,
         words: KnownWords | None = None,
-        used_tokens: Tensor | None = None,
+        token_counts: Tensor | None = None,
     ) -> None:
-        """`table` is (V, width), of any norm. `words` and `used_tokens` are those of the training captions.
+        """`table` is (V, width), of any norm. `words` and `token_counts` (V,) are those of the training captions.
 
         The authors' checkpoints lack the table, and some lack the decoder.
         """
@@ -44,7 +44,7 @@ class TextCodec(Codec):
         self.tokenizer, self.packing, self.decoder, self.words = tokenizer, packing, decoder, words
         self.shape = packing.shape
         self.register_buffer("table", None if table is None else table.half().contiguous())
-        self.register_buffer("used_tokens", used_tokens)
+        self.register_buffer("token_counts", token_counts)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, not yet cut to length."""
@@ -114,5 +114,5 @@ class TextCodec(Codec):
             tensors.get("table"),
             TokenDecoder.from_tensors(decoder) if decoder else None,
             KnownWords(json.loads(documents["words.json"])) if "words.json" in documents else None,
-            tensors.get("used_tokens"),
+            tensors.get("token_counts"),
         )

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from bibridge.codecs.patch_pca import PatchPCACodec
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import TextCodec
 from bibridge.errors import BibridgeError
@@ -42,14 +43,13 @@ class BridgeModel(nn.Module):
         self.config, self.history = config, history or {}
         self.x0, self.x1 = codecs
         self.transport = build_transport(config.transport)
-        tokens = None
-        if (
-            isinstance(self.x0, TextCodec)
-            and config.network.output == "endpoint"
-            and config.network.classify_tokens
-        ):
-            tokens = TokenPosterior(self.x0)
-        self.predictor = NetworkPredictor(config.network, self.transport, self.x1.shape, tokens)
+        network = config.network
+        classifies = (
+            network.output == "endpoint" and network.classify_tokens and network.directions != "forward"
+        )
+        tokens = TokenPosterior(self.x0) if classifies and isinstance(self.x0, TextCodec) else None
+        covariance = self.x1.covariance if isinstance(self.x1, PatchPCACodec) else None
+        self.predictor = NetworkPredictor(network, self.transport, self.x1.shape, tokens, covariance)
 
     @property
     def codecs(self) -> Codecs:

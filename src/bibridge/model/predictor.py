@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from bibridge.codecs.covariance import Covariance
 from bibridge.model.token_posterior import TokenPosterior
 from bibridge.networks.base import NetworkInput, NetworkOutput
 from bibridge.networks.ditxa import DiTXA
@@ -50,10 +51,13 @@ class NetworkPredictor(nn.Module):
         transport: Transport,
         shape: Sequence[int],
         tokens: TokenPosterior | None = None,
+        covariance: Covariance | None = None,
     ) -> None:
-        """`tokens` makes the reverse direction classify."""
+        """`tokens` makes the reverse direction classify, and `covariance` is that of the forward target."""
         super().__init__()
         self.settings, self.transport, self.tokens = settings, transport, tokens
+        # The codec saves it, so this copy is not part of the weights.
+        self.covariance = covariance and Covariance(covariance.axes, covariance.variances, persistent=False)
         both = settings.directions == "both"
         self.directions = list(Direction) if both else [Direction(settings.directions)]
         # A single field serves both directions, and is learned as the forward one.
@@ -124,10 +128,16 @@ class NetworkPredictor(nn.Module):
         observed, precision = scaled * per_row(spread, state), per_row(sigma**-2, state)
 
         if self.tokens is not None and direction is Direction.REVERSE:
-            return Estimate(self.tokens.queries(guess, observed, precision), None, aligned)
+            # Probabilities need no variance, so that half of the output names the kind of token.
+            return Estimate(self.tokens.queries(guess, log_variance, observed, precision), None, aligned)
         # The posterior mean under a Gaussian prior: the state counts for variance / (variance + sigma^2).
-        trust = torch.sigmoid(log_variance + precision.log())
-        return Estimate(torch.lerp(guess, observed, trust), 1 + precision, aligned)
+        trust, surprise = torch.sigmoid(log_variance + precision.log()), observed - guess
+        if self.covariance is not None and direction is Direction.FORWARD:
+            # The data's covariance replaces the unit one. Otherwise each patch is drawn by itself until
+            # attention has learned better, which on photographs takes far longer than a laptop has.
+            with torch.autocast(state.device.type, enabled=False):
+                surprise = self.covariance.denoise(surprise, precision) * (1 + 1 / precision)
+        return Estimate(torch.addcmul(guess, trust, surprise), 1 + precision, aligned)
 
     def _run(self, query: Query, state: Tensor, time: Tensor) -> NetworkOutput:
         network = self.networks[0 if self.settings.shared else self.learned.index(query.direction)]

@@ -1,5 +1,8 @@
 """The expected text endpoint, through a probability for each token at each position."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -8,71 +11,99 @@ from bibridge.codecs.text import PADDING, TextCodec
 _NEVER_USED = -1
 # On a CPU the logits of one pass should stay in the cache.
 _LOGITS_PER_PASS = {"cpu": 2**18, "other": 2**26}
+# AdamW moves a weight by about the learning rate a step, which is too slow for an embedding.
+_EMBEDDING_GAIN = 4.0
 
 
 class TokenPosterior(nn.Module):
     """Each position holds a table row or padding, so its expectation is a softmax over those.
 
-    The state's own evidence has a closed form, and the network adds only what the context says.
-    Cross-entropy teaches that far sooner than a squared error, and has the same optimum.
-    Only the tokens of the training captions are candidates.
+    A logit is the token's log frequency, plus the state's own evidence, which has a closed form, plus what
+    the network reads from the context. Cross-entropy teaches that far sooner than a squared error, and
+    has the same optimum. Only the tokens of the training captions are candidates.
     """
 
-    keys: Tensor
-    """(classes, width + 1): each candidate's vector, then 1 for a token and 0 for padding."""
+    vectors: Tensor
+    """(classes, width). Class 0 is padding."""
+    offsets: Tensor
+    """(classes, 2): 1 for a token, and its log frequency. Both are 0 for padding."""
     class_of_token: Tensor
 
     def __init__(self, codec: TextCodec) -> None:
         super().__init__()
-        assert codec.table is not None and codec.used_tokens is not None
-        ids = torch.cat([codec.used_tokens.new_tensor([PADDING]), codec.used_tokens])
+        counts = codec.token_counts
+        assert counts is not None
+        used = counts.nonzero()[:, 0]
+        ids = torch.cat([used.new_tensor([PADDING]), used])
         # One entry more than there are tokens, so that PADDING indexes the last.
-        class_of_token = ids.new_full((len(codec.table) + 1,), _NEVER_USED)
+        class_of_token = ids.new_full((len(counts) + 1,), _NEVER_USED)
         class_of_token[ids] = torch.arange(len(ids), device=ids.device)
+        offsets = torch.stack([torch.ones_like(used), (counts[used] / counts.sum()).log()], dim=1)
         self.packing = codec.packing
-        keys = torch.cat([codec.vectors(ids), (ids != PADDING)[:, None]], dim=1)
-        self.register_buffer("keys", keys, persistent=False)
+        self.register_buffer("vectors", codec.vectors(ids), persistent=False)
+        self.register_buffer("offsets", torch.cat([offsets.new_zeros(1, 2), offsets]), persistent=False)
         self.register_buffer("class_of_token", class_of_token, persistent=False)
+        # The table's directions are arbitrary, so they can name one word but not a kind, such as "a colour".
+        self.kinds = nn.Parameter(0.02 * torch.randn(len(ids), self.packing.width))
 
-    def queries(self, output: Tensor, observed: Tensor, precision: Tensor) -> Tensor:
-        """(B, length, width + 1), whose products with the keys are the logits.
+    @property
+    def keys(self) -> Tensor:
+        return torch.cat([_EMBEDDING_GAIN * self.kinds, self.vectors, self.offsets], dim=1)
+
+    def queries(self, guess: Tensor, kind: Tensor, observed: Tensor, precision: Tensor) -> Tensor:
+        """(B, length, 2 width + 2), whose products with the keys are the logits.
 
         `observed` (B, ...) is the target plus noise of the given precision. The log likelihood of a
         vector e is then precision (observed . e - |e|^2 / 2), and |e|^2 is the width. The network adds
-        output . e. Padding's zero vector would leave it no say there, so a vector of ones stands in.
+        guess . e. Padding's zero vector would leave it no say there, so a vector of ones stands in.
         """
-        output, observed = self.packing.unpack(output), self.packing.unpack(observed)
+        guess, kind, observed = map(self.packing.unpack, (guess, kind, observed))
         precision = precision.reshape(-1, 1, 1)
-        against_tokens = precision * self.packing.width / 2 + output.sum(-1, keepdim=True)
-        return torch.cat([output + precision * observed, -against_tokens], dim=-1)
+        against_tokens = precision * self.packing.width / 2 + guess.sum(-1, keepdim=True)
+        return torch.cat(
+            [kind, guess + precision * observed, -against_tokens, torch.ones_like(against_tokens)], dim=-1
+        )
 
     def mean(self, queries: Tensor) -> Tensor:
         """The expected endpoint (B, ...)."""
-        return self.packing.pack(self._expected_keys(queries)[0][..., :-1])
+        with torch.no_grad(), torch.autocast(queries.device.type, enabled=False):
+            means = [shares @ self.vectors for shares, _ in _softmax_passes(queries.flatten(0, 1), self.keys)]
+        return self.packing.pack(torch.cat(means).unflatten(0, queries.shape[:2]))
 
     def cross_entropy(self, queries: Tensor, ids: Tensor) -> Tensor:
-        """(B,) for the stored token ids (B, length).
+        """(B,) for the stored token ids (B, length)."""
+        classes, keys = self.class_of_token[ids.long()], self.keys
+        with torch.autocast(queries.device.type, enabled=False):
+            log_sums = _LogSumExp.apply(queries.flatten(0, 1), keys).view_as(ids)
+        own = (queries * nn.functional.embedding(classes.clamp(min=0), keys)).sum(-1)
+        return ((log_sums - own) * (classes != _NEVER_USED)).mean(1)
 
-        The gradient of a log-sum-exp is the expected key, so the logits need not be kept for backward.
-        """
-        classes = self.class_of_token[ids.long()]
-        expected, log_sum = self._expected_keys(queries)
-        log_sum = log_sum + ((queries - queries.detach()) * expected).sum(-1)
-        return ((log_sum - (queries * self.keys[classes]).sum(-1)) * (classes != _NEVER_USED)).mean(1)
 
-    @torch.no_grad()
-    def _expected_keys(self, queries: Tensor) -> tuple[Tensor, Tensor]:
-        """The softmax average of the keys, and the log-sum-exp of the logits."""
-        device = queries.device.type
-        rows = max(64, _LOGITS_PER_PASS.get(device, _LOGITS_PER_PASS["other"]) // len(self.keys))
-        averages, log_sums = [], []
-        with torch.autocast(device, enabled=False):
-            for chunk in queries.flatten(0, 1).split(rows):
-                logits = chunk @ self.keys.T
-                peak = logits.amax(1, keepdim=True)
-                # The floor keeps exp away from subnormal numbers, which are very slow.
-                weights = logits.sub_(peak).clamp_(min=-40).exp_()
-                total = weights.sum(1, keepdim=True)
-                averages.append(weights @ self.keys / total)
-                log_sums.append(peak + total.log())
-        return torch.cat(averages).view_as(queries), torch.cat(log_sums).view(queries.shape[:2])
+class _LogSumExp(torch.autograd.Function):
+    """Of queries @ keys.T. Autograd would make several more passes over all the logits."""
+
+    @staticmethod
+    def forward(context: Any, queries: Tensor, keys: Tensor) -> Tensor:
+        shares, log_sums = zip(*_softmax_passes(queries, keys), strict=True)
+        context.save_for_backward(queries, keys, *shares)
+        return torch.cat(log_sums)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        queries, keys, *passes = context.saved_tensors
+        of_keys = torch.zeros_like(keys)
+        for shares, weighted in zip(passes, (gradient[:, None] * queries).split(len(passes[0])), strict=True):
+            of_keys.addmm_(shares.T, weighted)
+        return gradient[:, None] * torch.cat([shares @ keys for shares in passes]), of_keys
+
+
+def _softmax_passes(queries: Tensor, keys: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """The softmax and the log-sum-exp of the logits, some rows at a time."""
+    logits_per_pass = _LOGITS_PER_PASS.get(queries.device.type, _LOGITS_PER_PASS["other"])
+    for chunk in queries.split(max(64, logits_per_pass // len(keys))):
+        logits = chunk @ keys.T
+        peak = logits.amax(1, keepdim=True)
+        # The floor keeps exp away from subnormal numbers, which are very slow.
+        weights = logits.sub_(peak).clamp_(min=-40).exp_()
+        total = weights.sum(1, keepdim=True)
+        yield weights.div_(total), (peak + total.log())[:, 0]
