@@ -9,11 +9,37 @@ from typer import Option
 
 from bibridge.cli import options
 from bibridge.workflows.image_text_scores import defaults
+from bibridge.workflows.vector_scores import defaults as vector_defaults
 
-Split = Annotated[str, Option(help="test (or else validation), validation, train or all.")]
-Samples = Annotated[int, Option(help="Score at most this many images.")]
-Gallery = Annotated[int, Option(help="Pixel retrieval searches this many of the data's images.")]
-Reference = Annotated[str, Option(help="originals, or the codec's reconstructions as in the paper.")]
+Split = Annotated[str, Option(help="test (or else validation), validation, train or, for images, all.")]
+Samples = Annotated[
+    int | None,
+    Option(
+        help="Score at most this many images, or rows of tables.",
+        show_default=f"{defaults.SAMPLES} images or {vector_defaults.TABLE_ROWS} rows",
+    ),
+]
+Protocol = Annotated[
+    str | None,
+    Option(help="Cells: clean, or paper to score only 512 pairs, as Table 3 does.", show_default="clean"),
+]
+Count = Annotated[
+    int | None,
+    Option(
+        help="Cells and tables: the samples behind each fate probability or mean.",
+        show_default=str(vector_defaults.COUNT),
+    ),
+]
+Gallery = Annotated[
+    int | None,
+    Option(
+        help="Pixel retrieval searches this many of the data's images.", show_default=str(defaults.GALLERY)
+    ),
+]
+Reference = Annotated[
+    str | None,
+    Option(help="originals, or the image codec's reconstructions as in the paper.", show_default="originals"),
+]
 Judge = Annotated[
     list[str] | None,
     Option(
@@ -21,9 +47,17 @@ Judge = Annotated[
         help="The model for fid, clip, perplexity, dino or text; or none; or all=none. Repeatable.",
     ),
 ]
-DinoSize = Annotated[int, Option(help="The DINOv2 judge sees images at this size.")]
-Sources = Annotated[int, Option(help="Rows to make round trips from; 0 for none.")]
-Variations = Annotated[int, Option(help="Round trips from each of them.")]
+DinoSize = Annotated[
+    int | None,
+    Option(help="The DINOv2 judge sees images at this size.", show_default=str(defaults.DINO_SIZE)),
+]
+Sources = Annotated[
+    int | None,
+    Option(help="Images to make round trips from; 0 for none.", show_default=str(defaults.SOURCES)),
+]
+Variations = Annotated[
+    int | None, Option(help="Round trips from each of them.", show_default=str(defaults.VARIATIONS))
+]
 Strength = Annotated[
     list[float] | None,
     Option(
@@ -36,18 +70,18 @@ PathSteps = Annotated[
 
 
 def evaluate(
-    data: options.Data,
+    data: options.Data = None,
     model: options.Model = None,
     out: Annotated[Path | None, Option(help="A folder for the report, as JSON and as a page.")] = None,
     json: options.Json = False,
     split: Split = "test",
-    samples: Samples = defaults.SAMPLES,
-    gallery: Gallery = defaults.GALLERY,
-    reference: Reference = "originals",
+    samples: Samples = None,
+    gallery: Gallery = None,
+    reference: Reference = None,
     judge: Judge = None,
-    dino_size: DinoSize = defaults.DINO_SIZE,
-    sources: Sources = defaults.SOURCES,
-    variations: Variations = defaults.VARIATIONS,
+    dino_size: DinoSize = None,
+    sources: Sources = None,
+    variations: Variations = None,
     strength: Strength = None,
     path_steps: PathSteps = None,
     images: Annotated[Path | None, Option(help="Score this folder of another model's images.")] = None,
@@ -68,6 +102,16 @@ def evaluate(
     image_column: options.ImageColumn = None,
     text_column: options.TextColumn = None,
     image_root: options.ImageRoot = None,
+    time_key: options.TimeKey = None,
+    from_time: options.FromTime = None,
+    to_time: options.ToTime = None,
+    clone_key: options.CloneKey = None,
+    label_key: options.LabelKey = None,
+    rep: options.Rep = None,
+    source: options.Source = None,
+    target: options.Target = None,
+    protocol: Protocol = None,
+    count: Count = None,
 ) -> None:
     """Score a model, or another model's samples, on held-out pairs."""
     from bibridge.workflows.evaluate import evaluate
@@ -98,13 +142,23 @@ def evaluate(
         image_column=image_column,
         text_column=text_column,
         image_root=image_root,
+        time_key=time_key,
+        from_time=from_time,
+        to_time=to_time,
+        clone_key=clone_key,
+        label_key=label_key,
+        rep=rep,
+        source=source,
+        target=target,
+        protocol=protocol,
+        count=count,
     )
     _show(report, json, export)
 
 
 def compare(
-    data: options.Data,
     out: Annotated[Path, Option(help="The folder for the models and the report, or to resume.")],
+    data: options.Data = None,
     recipe: options.Recipe = None,
     steps: options.TrainingSteps = None,
     minutes: Annotated[float | None, Option(help="Train each method for this long.")] = None,
@@ -113,20 +167,21 @@ def compare(
     method: Annotated[
         list[str] | None,
         Option(
-            help="bit, noise-to-data, flow, noisy-flow, regression, and bit-repa or bit-no-repa. Repeatable.",
-            show_default="the first five",
+            help="bit, noise-to-data, flow or regression. Images add noisy-flow, and bit-repa or bit-no-repa; "
+            "cells add bit-uniform-shared, bit-uniform-separate and bit-cosine-shared. Repeatable.",
+            show_default="all but the REPA ablation",
         ),
     ] = None,
     train_only: Annotated[bool, Option("--train-only", help="Stop before scoring.")] = False,
     json: options.Json = False,
     split: Split = "test",
-    samples: Samples = defaults.SAMPLES,
-    gallery: Gallery = defaults.GALLERY,
-    reference: Reference = "originals",
+    samples: Samples = None,
+    gallery: Gallery = None,
+    reference: Reference = None,
     judge: Judge = None,
-    dino_size: DinoSize = defaults.DINO_SIZE,
-    sources: Sources = defaults.SOURCES,
-    variations: Variations = defaults.VARIATIONS,
+    dino_size: DinoSize = None,
+    sources: Sources = None,
+    variations: Variations = None,
     strength: Strength = None,
     path_steps: PathSteps = None,
     sampler: options.Sampler = None,
@@ -136,6 +191,16 @@ def compare(
     image_column: options.ImageColumn = None,
     text_column: options.TextColumn = None,
     image_root: options.ImageRoot = None,
+    time_key: options.TimeKey = None,
+    from_time: options.FromTime = None,
+    to_time: options.ToTime = None,
+    clone_key: options.CloneKey = None,
+    label_key: options.LabelKey = None,
+    rep: options.Rep = None,
+    source: options.Source = None,
+    target: options.Target = None,
+    protocol: Protocol = None,
+    count: Count = None,
 ) -> None:
     """Train BIT and its baselines on equal budgets, and score them. Run it again to resume."""
     from bibridge.workflows.compare import compare
@@ -167,6 +232,16 @@ def compare(
         image_column=image_column,
         text_column=text_column,
         image_root=image_root,
+        time_key=time_key,
+        from_time=from_time,
+        to_time=to_time,
+        clone_key=clone_key,
+        label_key=label_key,
+        rep=rep,
+        source=source,
+        target=target,
+        protocol=protocol,
+        count=count,
     )
     _show(report or {"out": str(out)}, json, out if train_only else None)
 

@@ -13,6 +13,7 @@ CONFIDENCE = 0.95
 RESAMPLES = 1000
 FEWEST_ROWS = 10
 """Below this a bootstrap claims far more certainty than there is."""
+_RESAMPLES_PER_PASS = 50
 _ROUNDING_ERROR = 1e-6  # Of float32 features. It is systematic, so it would pass for a difference.
 
 
@@ -22,10 +23,14 @@ class Score:
     samples: int
     replicates: tuple[float, ...]
     """The value in each resample. Empty where there is no interval."""
+    floor: float | None = None
+    """The least that the value can be, where replicates come from an expansion that can pass it."""
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        return _percentiles(np.array(self.replicates)) if self.replicates else None
+        if not self.replicates:
+            return None
+        return _percentiles(np.clip(self.replicates, self.floor, np.inf))
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,22 @@ def bootstrap(rows: np.ndarray, of_means: Callable[[np.ndarray], np.ndarray] = n
     if count < FEWEST_ROWS:
         return Score(value, count, ())
     random = np.random.default_rng(count)
-    weights = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
+
+    def weights() -> np.ndarray:
+        draws = (random.integers(count, size=count) for _ in range(_RESAMPLES_PER_PASS))
+        return np.array([np.bincount(draw, minlength=count) for draw in draws], np.float64)
+
+    sums = np.concatenate([weights() @ rows for _ in range(RESAMPLES // _RESAMPLES_PER_PASS)])
     with np.errstate(divide="ignore", invalid="ignore"):
-        replicates = of_means(np.array([weight @ rows for weight in weights]) / count)
+        replicates = of_means(sums / count)
     return Score(value, count, tuple(replicates.tolist()) if np.isfinite(replicates).all() else ())
+
+
+def bootstrap_groups(values: np.ndarray, groups: np.ndarray) -> Score:
+    """The mean of `values` (N,), resampling whole `groups`. A NaN is left out, but its group still counts."""
+    places, known = np.unique(groups, return_inverse=True)[1], ~np.isnan(values)
+    totals = np.c_[np.bincount(places, np.where(known, values, 0)), np.bincount(places, known)]
+    return bootstrap(totals, lambda means: means[..., 0] / means[..., 1])
 
 
 def paired_difference(score: Score, baseline: Score) -> Difference | None:

@@ -1,4 +1,6 @@
-"""How near things are to each other, in pixels or in a judge's features."""
+"""How near things are to each other, in pixels, in a judge's features or in a codec's space."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -38,6 +40,24 @@ def retrieval_ranks(queries: np.ndarray, gallery: np.ndarray) -> np.ndarray:
             others = _flat(gallery[first : first + _ROWS_PER_PASS])
             ranks[rows] += (np.square(others).sum(1) - 2 * asked @ others.T < bar[:, None]).sum(1)
     return ranks
+
+
+def squared_distances(queries: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
+    """(some queries, gallery) at a time, so that memory stays bounded."""
+    others = _flat(gallery)
+    squares = np.square(others).sum(1)
+    for start in range(0, len(queries), _ROWS_PER_PASS):
+        asked = _flat(queries[start : start + _ROWS_PER_PASS])
+        distances = -2 * asked @ others.T
+        distances += squares
+        distances += np.square(asked).sum(1, keepdims=True)
+        yield distances.clip(0, out=distances)
+
+
+def nearest_rows(queries: np.ndarray, gallery: np.ndarray, count: int = 1) -> np.ndarray:
+    """(N, count): the rows of `gallery` that are nearest to each query, in no particular order."""
+    blocks = squared_distances(queries, gallery)
+    return np.concatenate([block.argpartition(count - 1)[:, :count].copy() for block in blocks])
 
 
 def _flat(rows: np.ndarray) -> np.ndarray:

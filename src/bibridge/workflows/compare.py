@@ -1,39 +1,31 @@
 """The whole job of comparing: BIT and its baselines, trained alike and scored alike."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bibridge.console import say
-from bibridge.data.entries import PairSource
-from bibridge.data.prepare import prepare_store
-from bibridge.data.store import Store, is_store
-from bibridge.evaluation.panel import JudgeChoices, judge_names
-from bibridge.files import discard
-from bibridge.model.bridge_model import BridgeModel
-from bibridge.pipeline.sampling import Sampling
-from bibridge.presets import Overrides, changed, load_recipe
+from bibridge.errors import BibridgeError
+from bibridge.evaluation.panel import JudgeChoices
+from bibridge.presets import Overrides
 from bibridge.processes import Processes
-from bibridge.recipe import Recipe
 from bibridge.workflows.comparison_folder import ComparisonFolder
-from bibridge.workflows.data_kinds import default_preset
-from bibridge.workflows.evaluate import refuse_store
-from bibridge.workflows.image_text import open_pairs
-from bibridge.workflows.image_text_scores import defaults
-from bibridge.workflows.image_text_scores.page import ReportFiles
-from bibridge.workflows.image_text_scores.rows import select_rows
-from bibridge.workflows.image_text_scores.scorer import Scorer
-from bibridge.workflows.image_text_scores.settings import ScoreSettings, strength_ladder
-from bibridge.workflows.methods import BIT, DEFAULT_METHODS, Method, choose_methods, image_text_methods
-from bibridge.workflows.results import Report, Result
-from bibridge.workflows.train import train, with_flags
+from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of, with_tables
+from bibridge.workflows.image_text_scores.comparing import compare_images
+from bibridge.workflows.jobs import Comparison, flags_for, given_flags, refuse_flags
+from bibridge.workflows.results import Report
+from bibridge.workflows.train import cell_flags, with_flags
+from bibridge.workflows.vector_scores.comparing import compare_cells, compare_tables
+
+_WORK: dict[DataKind, Callable[..., Report | None]] = {
+    "images": compare_images,
+    "cells": compare_cells,
+    "tables": compare_tables,
+}
 
 
 def compare(
-    data: Any,
-    out: str | Path,
+    data: Any = None,
+    out: str | Path | None = None,
     *,
     recipe: str | Path | None = None,
     steps: int | None = None,
@@ -43,13 +35,13 @@ def compare(
     method: str | Sequence[str] = (),
     train_only: bool = False,
     split: str = "test",
-    samples: int = defaults.SAMPLES,
-    gallery: int = defaults.GALLERY,
-    reference: str = "originals",
+    samples: int | None = None,
+    gallery: int | None = None,
+    reference: str | None = None,
     judge: JudgeChoices = (),
-    dino_size: int = defaults.DINO_SIZE,
-    sources: int = defaults.SOURCES,
-    variations: int = defaults.VARIATIONS,
+    dino_size: int | None = None,
+    sources: int | None = None,
+    variations: int | None = None,
     strength: float | Iterable[float] = (),
     path_steps: int | None = None,
     sampler: str | None = None,
@@ -59,108 +51,62 @@ def compare(
     image_column: str | None = None,
     text_column: str | None = None,
     image_root: str | Path | None = None,
+    time_key: str | None = None,
+    from_time: str | float | None = None,
+    to_time: str | float | None = None,
+    clone_key: str | None = None,
+    label_key: str | None = None,
+    rep: str | None = None,
+    source: Any = None,
+    target: Any = None,
+    protocol: str | None = None,
+    count: int | None = None,
 ) -> Report | None:
     """Train each method into `out`/<method> on the same budget, score them, and write and return the report.
 
-    The same call again resumes. `train_only` stops before scoring, and returns None. `sampler` and `guidance`
-    apply to the two bridges, since the other methods have no choice. See docs/evaluation.md.
+    `data` is whatever `train` takes but a store, and keywords for another kind of data are refused. The same
+    call again resumes. `train_only` stops before scoring, and returns None. `sampler` and `guidance` apply
+    to the bridges, since the other methods have no choice. See docs/evaluation.md.
     """
-    settings = ScoreSettings(
-        split=split,
+    if out is None:
+        raise BibridgeError("Give `out`, the folder for the models and the report.")
+    data, tables = with_tables(data, source, target)
+    columns = given_flags(image_column=image_column, text_column=text_column, image_root=image_root)
+    cells = given_flags(**cell_flags(time_key, from_time, to_time, clone_key, label_key, rep))
+    budget = {"steps": steps, "minutes": minutes, "seed": seed}
+    overrides = with_flags(set, train=budget, data=columns, cells=cells, tables=tables)
+    kind = kind_of(data, recipe, overrides)
+    refuse_flags(kind, [*({} if kind == "images" else columns), *({} if kind == "cells" else cells)])
+    flags = flags_for(
+        kind,
+        _WORK[kind],
         samples=samples,
         gallery=gallery,
         reference=reference,
-        judges=judge_names(judge),
+        judge=judge,
         dino_size=dino_size,
         sources=sources,
         variations=variations,
-        strengths=strength_ladder(strength),
+        strength=strength,
         path_steps=path_steps,
+        protocol=protocol,
+        count=count,
     )
-    overrides = with_flags(
-        set,
-        train={"steps": steps, "minutes": minutes, "seed": seed},
-        data={"image_column": image_column, "text_column": text_column, "image_root": image_root},
+    folder = ComparisonFolder(Path(out).expanduser(), Processes(device))
+    preset = folder.header().get("preset") or default_preset(kind, folder.processes.device)
+    job = Comparison(
+        data=data,
+        kind=kind,
+        folder=folder,
+        preset=preset,
+        recipe_name=recipe or preset,
+        overrides=overrides,
+        methods=method,
+        train_only=train_only,
+        split=split,
+        choices={"sampler": sampler, "steps": sampling_steps, "guidance": guidance},
+        device=device,
     )
-    processes = Processes(device)
-    folder = ComparisonFolder(Path(out).expanduser(), processes)
-    files = ReportFiles(folder.root, "comparison")
-    preset = folder.header().get("preset") or default_preset("images", processes.device)
-    base = load_recipe(recipe or preset, overrides)
-    methods = choose_methods(image_text_methods(base), method or DEFAULT_METHODS)
-    # Every choice is checked before the first hour is spent.
-    recipes = {each.name: load_recipe(recipe or preset, overrides | each.overrides) for each in methods}
-    choices = {"sampler": sampler, "steps": sampling_steps, "guidance": guidance}
-    changed(base, with_flags({"transport.kind": "bridge"}, sampling=choices))
-    refuse_store(data)
-    source = open_pairs(data, base)
-
-    with folder.writing({"preset": preset}):
-        stores = _prepare_stores(source, recipes, folder)
-        validation_share = Store(stores[methods[0].name]).header["validation_share"]
-        selection = None if train_only else select_rows(source, split, validation_share)
-
-        def train_method(each: Method, model: Path) -> None:
-            train(
-                stores[each.name],
-                model,
-                recipe=recipe or preset,
-                set=overrides | each.overrides,
-                device=device,
-            )
-
-        folder.train_each(methods, train_method)
-        if selection is None:
-            return None
-        scorer = Scorer(selection, settings, processes)
-        results = _score_methods(methods, folder, scorer, choices | {"seed": base.train.seed})
-        report = scorer.report(results, BIT, recipe=base.model_dump(mode="json"))
-        processes.on_main(lambda: files.write(report, results))
-    say(f"Wrote {files.page}.")
-    return report
-
-
-def _score_methods(
-    methods: Sequence[Method], folder: ComparisonFolder, scorer: Scorer, choices: dict[str, Any]
-) -> list[Result]:
-    def score(name: str, model: BridgeModel) -> Result:
-        own = choices if model.config.transport.is_bridge else choices | {"sampler": None, "guidance": None}
-        return scorer.score_model(name, Sampling.of(model, **own))
-
-    settings = scorer.settings
-    roles = [role for role in settings.judges if role != "text" or settings.sources]
-    # A judge that can be loaded now, and could not before, changes the scores too.
-    deciding = asdict(settings) | {
-        "sampling": choices,
-        "data": scorer.selection.source.fingerprint(),
-        "judges_present": list(scorer.panel.present(*roles)),
-    }
-    return [folder.score(each, deciding, partial(score, each.name)) for each in methods]
-
-
-def _prepare_stores(
-    source: PairSource, recipes: dict[str, Recipe], folder: ComparisonFolder
-) -> dict[str, Path]:
-    """Each method's store. One with REPA features serves all, unless a plain one came first."""
-    plain, with_features = folder.shared / "store", folder.shared / "store-with-repa"
-    had_plain, had_features = folder.processes.on_main(lambda: (is_store(plain), is_store(with_features)))
-    features = had_features or any(recipe.repa.weight for recipe in recipes.values())
-    stores = {
-        name: with_features if recipe.repa.weight or (features and not had_plain) else plain
-        for name, recipe in recipes.items()
-    }
-    for store in dict.fromkeys(stores.values()):
-        users = [recipes[name] for name in stores if stores[name] == store]
-        recipe = max(users, key=lambda recipe: recipe.repa.weight)
-        if store == with_features and not recipe.repa.weight:
-            # An unfinished store must be finished with the features that it was begun with.
-            recipe = changed(recipe, {"repa.weight": 1.0})
-        folder.processes.on_main(partial(_drop_stale_store, store, source, recipe, folder))
-        prepare_store(source, store, recipe, folder.processes)
-    return stores
-
-
-def _drop_stale_store(store: Path, source: PairSource, recipe: Recipe, folder: ComparisonFolder) -> None:
-    """Until something has been learned, mended data or settings simply replace the first attempt."""
-    if is_store(store) and not folder.has_learned and Store(store).mismatch(source.fingerprint(), recipe):
-        discard(store)
+    # A wrong sampling flag is found now, and not after the training.
+    job.recipe(with_flags({"transport.kind": "bridge"}, sampling=job.choices))
+    return _WORK[kind](job, **flags)

@@ -1,42 +1,40 @@
 """The whole job of evaluating: from a model, or another model's samples, to a report."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from bibridge.console import say
-from bibridge.data.readers import open_source
-from bibridge.data.store import is_store
 from bibridge.errors import BibridgeError
-from bibridge.evaluation.panel import JudgeChoices, judge_names
-from bibridge.model.bridge_model import BridgeModel
-from bibridge.pipeline.pipeline import Pipeline
-from bibridge.pipeline.sampling import Sampling, require_count
+from bibridge.evaluation.panel import JudgeChoices
+from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.processes import Processes
-from bibridge.workflows.image_text_scores import defaults
-from bibridge.workflows.image_text_scores.outside import OutsideSamples, export_rows
-from bibridge.workflows.image_text_scores.page import ReportFiles
-from bibridge.workflows.image_text_scores.rows import select_rows
-from bibridge.workflows.image_text_scores.scorer import Scorer, text_and_image
-from bibridge.workflows.image_text_scores.settings import ScoreSettings, strength_ladder
+from bibridge.workflows.data_kinds import DataKind
+from bibridge.workflows.image_text_scores.evaluating import evaluate_images
+from bibridge.workflows.jobs import Evaluation, flags_for
 from bibridge.workflows.results import Report
+from bibridge.workflows.vector_scores.evaluating import evaluate_cells, evaluate_tables
 
-_PAPER_IMAGE_SIZE = 256
+_KIND_OF_MODALITY: dict[str, DataKind] = {"cells": "cells", "vectors": "tables"}
+_WORK: dict[DataKind, Callable[..., Report]] = {
+    "images": evaluate_images,
+    "cells": evaluate_cells,
+    "tables": evaluate_tables,
+}
 
 
 def evaluate(
-    data: Any,
+    data: Any = None,
     *,
     model: str | Path | Pipeline | None = None,
     out: str | Path | None = None,
     split: str = "test",
-    samples: int = defaults.SAMPLES,
-    gallery: int = defaults.GALLERY,
-    reference: str = "originals",
+    samples: int | None = None,
+    gallery: int | None = None,
+    reference: str | None = None,
     judge: JudgeChoices = (),
-    dino_size: int = defaults.DINO_SIZE,
-    sources: int = defaults.SOURCES,
-    variations: int = defaults.VARIATIONS,
+    dino_size: int | None = None,
+    sources: int | None = None,
+    variations: int | None = None,
     strength: float | Iterable[float] = (),
     path_steps: int | None = None,
     images: str | Path | None = None,
@@ -51,86 +49,67 @@ def evaluate(
     image_column: str | None = None,
     text_column: str | None = None,
     image_root: str | Path | None = None,
+    time_key: str | None = None,
+    from_time: str | float | None = None,
+    to_time: str | float | None = None,
+    clone_key: str | None = None,
+    label_key: str | None = None,
+    rep: str | None = None,
+    source: Any = None,
+    target: Any = None,
+    protocol: str | None = None,
+    count: int | None = None,
 ) -> Report:
-    """Score a model on the held-out rows of `data`, and return the report, which `out` gets with a page.
+    """Score a model on the held-out part of `data`, and return the report, which `out` gets with a page.
 
-    Several values of `guidance` are swept. `images` (a folder) and `captions` (a table) are another model's
-    samples, scored in place of ours; `export` only writes the rows to make them for. See docs/evaluation.md.
+    The model says whether `data` is captioned images, cells or tables, and keywords for another kind are
+    refused. Several values of `guidance` are swept. `images` (a folder) and `captions` (a table) are another
+    model's samples, scored in place of ours; `export` only writes the rows to make them for.
+    See docs/evaluation.md.
     """
-    settings = ScoreSettings(
-        split=split,
+    if model is None and images is None and captions is None and export is None:
+        raise BibridgeError("A model is needed. Name one with --model FOLDER; `bibridge train` makes one.")
+    processes = Processes(device)
+    bridge = None if model is None else as_model(model, processes.device)
+    kind = "images" if bridge is None else _KIND_OF_MODALITY.get(bridge.x0.modality, "images")
+    flags = flags_for(
+        kind,
+        _WORK[kind],
         samples=samples,
         gallery=gallery,
         reference=reference,
-        judges=judge_names(judge),
+        judge=judge,
         dino_size=dino_size,
         sources=sources,
         variations=variations,
-        strengths=strength_ladder(strength),
+        strength=strength,
         path_steps=path_steps,
+        protocol=protocol,
+        count=count,
+        images=images,
+        captions=captions,
+        image_size=image_size,
+        export=export,
+        image_column=image_column,
+        text_column=text_column,
+        image_root=image_root,
+        time_key=time_key,
+        from_time=from_time,
+        to_time=to_time,
+        clone_key=clone_key,
+        label_key=label_key,
+        rep=rep,
+        source=source,
+        target=target,
     )
-    sweep = list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
-    outside = images is not None or captions is not None
-    if outside and (model is not None or export is not None or sweep):
-        raise BibridgeError(
-            "--images and --captions are scored alone. Leave out --model, --guidance and --export."
-        )
-    processes = Processes(device)
-    files = None if out is None else ReportFiles(Path(out).expanduser(), "evaluation")
-    refuse_store(data)
-    source = open_source(data, image_column=image_column, text_column=text_column, image_root=image_root)
-    bridge = None if outside or (export is not None and model is None) else _open_model(model, processes)
-    size = _image_size(bridge, image_size, export is not None)
-    selection = select_rows(
-        source, split, None if bridge is None else bridge.history.get("validation_share", 0)
+    job = Evaluation(
+        data=data,
+        model=bridge,
+        model_name="a pipeline in memory" if isinstance(model, Pipeline) else str(model),
+        out=None if out is None else Path(out).expanduser(),
+        split=split,
+        choices={"seed": seed, "sampler": sampler, "steps": steps},
+        guidances=list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance],
+        processes=processes,
     )
-
-    if export is not None:
-        folder = Path(export).expanduser()
-        rows = processes.on_main(lambda: export_rows(selection, samples, size, folder))
-        say(" ".join([*selection.notes, f"Wrote the prompts and images of {rows:,} rows."]))
-        return {"export": str(folder), "split": selection.split, "rows": rows}
-
-    scorer = Scorer(selection, settings, processes)
-    if bridge is None:
-        paths = [None if path is None else Path(path).expanduser() for path in (images, captions)]
-        results = [scorer.score_outside("outside", OutsideSamples(*paths), size)]
-        results[0].facts |= {
-            kind: str(path) for kind, path in zip(("images", "captions"), paths, strict=True) if path
-        }
-    else:
-        sweep = sweep or [bridge.config.sampling.guidance]
-        samplings = [Sampling.of(bridge, seed, sampler, steps, each) for each in sweep]
-        results = [scorer.score_model(f"guidance {each.guidance:g}", each) for each in samplings]
-        for result in results:
-            result.facts["model"] = (
-                "a pipeline in memory" if isinstance(model, Pipeline) else str(model or "emoji")
-            )
-    report = scorer.report(results, results[0].name)
-    if files:
-        processes.on_main(lambda: files.write(report, results))
-        say(f"Wrote {files.page}.")
-    return report
-
-
-def refuse_store(data: Any) -> None:
-    if is_store(data):
-        raise BibridgeError(
-            f"{data} is an encoded store, and scores need the original images. Give the data itself."
-        )
-
-
-def _open_model(model: str | Path | Pipeline | None, processes: Processes) -> BridgeModel:
-    if not isinstance(model, Pipeline):
-        model = Pipeline.from_pretrained(model or "emoji", device=processes.device)
-    return model._model
-
-
-def _image_size(model: BridgeModel | None, asked: int | None, exporting: bool) -> int:
-    own = None if model is None else text_and_image(model)[1].size
-    if asked is None:
-        return own or _PAPER_IMAGE_SIZE
-    require_count("image_size", asked)
-    if own and own != asked and not exporting:
-        raise BibridgeError(f"A model is scored at its own size, {own} pixels. Leave out --image-size.")
-    return asked
+    return _WORK[kind](job, **flags)

@@ -1,10 +1,11 @@
-"""BIT and its text-image baselines (section 6.1), each as changes to one recipe."""
+"""BIT and its baselines (section 6.1 and appendix N), each as changes to one recipe."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from bibridge.errors import BibridgeError, did_you_mean
+from bibridge.presets import flatten
 from bibridge.recipe import Recipe
 
 BIT = "bit"
@@ -12,6 +13,7 @@ DEFAULT_METHODS = (BIT, "noise-to-data", "flow", "noisy-flow", "regression")
 
 _AUTHORS_SOURCE_NOISE = 0.01
 _AUTHORS_REPA_WEIGHT = 0.5
+_REGRESSION = "One pass from the source to the mean target"
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,7 @@ def choose_methods(offered: Iterable[Method], names: Iterable[str]) -> list[Meth
 
 def image_text_methods(recipe: Recipe) -> list[Method]:
     bridge = {"transport.kind": "bridge"}
-    # These transports have no noise level to predict an endpoint at, to draw times by or to step in.
-    straight = {"network.output": "raw", "sampling.sampler": "euler", "sampling.guidance": 0.0}
-    if recipe.times.kind == "noise-level":
-        straight["times.kind"] = "uniform"
+    straight = _without_noise_level(recipe)
     noise = recipe.transport.source_noise or _AUTHORS_SOURCE_NOISE
     ablation = (
         Method("bit-no-repa", "BIT without REPA", bridge | {"repa.weight": 0.0})
@@ -59,10 +58,70 @@ def image_text_methods(recipe: Recipe) -> list[Method]:
             f"Conditional flow, with noise of {noise:g} on the source",
             straight | {"transport.kind": "conditional-flow", "transport.source_noise": noise},
         ),
-        Method(
-            "regression",
-            "One pass from the source to the mean target",
-            straight | {"transport.kind": "regression"},
-        ),
+        Method("regression", _REGRESSION, straight | {"transport.kind": "regression"}),
         ablation,
     ]
+
+
+def cell_methods(recipe: Recipe) -> list[Method]:
+    """Table 3's rows, after the recipe's own bridge where that is none of them."""
+    bridges = _table_3_bridges()
+    own = [_own_bridge()] if own_bridge_name(recipe) == BIT else []
+    return [*own, *bridges, *_vector_baselines(recipe)]
+
+
+def table_methods(recipe: Recipe) -> list[Method]:
+    return [_own_bridge(), *_vector_baselines(recipe)]
+
+
+def own_bridge_name(recipe: Recipe) -> str:
+    """The name among `cell_methods` of the recipe's bridge."""
+    settings = flatten(recipe.model_dump()) | _own_bridge().overrides
+    return next((each.name for each in _table_3_bridges() if each.overrides.items() <= settings.items()), BIT)
+
+
+def _own_bridge() -> Method:
+    return Method(BIT, "The recipe's own bridge", {"transport.kind": "bridge"})
+
+
+def _table_3_bridges() -> list[Method]:
+    shared = {"transport.kind": "bridge", "network.shared": True}
+    uniform = shared | {"transport.schedule": "uniform", "transport.volatility": 0.5}
+    cosine = shared | {"transport.schedule": "cosine", "transport.volatility": 0.47, "transport.floor": 0.03}
+    return [
+        Method("bit-uniform-shared", "BIT with a volatility of 0.5, and one network", uniform),
+        Method(
+            "bit-uniform-separate",
+            "BIT with a volatility of 0.5, and a network for each direction",
+            uniform | {"network.shared": False},
+        ),
+        Method(
+            "bit-cosine-shared", "BIT with a volatility that falls from 0.5 to 0.03, and one network", cosine
+        ),
+    ]
+
+
+def _vector_baselines(recipe: Recipe) -> list[Method]:
+    """As the authors define them for cells. The first two differ from their text-image namesakes."""
+    straight = _without_noise_level(recipe) | {"sampling.steps": recipe.sampling.path_steps}
+    return [
+        Method(
+            "noise-to-data",
+            "Diffusion from noise, given the source, sampled by DDIM",
+            straight | {"transport.kind": "diffusion"},
+        ),
+        Method(
+            "flow",
+            "Rectified flow from the source, given the source, with no noise",
+            straight | {"transport.kind": "conditional-flow", "transport.source_noise": 0.0},
+        ),
+        Method("regression", _REGRESSION, straight | {"transport.kind": "regression", "sampling.steps": 1}),
+    ]
+
+
+def _without_noise_level(recipe: Recipe) -> dict[str, Any]:
+    """For transports that have no noise level to predict an endpoint at, to draw times by or to step in."""
+    overrides = {"network.output": "raw", "sampling.sampler": "euler", "sampling.guidance": 0.0}
+    if recipe.times.kind == "noise-level":
+        overrides["times.kind"] = "uniform"
+    return overrides

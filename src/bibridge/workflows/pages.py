@@ -12,10 +12,31 @@ import numpy as np
 from PIL import Image
 
 from bibridge.errors import BibridgeError
-from bibridge.workflows.results import REPORT_MARK
+from bibridge.files import write_json, write_text
+from bibridge.workflows.results import REPORT_MARK, Report
+from bibridge.workflows.score_tables import missing_scores
 
 _LARGEST_LOSSLESS_SIDE = 64
 _MARKED_WITHIN_BYTES = 1024
+
+
+class ReportFiles:
+    """Made before the work, so that none is wasted on a report that has no place to go."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.name = name
+        self.json, self.page = folder / f"{name}.json", folder / f"{name}.html"
+        require_replaceable([self.json, self.page])
+
+    def write_json(self, report: Report) -> None:
+        require_replaceable([self.json, self.page])
+        write_json(self.json, report)
+
+    def write_page(self, template: str, report: Report, **content: Any) -> None:
+        """`template` extends scores.html."""
+        title = f"{self.name.capitalize()} on {Path(report['data']).name or report['data']}"
+        page = render_page(template, title=title, report=report, missing=missing_scores(report), **content)
+        write_text(self.page, page)
 
 
 def render_page(template: str, **content: Any) -> str:

@@ -1,9 +1,10 @@
-"""Plots of a report's scores, with their intervals, as PNG."""
+"""Plots of a report's scores, with their intervals, and of its samples, as PNG."""
 
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -52,6 +53,28 @@ def curve_panels(report: Report, panels: Mapping[str, Mapping[float, str]], alon
     legend = figure.legend(lines.values(), lines, loc="outside lower center", ncols=6, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
+    return _png(figure)
+
+
+def cloud_panels(real: np.ndarray, generated: Mapping[str, np.ndarray]) -> bytes:
+    """Real points (N, 2), and then each method's over them. The frame is set by the real ones."""
+    clouds = [("real", real), *generated.items()]
+    rows = -(-len(clouds) // _PANELS_PER_ROW)
+    figure = Figure((11, 2.7 * rows), layout="constrained")
+    margin = 0.2 * np.ptp(real, axis=0) + 0.1
+    low, high = real.min(0) - margin, real.max(0) + margin
+    size = float(np.clip(4000 / len(real), 4, 16))
+    for place, (name, points) in enumerate(clouds):
+        axes = figure.add_subplot(rows, _PANELS_PER_ROW, place + 1, xticks=[], yticks=[])
+        axes.scatter(real[:, 0], real[:, 1], s=size, color="#d0d0d0", linewidths=0)
+        axes.scatter(
+            points[:, 0], points[:, 1], s=size, color="C0" if place else "black", alpha=0.5, linewidths=0
+        )
+        axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+        axes.spines[:].set_color("#d0d0d0")
+        outside = ((points < low) | (points > high)).any(1).mean()
+        title = f"{name} ({outside:.0%} out of frame)" if outside >= 0.01 else name
+        axes.set_title(title, fontsize=9, parse_math=False)
     return _png(figure)
 
 

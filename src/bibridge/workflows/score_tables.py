@@ -1,12 +1,15 @@
 """A report's scores as tables, for a page or a terminal."""
 
+import math
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from bibridge.workflows.results import Report
 
 _ARROWS = {"higher": "\N{UPWARDS ARROW}", "lower": "\N{DOWNWARDS ARROW}"}
 _MOST_COLUMNS_WITH_INTERVALS = 3
+_MOST_METRICS_ACROSS = 4
 
 
 @dataclass(frozen=True)
@@ -63,17 +66,10 @@ def missing_scores(report: Report) -> list[str]:
 
 
 def report_text(report: Report) -> str:
-    """Metrics run down the page, since a terminal is narrow. ASCII but for the user's own words."""
-    names = [result["name"] for result in report["results"]]
-    with_intervals = len(names) <= _MOST_COLUMNS_WITH_INTERVALS
-    grid: list[list[str]] = []
-    for table in score_tables(report):
-        grid += [[], [table.title, *names]]
-        for column, metric in enumerate(table.metrics):
-            cells = [row[column] for row in table.rows.values()]
-            shown = [f"{c.value}{'*' * bool(c.verdict)} {c.interval * with_intervals}".strip() for c in cells]
-            grid.append([f"  {metric['label']} ({metric['better']} is better)", *shown])
-    widths = [max(map(len, column)) for column in zip(*filter(None, grid), strict=True)]
+    """ASCII but for the user's own words."""
+    # The longer list runs down the page, since a terminal is narrow. Only cells and tables name their kind.
+    grid = _results_down(report) if "kind" in report else _metrics_down(report)
+    widths = [max(map(len, column)) for column in zip_longest(*grid, fillvalue="")]
     lines = [report["summary"], *report["warnings"], *report["notes"]]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
     lines.append("")
@@ -85,6 +81,37 @@ def report_text(report: Report) -> str:
     if judges:
         lines.append(f"Judges: {', '.join(judges)}.")
     return "\n".join([*lines, *missing_scores(report)]).rstrip()
+
+
+def _metrics_down(report: Report) -> list[list[str]]:
+    names = [result["name"] for result in report["results"]]
+    with_intervals = len(names) <= _MOST_COLUMNS_WITH_INTERVALS
+    grid: list[list[str]] = []
+    for table in score_tables(report):
+        grid += [[], [table.title, *names]]
+        for column, metric in enumerate(table.metrics):
+            shown = [_cell_text(row[column], with_intervals) for row in table.rows.values()]
+            grid.append([f"  {metric['label']} ({metric['better']} is better)", *shown])
+    return grid
+
+
+def _results_down(report: Report) -> list[list[str]]:
+    grid: list[list[str]] = []
+    for table in score_tables(report):
+        count = len(table.metrics)
+        across = math.ceil(count / math.ceil(count / _MOST_METRICS_ACROSS))
+        for part in (slice(start, start + across) for start in range(0, count, across)):
+            grid += [
+                [],
+                [table.title, *(metric["label"] for metric in table.metrics[part])],
+                ["", *(f"({metric['better']} is better)" for metric in table.metrics[part])],
+                *([f"  {name}", *map(_cell_text, cells[part])] for name, cells in table.rows.items()),
+            ]
+    return grid
+
+
+def _cell_text(cell: Cell, with_interval: bool = True) -> str:
+    return f"{cell.value}{'*' * bool(cell.verdict)} {cell.interval * with_interval}".strip()
 
 
 def _level(report: Report) -> float:

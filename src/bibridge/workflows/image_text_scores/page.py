@@ -3,26 +3,23 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from bibridge.files import atomic, write_json, write_text
+from bibridge.files import atomic
 from bibridge.workflows.image_text_scores import metrics
-from bibridge.workflows.pages import data_uri, render_page, require_replaceable
+from bibridge.workflows.pages import ReportFiles, data_uri, require_replaceable
 from bibridge.workflows.results import Report, Result
 from bibridge.workflows.score_plots import bar_panels, curve_panels
-from bibridge.workflows.score_tables import missing_scores, score_tables
+from bibridge.workflows.score_tables import score_tables
 
 
-class ReportFiles:
-    """Made before the work, so that none is wasted on a report that has no place to go."""
-
+class ImageTextFiles(ReportFiles):
     def __init__(self, folder: Path, name: str) -> None:
-        self.name = name
-        self.json, self.page = folder / f"{name}.json", folder / f"{name}.html"
+        super().__init__(folder, name)
         self.curves = folder / f"{name}-round-trips.png"
-        require_replaceable([self.json, self.page, self.curves])
+        require_replaceable([self.curves])
 
     def write(self, report: Report, results: Sequence[Result]) -> None:
-        require_replaceable([self.json, self.page, self.curves])
-        write_json(self.json, report)
+        require_replaceable([self.curves])
+        self.write_json(report)
         tables = score_tables(report)
         main = [table for table in tables if table.title in (metrics.TO_IMAGE, metrics.TO_TEXT)]
         plots = {}
@@ -34,17 +31,14 @@ class ReportFiles:
                 scratch.write_bytes(curves)
         else:
             self.curves.unlink(missing_ok=True)
-        page = render_page(
+        self.write_page(
             "image_text_scores.html",
-            title=f"{self.name.capitalize()} on {Path(report['data']).name or report['data']}",
-            report=report,
+            report,
             results=results,
             tables=main,
             folded_tables=[table for table in tables if table not in main],
             plots=plots,
-            missing=missing_scores(report),
         )
-        write_text(self.page, page)
 
 
 def _round_trip_curves(report: Report) -> bytes | None:
