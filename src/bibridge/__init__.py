@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from bibridge.workflows.evaluate import evaluate
     from bibridge.workflows.fates import annotate_fates
     from bibridge.workflows.import_checkpoints import import_checkpoints
+    from bibridge.workflows.inspect import inspect
+    from bibridge.workflows.prepare import prepare
     from bibridge.workflows.theory import mutual_information
     from bibridge.workflows.train import train
     from bibridge.workflows.translate import translate_to_file
@@ -29,7 +31,9 @@ __all__ = [
     "compare",
     "evaluate",
     "import_checkpoints",
+    "inspect",
     "mutual_information",
+    "prepare",
     "read_pairs",
     "train",
     "translate_to_file",
@@ -43,6 +47,8 @@ _HOMES = {
     "compare": "workflows.compare",
     "evaluate": "workflows.evaluate",
     "import_checkpoints": "workflows.import_checkpoints",
+    "inspect": "workflows.inspect",
+    "prepare": "workflows.prepare",
     "annotate_fates": "workflows.fates",
     "translate_to_file": "workflows.translate",
     "mutual_information": "workflows.theory",

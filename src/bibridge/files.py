@@ -1,7 +1,9 @@
 """Writing files so that a crash leaves the old content or the new, never a mixture."""
 
+import errno
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -15,6 +17,10 @@ from bibridge.errors import BibridgeError, first_line
 
 PARTIAL_PREFIX = ".partial-"
 LOCK_FILE = ".lock"
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# safetensors and numpy report it only in words.
+_NO_ROOM_IN_WORDS = re.compile(rf"os error ({'|'.join(map(str, _NO_ROOM))})\)|\d+ requested and \d+ written")
 
 
 @contextmanager
@@ -96,6 +102,20 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def full_disk_explained(folder: Path) -> Iterator[None]:
+    """For a job that writes atomically to `folder`, and that goes on when it is run again."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM and not _NO_ROOM_IN_WORDS.search(str(error)):
+            raise
+        raise BibridgeError(
+            f"There is no room left to write in {folder} ({error.strerror or error}). What was saved before "
+            "is intact. Free some space, and run the same command again to go on."
+        ) from error
 
 
 def require_free(path: Path, overwrite: bool) -> None:

@@ -119,6 +119,8 @@ class DataSettings(Settings):
     image_column: str | None = None
     text_column: str | None = None
     image_root: str | None = None
+    dino_folder: str | None = None
+    """The REPA features that go with one of the authors' encoded folders."""
 
 
 class HoldOutSettings(Settings):
@@ -162,8 +164,8 @@ class TimeSettings(Settings):
     kind: Literal["uniform", "logit-normal", "noise-level"] = "noise-level"
     mean: float = 1.8
     std: PositiveFloat = 1.4
-    text_mean: float = 2.2
-    text_std: PositiveFloat = 0.8
+    text_mean: float = 1.6
+    text_std: PositiveFloat = 0.9
     margin: Annotated[float, Field(gt=0, lt=0.5)] = 9.9e-4
     shared: bool = False
 
@@ -174,6 +176,9 @@ class TrainSettings(Settings):
     seed: int = 0
     batch_size: PositiveInt = 96
     micro_batch: PositiveInt | None = None
+    activation_checkpointing: bool = False
+    fsdp: bool = False
+    tracker: Literal["tensorboard", "wandb"] | None = None
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: PositiveFloat = 3e-3
     muon_learning_rate: PositiveFloat = 0.015

@@ -7,6 +7,7 @@ from toy_cells import KEYS, branching_cells
 import bibridge
 from bibridge.pipeline import fates
 from bibridge.presets import changed, load_recipe
+from bibridge.training.log import LossLog
 from bibridge.workflows.methods import cell_methods, own_bridge_name
 
 SMALL = {"network.width": 32, "network.depth": 2, "train.batch_size": 64, "train.ema": 0.9}
@@ -27,9 +28,13 @@ def values(report):
     }
 
 
-@pytest.fixture(autouse=True)
-def quick_classifier(monkeypatch):
-    monkeypatch.setattr(fates, "_CLASSIFIER_STEPS", 40)
+@pytest.fixture(scope="module", autouse=True)
+def less_waiting():
+    """A loss plot takes longer than these runs do, and three distant fates are soon told apart."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(LossLog, "plot", lambda *_: None)
+        patch.setattr(fates, "_CLASSIFIER_STEPS", 40)
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from bibridge.cli import cells_and_tables, evaluating, text_image, training
+from bibridge.cli import cells_and_tables, data, evaluating, text_image, training
+from bibridge.cli.ranks import show_error, show_warning
 from bibridge.errors import BibridgeError, BibridgeWarning
 from bibridge.version import VERSION
 
@@ -16,6 +17,8 @@ app = typer.Typer(
 
 for command in (
     training.demo,
+    data.inspect,
+    data.prepare,
     training.train,
     text_image.imagine,
     text_image.caption,
@@ -49,7 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
     """A user's mistake ends with status 2 and a short message, never a traceback."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", BibridgeWarning)
-        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        warnings.showwarning = show_warning
         try:
             app(arguments, prog_name="bibridge")
         except BibridgeError as error:
@@ -59,5 +62,5 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(message: str) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    show_error(message)
     sys.exit(2)

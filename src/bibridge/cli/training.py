@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bibridge.cli import options
+from bibridge.cli.ranks import show
 
 
 def demo(
@@ -68,7 +69,7 @@ def train(
         source=source,
         target=target,
     )
-    print(out)
+    show(out)
 
 
 def import_(

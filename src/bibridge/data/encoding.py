@@ -1,10 +1,8 @@
 """From entries to the arrays of a shard."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
-from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,22 +11,14 @@ from bibridge.codecs.dino import Dino
 from bibridge.codecs.image import ImageCodec
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import TextCodec
+from bibridge.data.copies import DIGESTS, pixel_digests
 from bibridge.data.entries import Entry, Skip
-from bibridge.data.loading import load_squares
+from bibridge.data.loading import IMAGES_PER_PASS, chunks, load_squares
 from bibridge.data.shards import SPLITS, ShardSummary
 from bibridge.data.splitting import lot, split_of
 from bibridge.recipe import Recipe
 
-T = TypeVar("T")
-
 NOT_FINITE = "latent is not finite"
-_IMAGES_PER_PASS = 256
-
-
-def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while chunk := list(islice(iterator, size)):
-        yield chunk
 
 
 class ShardEncoder:
@@ -50,12 +40,14 @@ class ShardEncoder:
         pairs: list[tuple[int, int, str]] = []  # The split, the image and the caption.
         skips: list[Skip] = []
         latents: list[np.ndarray] = []
+        digests: list[int] = []
         features: dict[int, np.ndarray] = {}
-        for chunk in chunks(items, _IMAGES_PER_PASS):
+        for chunk in chunks(items, IMAGES_PER_PASS):
             skips += [item for item in chunk if isinstance(item, Skip)]
             entries, squares, stored = self._encode_images(
                 [item for item in chunk if isinstance(item, Entry)], skips
             )
+            digests += pixel_digests(squares)
             if wanted := [index for index, entry in enumerate(entries) if self._has_features(entry)]:
                 computed = self._features(squares[wanted], stored[wanted])
                 features |= {len(latents) + index: row for index, row in zip(wanted, computed, strict=True)}
@@ -70,6 +62,7 @@ class ShardEncoder:
             "x0": self.text.pad(token_lists),
             "x1": np.array(latents, np.float16).reshape(-1, *self.image.shape),
             "image_of_pair": np.array([image for _, image, _ in pairs], np.int32),
+            DIGESTS: np.array(digests, np.uint64),
         }
         if self.recipe.repa.weight:
             arrays |= self._feature_arrays(features, len(latents))

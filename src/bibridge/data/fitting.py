@@ -8,6 +8,7 @@ from itertools import chain
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 from torch import Tensor
 
 from bibridge.codecs.image import ImageCodec
@@ -24,9 +25,9 @@ from bibridge.data.loading import load_squares
 from bibridge.data.readers import require_enough
 from bibridge.data.splitting import lot, split_of
 from bibridge.errors import BibridgeError
-from bibridge.recipe import ImageSettings, Recipe
+from bibridge.recipe import ImageSettings, Recipe, TextSettings
 
-_MOST_CAPTIONS = 100_000
+MOST_CAPTIONS = 100_000
 _MOST_IMAGES = 2_000
 _IMAGES_FOR_ERROR = 256
 _FEWEST_FOR_VALIDATION = 1_000
@@ -76,7 +77,7 @@ def sample_training_pairs(source: PairSource, validation_share: float) -> Sample
             entries.append(entry)
             if len(entries) >= 2 * _MOST_IMAGES:
                 entries = _luckiest(entries)
-            if len(captions[True]) >= _MOST_CAPTIONS:
+            if len(captions[True]) >= MOST_CAPTIONS:
                 break
     if not images:
         require_enough(source, 0, skipped)
@@ -118,19 +119,33 @@ def _fit_text_codec(
     vocabulary = max(tokenizer.get_vocab().values()) + 1
     if settings.model:
         table = build_table(settings.model, vocabulary, packing.width, device)
-        table = _whitened(table) if settings.whiten else table
+        table = whitened(table) if settings.whiten else table
     else:
         table = random_table(vocabulary, packing.width)
+    return text_codec(tokenizer, packing, table, settings, captions, token_lists)
+
+
+def text_codec(
+    tokenizer: Tokenizer,
+    packing: Packing,
+    table: Tensor,
+    settings: TextSettings,
+    captions: Sequence[str],
+    token_lists: Sequence[Sequence[int]],
+) -> TextCodec:
+    """With a new decoder, and the words and tokens of a sample of the training captions."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         trained = settings.decoder == "trained"
         decoder = (
-            TokenDecoder(packing.width, _PAPER_DECODER_WIDTH, vocabulary)
+            TokenDecoder(packing.width, _PAPER_DECODER_WIDTH, len(table))
             if trained
             else TokenDecoder.nearest(table)
         )
-    used = torch.tensor(sorted(set(chain.from_iterable(token_lists))), dtype=torch.long)
-    return TextCodec(tokenizer, packing, table, decoder, KnownWords.count(captions), used)
+    counts = torch.tensor(list(chain.from_iterable(token_lists)), dtype=torch.long).bincount(
+        minlength=len(table)
+    )
+    return TextCodec(tokenizer, packing, table, decoder, KnownWords.count(captions), counts)
 
 
 def _enough_tokens(token_lists: Sequence[Sequence[int]], shape: tuple[int, ...]) -> int:
@@ -142,7 +157,7 @@ def _enough_tokens(token_lists: Sequence[Sequence[int]], shape: tuple[int, ...])
     )
 
 
-def _whitened(table: Tensor) -> Tensor:
+def whitened(table: Tensor) -> Tensor:
     """Hidden states crowd into a narrow cone, where a little noise turns one token into another."""
     centred = table.double() - table.double().mean(0)
     variances, directions = torch.linalg.eigh(torch.cov(centred.T))

@@ -6,17 +6,19 @@ from dataclasses import replace
 from itertools import chain, count, islice
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from bibridge.codecs.storage import save_codecs
-from bibridge.console import progress_bar, say
+from bibridge.console import say
+from bibridge.data.counter import ImageCounter, image_counter
 from bibridge.data.encoding import ShardEncoder
 from bibridge.data.entries import PairSource, Part
 from bibridge.data.fitting import fit_codecs
-from bibridge.data.readers import require_enough
 from bibridge.data.shards import write_shard
 from bibridge.data.store import (
     CONTENTS,
+    COPIES_FILE,
     FORMAT_VERSION,
     HEADER_FILE,
     SKIPPED_FILE,
@@ -38,12 +40,13 @@ def prepare_store(source: PairSource, folder: Path, recipe: Recipe, processes: P
     processes.on_main(lambda: _begin(source, folder, recipe, processes.device))
     store = Store(folder)
     processes.on_each(lambda: _write_shards(source, store, recipe, processes))
-    processes.on_main(lambda: _report(source, store))
+    processes.on_main(lambda: _finish(store))
     return store
 
 
 def _begin(source: PairSource, folder: Path, recipe: Recipe, device: torch.device) -> None:
     origin = {"name": source.name, "format": source.format, "fingerprint": source.fingerprint()}
+    remove_partials(folder)
     if is_store(folder):
         remove_partials(folder / "shards")
         if mismatch := Store(folder).mismatch(origin["fingerprint"], recipe):
@@ -74,14 +77,17 @@ def _write_shards(source: PairSource, store: Store, recipe: Recipe, processes: P
     numbers = (
         range(len(source.parts))[processes.rank :: processes.count] if by_part else range(len(source.parts))
     )
-    with progress_bar() as bar:
-        for number in bar.track(numbers, description="Encoding"):
+    with image_counter("Encoding", len(numbers)) as counter:
+        for number in numbers:
             if store.finished_shards(number) is None:
-                _write_part(source.parts[number], number, store, encoder, *turns)
+                _write_part(source.parts[number], number, store, encoder, counter, *turns)
+            counter.finish_part()
 
 
-def _write_part(part: Part, number: int, store: Store, encoder: ShardEncoder, turn: int, turns: int) -> None:
-    items = part.read()
+def _write_part(
+    part: Part, number: int, store: Store, encoder: ShardEncoder, counter: ImageCounter, turn: int, turns: int
+) -> None:
+    items = counter.count(part.read())
     ahead = list(islice(items, 1))
     for index in count():
         folder = shard_folder(store.folder, number, index)
@@ -97,21 +103,30 @@ def _write_part(part: Part, number: int, store: Store, encoder: ShardEncoder, tu
             return
 
 
-def _report(source: PairSource, store: Store) -> None:
-    pairs, skipped = store.pairs, store.skipped
-    if skipped:
+def _finish(store: Store) -> None:
+    if store.skipped:
         with atomic(store.folder / SKIPPED_FILE) as scratch, scratch.open("wb") as listing:
             for shard in store.shards:
                 with (shard / SKIPPED_FILE).open("rb") as lines:
                     shutil.copyfileobj(lines, listing)
-    require_enough(source, pairs.total(), skipped)
-    if not pairs["train"]:
-        raise BibridgeError(f"None of the training rows of {source.name} could be read.")
+    store.require_enough()
+    if store.header["validation_share"]:
+        with atomic(store.folder / COPIES_FILE) as scratch:
+            np.save(scratch, store.copies, allow_pickle=False)
+    _report(store)
+
+
+def _report(store: Store) -> None:
+    pairs, skipped = store.pairs, store.skipped
     if skipped:
         reasons = ", ".join(f"{reason}: {number:,}" for reason, number in skipped.most_common())
         warn(f"Skipped {skipped.total():,} ({reasons}). They are listed in {store.folder / SKIPPED_FILE}.")
     codecs = store.header["codecs"]
     say(f"Pairs: {pairs['train']:,} train, {pairs['validation']:,} validation, {pairs['test']:,} test.")
+    if len(store.copies):
+        say(
+            f"{len(store.copies):,} validation images are copies of training images, and are not validated on."
+        )
     say(
         f"Text: {codecs['x0']['config']['tokens']} tokens a caption; {store.cut_captions:,} captions were cut short."
     )

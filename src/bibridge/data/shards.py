@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 
 from bibridge.data.entries import Skip, Split
+from bibridge.data.stream import RowReader
 from bibridge.errors import BibridgeError, first_line
 from bibridge.files import atomic
 
@@ -28,6 +29,39 @@ class ShardSummary:
         return range(start, start + self.pairs[split])
 
 
+@dataclass(frozen=True)
+class ShardRows:
+    """Some pairs of a shard, as a `Shard` of the stream."""
+
+    folder: Path
+    rows: range | np.ndarray
+    with_features: bool
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def open(self) -> RowReader:
+        names = ("x0", "x1", "image_of_pair", *(("features", "feature_of_image") * self.with_features))
+        arrays = {name: np.asarray(array) for name, array in map_arrays(self.folder, names).items()}
+
+        def read(places: np.ndarray) -> dict[str, np.ndarray]:
+            rows = places + self.rows.start if isinstance(self.rows, range) else self.rows[places]
+            images = arrays["image_of_pair"][rows]
+            columns = {"x0": arrays["x0"][rows], "x1": arrays["x1"][images]}
+            if self.with_features:
+                feature_rows = arrays["feature_of_image"][images]
+                columns |= feature_columns(arrays["features"], feature_rows, feature_rows >= 0)
+            return columns
+
+        return read
+
+
+def feature_columns(stored: np.ndarray, rows: np.ndarray, present: np.ndarray) -> dict[str, np.ndarray]:
+    features = np.zeros((len(rows), *stored.shape[1:]), stored.dtype)
+    features[present] = stored[rows[present]]
+    return {"features": features, "has_features": present}
+
+
 def write_shard(
     folder: Path, arrays: dict[str, np.ndarray], summary: ShardSummary, skips: list[Skip]
 ) -> None:
@@ -42,6 +76,13 @@ def write_shard(
 def read_summary(folder: Path) -> ShardSummary:
     try:
         return ShardSummary(**json.loads((folder / "shard.json").read_text()))
+    except (OSError, ValueError, TypeError) as error:
+        raise _damaged(folder, error) from error
+
+
+def read_skips(folder: Path) -> list[Skip]:
+    try:
+        return [Skip(**json.loads(line)) for line in (folder / "skipped.jsonl").read_text().splitlines()]
     except (OSError, ValueError, TypeError) as error:
         raise _damaged(folder, error) from error
 

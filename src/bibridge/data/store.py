@@ -3,14 +3,19 @@
 import hashlib
 import json
 from collections import Counter
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bibridge.codecs.storage import Codecs, load_codecs
 from bibridge.data.batches import TrainingData
-from bibridge.data.entries import Split
-from bibridge.data.shards import ShardSummary, read_summary
+from bibridge.data.copies import find_copies, without_copies
+from bibridge.data.entries import PairSource, Split
+from bibridge.data.readers import require_enough
+from bibridge.data.shards import ShardRows, ShardSummary, read_summary
 from bibridge.data.stream import ShuffledShards
 from bibridge.errors import BibridgeError
 from bibridge.files import read_versioned
@@ -22,14 +27,16 @@ FORMAT_VERSION = 1
 CONTENTS = "encoding"
 HEADER_FILE = "store.json"
 SKIPPED_FILE = "skipped.jsonl"
+COPIES_FILE = "copies.npy"
+# Where things lie, and how hard REPA pulls, do not change a stored byte.
+_NOT_ENCODING = ("data.dino_folder", "data.image_root", "repa.weight")
 
 
 def encoding_settings(recipe: Recipe) -> dict[str, Any]:
     """The settings that decide what a store holds."""
     sections = {"data", "text", "image", *(["repa"] if recipe.repa.weight else [])}
     settings = flatten(recipe.model_dump(mode="json", include=sections))
-    # Where the images lie and how hard REPA pulls do not change a stored byte.
-    kept = {key: value for key, value in settings.items() if key not in ("data.image_root", "repa.weight")}
+    kept = {key: value for key, value in settings.items() if key not in _NOT_ENCODING}
     return kept | {"network.patch": recipe.network.patch}
 
 
@@ -95,12 +102,33 @@ class Store:
     def cut_captions(self) -> int:
         return sum(shard.cut_captions for shard in self.shards.values())
 
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """The digests of the images that we held out, and that are trained on under another name."""
+        if not self.header["validation_share"]:
+            return np.empty(0, np.uint64)
+        with suppress(OSError, ValueError, EOFError):  # The file only saves a pass over the shards.
+            return np.load(self.folder / COPIES_FILE, allow_pickle=False)
+        return find_copies(self.shards)
+
+    def require_enough(self) -> None:
+        origin = self.header["source"]
+        source = PairSource(origin["name"], origin["format"], [], lambda: origin["fingerprint"])
+        require_enough(source, self.pairs.total(), self.skipped)
+        if not self.pairs["train"]:
+            raise BibridgeError(f"None of the training rows of {source.name} could be read.")
+
     def stream(self, split: Split, seed: int, with_features: bool = False) -> ShuffledShards:
-        rows = {folder: shard.rows_of(split) for folder, shard in self.shards.items() if shard.pairs[split]}
-        return ShuffledShards(rows, seed, with_features)
+        left_out = self.copies if split == "validation" else np.empty(0, np.uint64)
+        shards = [
+            ShardRows(folder, without_copies(folder, shard.rows_of(split), left_out), with_features)
+            for folder, shard in self.shards.items()
+        ]
+        return ShuffledShards(shards, seed)
 
     def training_data(self, seed: int, with_features: bool) -> TrainingData:
         header = self.header
+        self.require_enough()
         if with_features and not header["feature_width"]:
             raise BibridgeError(f"{self.folder} holds no REPA features. Prepare it with repa.weight above 0.")
         identity = [
@@ -110,7 +138,7 @@ class Store:
         return TrainingData(
             self.codecs,
             self.stream("train", seed, with_features),
-            self.stream("validation", 0) if self.pairs["validation"] else None,
+            self.stream("validation", 0) or None,
             hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16],
             facts={
                 "data": Path(header["source"]["name"]).name,

@@ -49,8 +49,9 @@ def bootstrap(rows: np.ndarray, of_means: Callable[[np.ndarray], np.ndarray] = n
     random = np.random.default_rng(count)
 
     def weights() -> np.ndarray:
-        draws = (random.integers(count, size=count) for _ in range(_RESAMPLES_PER_PASS))
-        return np.array([np.bincount(draw, minlength=count) for draw in draws], np.float64)
+        draws = random.integers(count, size=(_RESAMPLES_PER_PASS, count))
+        draws += count * np.arange(_RESAMPLES_PER_PASS)[:, None]
+        return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.float64)
 
     sums = np.concatenate([weights() @ rows for _ in range(RESAMPLES // _RESAMPLES_PER_PASS)])
     with np.errstate(divide="ignore", invalid="ignore"):

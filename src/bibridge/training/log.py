@@ -9,14 +9,16 @@ from statistics import fmean
 from matplotlib.figure import Figure
 
 from bibridge.files import atomic, write_text
+from bibridge.training.trackers import Tracker
 
 _MOST_POINTS = 200
 
 
 class LossLog:
-    def __init__(self, folder: Path, step: int) -> None:
+    def __init__(self, folder: Path, step: int, tracker: Tracker | None = None) -> None:
         """Lines after `step` belong to work that was lost, and are dropped."""
         self._path, self._plot = folder / "log.jsonl", folder / "loss.png"
+        self._tracker = tracker
         self._records: list[dict[str, float]] = []
         self._recent: dict[str, list[float]] = defaultdict(list)
         for line in self._path.read_text(errors="replace").splitlines() if self._path.exists() else []:
@@ -37,6 +39,8 @@ class LossLog:
         self._records.append(record)
         with self._path.open("a") as file:
             file.write(json.dumps(record) + "\n")
+        if self._tracker:
+            self._tracker.log(record)
         return record
 
     def plot(self) -> None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from bibridge.devices import fast_dtype
+from bibridge.training.sharding import is_sharded, my_slice, sharded_like, whole
 
 _MOMENTUM = 0.95
 _QUINTIC = (3.4445, -4.7750, 2.0315)
@@ -30,13 +31,20 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             matrices = group["params"]
-            updates = orthogonalise(torch.stack([self._nesterov(matrix) for matrix in matrices]))
             rows, columns = matrices[0].shape
+            updates, slices = self._updates(matrices), [my_slice(matrix) for matrix in matrices]
             if group["weight_decay"]:
-                torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(
-                matrices, updates.unbind(), alpha=-group["lr"] * max(1, rows / columns) ** 0.5
-            )
+                torch._foreach_mul_(slices, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_add_(slices, updates, alpha=-group["lr"] * max(1, rows / columns) ** 0.5)
+
+    def _updates(self, matrices: list[nn.Parameter]) -> list[Tensor]:
+        if not is_sharded(matrices[0]):
+            return list(orthogonalise(torch.stack([self._nesterov(matrix) for matrix in matrices])))
+        # Orthogonalising needs the whole matrix, so under FSDP one at a time is put together.
+        return [
+            my_slice(sharded_like(matrix, orthogonalise(whole(self._nesterov(matrix))[None])[0]))
+            for matrix in matrices
+        ]
 
     def _nesterov(self, matrix: nn.Parameter) -> Tensor:
         assert matrix.grad is not None

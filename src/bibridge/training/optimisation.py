@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from bibridge.recipe import TrainSettings
 from bibridge.training.muon import Muon
 from bibridge.training.objective import Objective
+from bibridge.training.sharding import sharded_like, whole
 
 _FIRST_RATE = 1e-3
 
@@ -60,7 +61,7 @@ class Optimisers:
     def clip(self) -> Tensor:
         """Returns the sum of the gradient norms before clipping."""
         return torch.stack(
-            [nn.utils.clip_grad_norm_(part, self._clip, foreach=None) for part in self._clipped]
+            [whole(nn.utils.clip_grad_norm_(part, self._clip, foreach=None)) for part in self._clipped]
         ).sum()
 
     def step(self, factor: float) -> None:
@@ -82,9 +83,10 @@ class Optimisers:
 
     def load_state_dict(self, tensors: dict[str, Tensor]) -> None:
         by_weight: dict[str, dict[str, Tensor]] = defaultdict(dict)
+        weights = {name: weight for weight, name in self._names.items()}
         for full_name, value in tensors.items():
             name, key = full_name.split(":")
-            by_weight[name][key] = value.clone()
+            by_weight[name][key] = sharded_like(weights.get(name), value).clone()
         for optimiser in self._all:
             names = [self._names[weight] for group in optimiser.param_groups for weight in group["params"]]
             state = {index: by_weight[name] for index, name in enumerate(names) if name in by_weight}

@@ -14,16 +14,20 @@ FORMAT_VERSION = 1
 
 # These change how long a run goes, or how it is carried out, but not what it learns at each step.
 _FREE_TO_CHANGE = (
+    "data.dino_folder",
     "data.image_root",
     "sampling.",
     "tables.source",
     "tables.target",
+    "train.activation_checkpointing",
     "train.checkpoint_every",
+    "train.fsdp",
     "train.micro_batch",
     "train.minutes",
     "train.patience",
     "train.precision",
     "train.steps",
+    "train.tracker",
     "train.validate_every",
 )
 

@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing, nullcontext
 from itertools import count
 
 import torch
@@ -27,7 +27,9 @@ from bibridge.training.checkpoints import (
 from bibridge.training.learner import Learner, NotFinite
 from bibridge.training.log import LossLog
 from bibridge.training.run_folder import RunFolder
+from bibridge.training.sharding import gathered
 from bibridge.training.signals import caught_signals
+from bibridge.training.trackers import Tracker
 
 Preview = Callable[[BridgeModel, int], None]
 """Shows what the model makes at a step."""
@@ -48,7 +50,7 @@ class Trainer:
         preview: Preview | None,
     ) -> None:
         self.data, self.settings, self.folder, self.processes = data, recipe.train, folder, processes
-        self.preview = preview
+        self.recipe, self.preview = recipe, preview
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(recipe.train.seed % 2**63)
             history = data.facts | {"recipe": recipe.model_dump(mode="json")}
@@ -60,23 +62,30 @@ class Trainer:
             self.progress, groups = load_checkpoint(checkpoint)
             self.learner.load_state_dict(groups)
             self._best = groups.get("best", {})
-        self._log = LossLog(folder.progress, self.progress.step) if processes.is_main else None
+        self._log: LossLog | None = None
         self._saved_at, self._saving_took = self.progress.seconds, 0.0
 
     def run(self) -> BridgeModel:
         """Train until the budget is spent. After Ctrl-C or SIGTERM, save and pass the signal on."""
         self._introduce()
-        with caught_signals() as signals:
+        with ExitStack() as stack:
+            self.processes.on_main(lambda: self._open_log(stack))
+            signals = stack.enter_context(caught_signals())
             stopped_by = self._loop(signals)
             self._save()
         if stopped_by:
             say(f"Stopped at step {self.progress.step:,} and saved. Run the same command again to go on.")
             raise KeyboardInterrupt if stopped_by == signal.SIGINT else SystemExit(128 + stopped_by)
         if self._best:
-            self.model.predictor.load_state_dict(self._best)
             say(f"Kept step {self.progress.best_step:,}, which had the lowest validation loss.")
         say(f"Trained for {self.progress.step:,} steps in {self.progress.seconds / 60:.1f} minutes.")
-        return self.model.eval().requires_grad_(False)
+        return self.learner.replicas.finished_model(self._best)
+
+    def _open_log(self, stack: ExitStack) -> None:
+        folder, step, tracker = self.folder.progress, self.progress.step, None
+        if self.settings.tracker:
+            tracker = stack.enter_context(closing(Tracker(self.recipe, folder, step, self.processes)))
+        self._log = LossLog(folder, step, tracker)
 
     @property
     def _spent(self) -> float:
@@ -171,18 +180,21 @@ class Trainer:
         validating = self._spent >= 1 or (step % every == 0 if every else milestone)
         validation = self._validate() if validating else {}
         reporting = milestone or self._finished
-        if self._log is None or not (validating or reporting or step % _STEPS_PER_LOG_LINE == 0):
-            return
-        record = self._log.flush(
-            step, self.progress.seconds, {f"validation/{k}": v for k, v in validation.items()}
-        )
+        if validating or reporting or step % _STEPS_PER_LOG_LINE == 0:
+            with self.learner.replicas.showing() if reporting and self.preview else nullcontext():
+                self.processes.on_main(lambda: self._write_log(validation, reporting))
+
+    def _write_log(self, validation: dict[str, float], reporting: bool) -> None:
+        assert self._log is not None
+        step, seconds = self.progress.step, self.progress.seconds
+        record = self._log.flush(step, seconds, {f"validation/{k}": v for k, v in validation.items()})
         if reporting:
             self._log.plot()
             if self.preview:
                 self.preview(self.model, step)
             if not console.is_terminal:
                 losses = ", ".join(f"{name} {value:.3g}" for name, value in record.items() if "/" in name)
-                left = self.progress.seconds * max(0.0, 1 / self._spent - 1) / 60
+                left = seconds * max(0.0, 1 / self._spent - 1) / 60
                 say(f"Step {step:,}, at most {left:.1f} minutes left: {losses}")
 
     def _validate(self) -> dict[str, float]:
@@ -198,9 +210,7 @@ class Trainer:
                     loss,
                     0,
                 )
-                self._best = {
-                    name: value.clone() for name, value in self.model.predictor.state_dict().items()
-                }
+                self._best = {name: value.clone() for name, value in self.learner.replicas.average().items()}
         return losses
 
     def _checkpoint_is_due(self) -> bool:
@@ -210,9 +220,12 @@ class Trainer:
         return self.progress.seconds - self._saved_at >= interval
 
     def _save(self) -> None:
+        began, progress = time.monotonic(), self.progress
+        groups = self.learner.state_dict()
+        if self._best:
+            groups["best"] = gathered(self._best, self.processes.is_main)
+
         def write() -> float:
-            began, progress = time.monotonic(), self.progress
-            groups = self.learner.state_dict() | ({"best": self._best} if self._best else {})
             if not all(weight.isfinite().all() for weight in groups["weights"].values()):
                 raise BibridgeError(
                     f"Training stopped at step {progress.step:,}: the weights are not finite. Earlier checkpoints "
@@ -223,7 +236,7 @@ class Trainer:
                 "steps": progress.best_step or progress.step,
                 "minutes": progress.seconds / 60,
             }
-            save_model(self.model, self.folder.root, self._best or None)
+            save_model(self.model, self.folder.root, groups.get("best") or groups["average"])
             return time.monotonic() - began
 
         self._saved_at, self._saving_took = self.progress.seconds, self.processes.on_main(write)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bibridge.codecs.text import TextCodec
+from bibridge.data.authors import AuthorsFolder
 from bibridge.data.batches import TrainingData
 from bibridge.data.entries import PairSource
 from bibridge.data.readers import open_source
@@ -41,6 +42,19 @@ def recipe_for_store(store: Store, recipe: Recipe, named: bool, overrides: Overr
             f"{store.folder} was encoded with other settings: {changes}. Prepare the data again."
         )
     return changed(recipe, stored)
+
+
+def recipe_for_authors(folder: AuthorsFolder, recipe: Recipe, overrides: Overrides) -> Recipe:
+    """The folder names its VAE and its tokenizer. Only a single setting can name a copy of them instead."""
+    named = {
+        "image.vae": folder.images.vae_model,
+        "text.model": folder.tokens.text_model or folder.images.text_model,
+    }
+    asked = as_settings(overrides)
+    models = {key: asked.get(key) or name for key, name in named.items()}
+    for key in (key for key, name in models.items() if not name):
+        raise BibridgeError(f"{folder.root} does not say which {key} encoded it. Add --set {key}=NAME.")
+    return changed(recipe, models)
 
 
 def sample_sheets(data: TrainingData, folder: Path) -> Preview:

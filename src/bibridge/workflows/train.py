@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from bibridge.data.authors import AuthorsFolder, authors_training_data, is_authors_folder
 from bibridge.data.batches import TrainingData
 from bibridge.data.cells import prepare_cells
 from bibridge.data.entries import PairSource
@@ -16,10 +17,12 @@ from bibridge.presets import Overrides, as_settings, changed
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.training.run_folder import RunFolder
+from bibridge.training.trackers import require_tracker
 from bibridge.training.trainer import Preview, Trainer
 from bibridge.workflows.data_kinds import CELL_KEYS, default_preset, kind_of, recipe_for, with_tables
-from bibridge.workflows.image_text import open_pairs, recipe_for_store, sample_sheets
+from bibridge.workflows.image_text import open_pairs, recipe_for_authors, recipe_for_store, sample_sheets
 
+_AUTHORS_PRESET = "paper-l"
 _DEFAULT_PASSES = 100
 _DEFAULT_STEPS = {"cuda": (1_000, 30_000), "other": (1_000, 6_000)}
 
@@ -49,8 +52,8 @@ def train(
 ) -> Pipeline:
     """Train a bridge on `data`, write it to the folder `out`, and return it. The same call again resumes.
 
-    `data` is captioned images, a store, or cells (an AnnData or its file). For two tables, `source` and
-    `target` name slots of `data`, or are files, arrays or DataFrames themselves.
+    `data` is captioned images, a store, one of the authors' encoded folders, or cells (an AnnData or its file).
+    For two tables, `source` and `target` name slots of `data`, or are files, arrays or DataFrames themselves.
     `recipe` names a preset or a TOML file; without one, the settings suit the data and the machine.
     `set` changes single settings, as {"train.batch_size": 32} or ["train.batch_size=32"].
     The budget is `steps` or `minutes`.
@@ -69,17 +72,41 @@ def train(
     folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
     folder.require_usable()
     # A run that moves to another machine keeps the preset that was chosen for it.
-    name = recipe or folder.header().get("preset") or default_preset(kind, processes.device)
+    suitable = _AUTHORS_PRESET if is_authors_folder(data) else default_preset(kind, processes.device)
+    name = recipe or folder.header().get("preset") or suitable
     preset, settings = None if recipe else str(name), recipe_for(kind, name, overrides)
+    require_tracker(settings.train.tracker)
 
+    if kind == "images" and is_authors_folder(data):
+        encoded = AuthorsFolder(Path(data))
+        settings = recipe_for_authors(encoded, settings, overrides)
+        pairs = authors_training_data(encoded, settings, processes)
+        return _train_on_pairs(
+            pairs, settings, preset, folder, processes, sample_sheets(pairs, folder.progress)
+        )
+    if settings.data.dino_folder:
+        raise BibridgeError(
+            "data.dino_folder goes only with one of the authors' encoded folders. Leave it out."
+        )
     if kind == "images":
         if is_store(data):
             settings = recipe_for_store(Store(Path(data)), settings, recipe is not None, overrides)
         return _train_on_images(data, settings, preset, folder, processes)
     pairs = (prepare_cells if kind == "cells" else prepare_tables)(data, settings).training_data()
+    return _train_on_pairs(pairs, settings, preset, folder, processes, None)
+
+
+def _train_on_pairs(
+    pairs: TrainingData,
+    recipe: Recipe,
+    preset: str | None,
+    folder: RunFolder,
+    processes: Processes,
+    preview: Preview | None,
+) -> Pipeline:
     with processes.locking(folder.root):
-        processes.on_main(lambda: folder.begin(settings, preset))
-        return fit(pairs, settings, folder, processes, None)
+        processes.on_main(lambda: folder.begin(recipe, preset))
+        return fit(pairs, recipe, folder, processes, preview)
 
 
 def _train_on_images(

@@ -1,0 +1,106 @@
+"""The commands that read data and train nothing."""
+
+import json as json_format
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from bibridge.cli import options
+from bibridge.cli.ranks import show
+from bibridge.errors import BibridgeError
+
+_SKIPS_SHOWN = 10
+
+
+def inspect(
+    data: options.Data = None,
+    json: options.Json = False,
+    out: Annotated[Path | None, Option(help="A folder for a contact sheet and the list of skips.")] = None,
+    recipe: options.Recipe = None,
+    set: options.Set = None,
+    image_column: options.ImageColumn = None,
+    text_column: options.TextColumn = None,
+    image_root: options.ImageRoot = None,
+    time_key: options.TimeKey = None,
+    from_time: options.FromTime = None,
+    to_time: options.ToTime = None,
+    clone_key: options.CloneKey = None,
+    label_key: options.LabelKey = None,
+    rep: options.Rep = None,
+    source: options.Source = None,
+    target: options.Target = None,
+) -> None:
+    """Show what training would read, and what it would skip and why."""
+    from bibridge.workflows.inspect import inspect
+
+    report = inspect(
+        data,
+        out=out,
+        recipe=recipe,
+        set=set or (),
+        image_column=image_column,
+        text_column=text_column,
+        image_root=image_root,
+        time_key=time_key,
+        from_time=from_time,
+        to_time=to_time,
+        clone_key=clone_key,
+        label_key=label_key,
+        rep=rep,
+        source=source,
+        target=target,
+    )
+    show(json_format.dumps(report, indent=2) if json else _in_words(report))
+    if report["problem"]:
+        raise BibridgeError(report["problem"])
+
+
+def prepare(
+    data: Annotated[str, Argument(metavar="DATA", help="Captioned images, or emoji.")],
+    out: Annotated[Path, Option(help="The store to write, or to finish.")],
+    recipe: options.Recipe = None,
+    set: options.Set = None,
+    device: options.Device = None,
+    image_column: options.ImageColumn = None,
+    text_column: options.TextColumn = None,
+    image_root: options.ImageRoot = None,
+) -> None:
+    """Encode captioned images once, for any number of runs. Optional: train does it by itself."""
+    from bibridge.workflows.prepare import prepare
+
+    show(
+        prepare(
+            data,
+            out,
+            recipe=recipe,
+            set=set or (),
+            device=device,
+            image_column=image_column,
+            text_column=text_column,
+            image_root=image_root,
+        )
+    )
+
+
+def _in_words(report: dict[str, Any]) -> str:
+    skips = report["skipped"]
+    facts = {name: value for name, value in report.items() if not name.startswith(("skipped", "problem"))}
+    lines = [f"{name.replace('_', ' ').capitalize()}: {_shown(value)}" for name, value in facts.items()]
+    reasons = ", ".join(f"{reason}: {count:,}" for reason, count in report["skipped_by_reason"].items())
+    lines.append(f"Skipped: {len(skips):,}" + (f" ({reasons})" if skips else ""))
+    named = list(dict.fromkeys(_skip_in_words(**skip) for skip in skips))
+    lines += named[:_SKIPS_SHOWN]
+    if len(named) > _SKIPS_SHOWN:
+        lines.append(f"  and {len(named) - _SKIPS_SHOWN:,} more. --json and --out list them all.")
+    return "\n".join(lines)
+
+
+def _skip_in_words(item: str, reason: str, detail: str) -> str:
+    return f"  {item}: {reason}" + (f" ({detail})" if detail else "")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name.replace('_', ' ')} {_shown(each)}" for name, each in value.items()) or "none"
+    return f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,0 +1,96 @@
+"""Where the weights of a run live: whole in every process (DDP), or sliced among them (FSDP)."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.processes import Processes
+from bibridge.recipe import Recipe
+from bibridge.training.objective import Objective
+from bibridge.training.sharding import blocks_of, gathered, my_slice, shard_networks
+
+
+class Replicas:
+    """The weights that learn and their moving average, kept the same in every process.
+
+    Under FSDP `model` gives its weights up, and has them only within `showing`.
+    """
+
+    def __init__(self, model: BridgeModel, recipe: Recipe, processes: Processes) -> None:
+        self._model, self._processes = model, processes
+        self.sharded = recipe.train.fsdp and processes.count > 1
+        if self.sharded:
+            live, average = copy.deepcopy(model.predictor), copy.deepcopy(model.predictor)
+            shard_networks(live, processes)
+            shard_networks(average, processes)
+            for part in (*model.codecs, *filter(None, [model.predictor.tokens])):
+                part.to(processes.device)
+            model.predictor.networks.to("meta")
+        else:
+            average = model.to(processes.device).predictor
+            live = copy.deepcopy(average)
+        if recipe.train.activation_checkpointing:
+            for block in (block for network in live.networks for block in blocks_of(network)):
+                # A wrapper module would rename the weights. The blocks draw no random numbers.
+                block.forward = partial(
+                    checkpoint, block.forward, use_reentrant=False, preserve_rng_state=False
+                )
+        self.live = Objective(live, model.codecs, recipe)
+        self.averaged = Objective(average.requires_grad_(False), model.codecs, recipe)
+        self._replicated = processes.count > 1 and not self.sharded
+        self.synchronised: nn.Module = (
+            processes.accelerator.prepare_model(self.live) if self._replicated else self.live
+        )
+
+    def accumulating(self) -> AbstractContextManager[None]:
+        """For all passes of a step but the last. FSDP sums after each, so that gradients stay sliced."""
+        return self._processes.accelerator.no_sync(self.synchronised) if self._replicated else nullcontext()
+
+    def finish_gradients(self) -> None:
+        """The token decoder is part of the text codec, so FSDP leaves it whole and its gradient to us."""
+        if self.sharded and self.live.decoder is not None:
+            for weight in self.live.decoder.parameters():
+                assert weight.grad is not None
+                weight.grad = self._processes.sum(weight.grad) / self._processes.count
+
+    @torch.no_grad()
+    def update_average(self, decay: float) -> None:
+        average, live = (
+            [my_slice(weight) for weight in objective.predictor.parameters()]
+            for objective in (self.averaged, self.live)
+        )
+        torch._foreach_lerp_(average, live, 1 - decay)
+
+    def average(self) -> dict[str, Tensor]:
+        return self.averaged.predictor.state_dict()
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        """The main process can sample from the model. Every process must enter."""
+        if not self.sharded:
+            yield
+            return
+        self._fill(gathered(self.average(), keep=self._processes.is_main))
+        try:
+            yield
+        finally:
+            self._model.predictor.networks.to("meta")
+
+    def finished_model(self, best: dict[str, Tensor]) -> BridgeModel:
+        """With the `best` weights if there are any, and else the average. Whole in every process."""
+        if self.sharded:
+            self._fill(gathered(best or self.average(), keep=True))
+        elif best:
+            self._model.predictor.load_state_dict(best)
+        return self._model.eval().requires_grad_(False)
+
+    def _fill(self, weights: dict[str, Tensor]) -> None:
+        if weights:
+            self._model.predictor.load_state_dict(weights, assign=True)
+            self._model.to(self._processes.device)
