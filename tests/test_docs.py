@@ -1,0 +1,51 @@
+"""The Python in the docs runs, on a budget of a few steps."""
+
+import re
+from pathlib import Path
+
+import pytest
+from toy_cells import branching_cells
+
+from bibridge.presets import flatten
+from bibridge.recipe import Recipe
+
+ROOT = Path(__file__).parents[1]
+
+
+def run_python_blocks(page):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL))
+    names = {}
+    exec(re.sub(r"minutes=\d+", "steps=3", code), names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/images-and-text.md"])
+def test_the_image_examples(page):
+    assert run_python_blocks(page)["image"].width >= 32
+
+
+def test_the_biologists_tutorial():
+    cells = branching_cells()
+    cells.write_h5ad("cells.h5ad")
+    names = run_python_blocks("docs/cells.md")
+    assert names["descendants"].shape == ((cells.obs.day == 2).sum(), 10, len(names["genes"]))
+    assert all(
+        Path(name).is_file()
+        for name in ("fates.h5ad", "fate-plots/real-and-generated.png", "fate-report/evaluation.html")
+    )
+
+
+def test_every_setting_is_explained():
+    page = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
+    assert [key for key in flatten(Recipe().model_dump()) if f"`{key.split('.')[1]}`" not in page] == []
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for link in re.findall(r"\]\(([^):#]+)[)#]", page.read_text(encoding="utf-8")):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
