@@ -14,14 +14,16 @@ def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
     """In place, and onto the device. A block is whole only while it runs."""
     # These take a second to import, and one process has no need of them.
     from torch.distributed.device_mesh import DeviceMesh
-    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.fsdp import fully_shard, register_fsdp_forward_method
 
     mesh = DeviceMesh.from_group(torch.distributed.group.WORLD, processes.device.type)  # type: ignore[arg-type]
     for network in predictor.networks:
         for module in (*blocks_of(network), network):
             fully_shard(module, mesh=mesh, reshard_after_forward=True)
     if predictor.tokens is not None:
-        predictor.tokens.to(processes.device)
+        # It has a weight too, and one optimiser cannot mix whole weights with slices.
+        fully_shard(predictor.tokens, mesh=mesh, reshard_after_forward=True)
+        register_fsdp_forward_method(predictor.tokens, "cross_entropy")
 
 
 def blocks_of(network: nn.Module) -> list[nn.Module]:
