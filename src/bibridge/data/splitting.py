@@ -3,6 +3,7 @@
 import hashlib
 
 from bibridge.data.entries import Entry, Split
+from bibridge.errors import BibridgeError
 
 
 def lot(item: str, purpose: str) -> float:
@@ -16,3 +17,11 @@ def split_of(entry: Entry, validation_share: float) -> Split:
     if entry.split in ("validation", "test"):
         return entry.split
     return "validation" if lot(entry.item, "validation") < validation_share else "train"
+
+
+def require_training_rows(name: str, count: int) -> None:
+    if not count:
+        raise BibridgeError(
+            f"{name} has no training rows: every split is test or validation. To train on it, change the split "
+            "column, or the name of the file or folder that says so, such as val or test."
+        )

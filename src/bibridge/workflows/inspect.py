@@ -25,6 +25,7 @@ from bibridge.data.readers.captions import MAX_CAPTION_CHARACTERS
 from bibridge.data.readers.samples import MAX_CAPTION_FILE_BYTES
 from bibridge.data.readers.tars import MAX_IMAGE_BYTES
 from bibridge.data.shards import SPLITS, map_arrays, read_skips
+from bibridge.data.splitting import require_training_rows
 from bibridge.data.store import Store, is_store
 from bibridge.data.survey import survey
 from bibridge.data.vectors import prepare_tables
@@ -113,6 +114,7 @@ def _of_images(data: Any, recipe: Recipe) -> tuple[Inspection, Image.Image | Non
     found = survey(source, recipe.image.smallest_side)
     pairs = found.pairs.total()
     problem = _refusal(lambda: require_enough(source, pairs, Counter(skip.reason for skip in found.skips)))
+    problem = problem or _refusal(lambda: require_training_rows(source.name, found.pairs["train"]))
     report = _report(
         source.format,
         pairs,
