@@ -39,6 +39,11 @@ def load_recipe(
     return _validated(_layered(_read_settings(name_or_path, default_base), as_settings(overrides)))
 
 
+def written_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[str, Any]:
+    """What a recipe and its bases spell out, under `overrides`: no defaults, and not yet validated."""
+    return _layered(_read_settings(name_or_path, None) if name_or_path else {}, as_settings(overrides))
+
+
 def changed(recipe: Recipe, overrides: Overrides) -> Recipe:
     return _validated(_layered(flatten(recipe.model_dump()), as_settings(overrides)))
 

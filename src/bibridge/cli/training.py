@@ -23,6 +23,10 @@ def demo(
 def train(
     out: Annotated[Path, Option(help="The model folder to write, or to resume.")],
     data: options.Data = None,
+    from_model: Annotated[
+        str | None,
+        Option("--from", metavar="MODEL", help="Fine-tune this model: a folder, a hub id or emoji."),
+    ] = None,
     recipe: options.Recipe = None,
     steps: options.TrainingSteps = None,
     minutes: options.Minutes = None,
@@ -50,6 +54,7 @@ def train(
     train(
         data,
         out,
+        from_model=from_model,
         recipe=recipe,
         steps=steps,
         minutes=minutes,

@@ -43,6 +43,17 @@ class TokenDecoder(nn.Module):
         decoder.load_state_dict(tensors, assign=True)
         return decoder
 
+    def extended(self, rows: Tensor, trained: bool) -> Self:
+        """With a logit for each of the new table `rows` (N, width), and the old logits as they were."""
+        tensors = self.state_dict()
+        nearest = None if trained else self.nearest(rows).state_dict()
+        for name in ("net.4.weight", "net.4.bias"):
+            old = tensors[name]
+            # The mean of the old logits is never the largest, so a trained decoder reads as it did.
+            new = nearest[name] if nearest else old.mean(0).expand(len(rows), *old.shape[1:])
+            tensors[name] = torch.cat([old, new.to(old)])
+        return self.from_tensors(tensors)
+
     @property
     def vocabulary(self) -> int:
         return self.net[-1].out_features  # type: ignore[return-value]

@@ -1,6 +1,7 @@
 """What is learned from the user's captions: a tokenizer, its vectors, and the words that were seen."""
 
 import difflib
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -14,10 +15,47 @@ from torch import Tensor
 _PIECE = r" ?[\p{L}\p{M}\p{N}]+(?:[-'\x{2019}][\p{L}\p{M}\p{N}]+)*| ?\S"
 _WORD = re.compile(r"\w+(?:[-'\u2019]\w+)*")
 _MOST_WORDS = 100_000
+_MOST_NEW_TOKENS = 4096
 
 
 def train_tokenizer(captions: Iterable[str], size: int) -> Tokenizer:
     """Byte-level BPE: frequent words are one token, and any other text can still be spelled."""
+    tokenizer, alphabet = _untrained_tokenizer(), pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator(captions, trainer)
+    return tokenizer
+
+
+def with_new_words(tokenizer: Tokenizer, known: "KnownWords", captions: Iterable[str]) -> Tokenizer:
+    """With a token for each word that is not `known`. Old ids stay, and so do the tokens of known words.
+
+    A pretrained tokenizer comes back as it is, since its table has a meaningful row for every piece.
+    """
+    state = json.loads(tokenizer.to_str())
+    if state["pre_tokenizer"] != json.loads(_untrained_tokenizer().to_str())["pre_tokenizer"]:
+        return tokenizer
+
+    def pieces(texts: Iterable[str]) -> Counter[str]:
+        split, normalise = tokenizer.pre_tokenizer.pre_tokenize_str, tokenizer.normalizer.normalize_str
+        return Counter(piece for text in texts for piece, _ in split(normalise(text)))
+
+    ids, spell = state["model"]["vocab"], tokenizer.decoder.decode
+    # The tokenizer cuts some known words, such as snake_case, into several pieces.
+    of_known = {spell([piece]).strip() for piece in pieces(known.words)}
+    new = [
+        piece
+        for piece, _ in pieces(captions).most_common()
+        if piece not in ids and (word := spell([piece]).strip()) not in of_known and known.unknown(word)
+    ][:_MOST_NEW_TOKENS]
+    if not new:
+        return tokenizer
+    ids |= {piece: number for number, piece in enumerate(new, start=max(ids.values()) + 1)}
+    # A whole piece is then looked up first. New merges would also act inside known words.
+    state["model"]["ignore_merges"] = True
+    return Tokenizer.from_str(json.dumps(state))
+
+
+def _untrained_tokenizer() -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Sequence(
         [
@@ -34,15 +72,17 @@ def train_tokenizer(captions: Iterable[str], size: int) -> Tokenizer:
         ]
     )
     tokenizer.decoder = decoders.ByteLevel()
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False)
-    tokenizer.train_from_iterator(captions, trainer)
     return tokenizer
 
 
-def random_table(vocabulary: int, width: int) -> Tensor:
+def random_table(vocabulary: int, width: int, seed: int = 0) -> Tensor:
     """(vocabulary, width). Random directions are nearly orthogonal, and so easy to tell apart."""
-    return torch.randn(vocabulary, width, generator=torch.Generator().manual_seed(0))
+    return torch.randn(vocabulary, width, generator=torch.Generator().manual_seed(seed))
+
+
+def count_tokens(token_lists: Iterable[Sequence[int]], vocabulary: int) -> Tensor:
+    ids = torch.tensor([token for tokens in token_lists for token in tokens], dtype=torch.long)
+    return ids.bincount(minlength=vocabulary)
 
 
 class KnownWords:
@@ -57,6 +97,9 @@ class KnownWords:
     def count(cls, captions: Iterable[str]) -> "KnownWords":
         counts = Counter(word for caption in captions for word in _WORD.findall(_composed(caption)))
         return cls([word for word, _ in counts.most_common(_MOST_WORDS)])
+
+    def followed_by(self, other: "KnownWords") -> "KnownWords":
+        return KnownWords(list(dict.fromkeys([*self.words, *other.words])))
 
     def recase(self, text: str) -> str:
         """Words that were seen only in another letter case, in that case."""

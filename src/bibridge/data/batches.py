@@ -58,3 +58,5 @@ class TrainingData:
     """For the model card."""
     network: dict[str, int] = field(default_factory=dict)
     """The network settings that only the data can give."""
+    weights: dict[str, Tensor] | None = None
+    """What the predictor starts from, where the run continues another model."""

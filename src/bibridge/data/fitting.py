@@ -17,13 +17,14 @@ from bibridge.codecs.patch_pca import PatchPCACodec
 from bibridge.codecs.pretrained_table import build_table, load_tokenizer
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import TextCodec
+from bibridge.codecs.text_growth import grown_by_captions
 from bibridge.codecs.token_decoder import TokenDecoder
 from bibridge.codecs.vae import VAECodec
-from bibridge.codecs.vocabulary import KnownWords, random_table, train_tokenizer
+from bibridge.codecs.vocabulary import KnownWords, count_tokens, random_table, train_tokenizer
 from bibridge.data.entries import Entry, PairSource, Skip
 from bibridge.data.loading import load_squares
 from bibridge.data.readers import require_enough
-from bibridge.data.splitting import lot, split_of
+from bibridge.data.splitting import lot, require_training_rows, split_of
 from bibridge.errors import BibridgeError
 from bibridge.recipe import ImageSettings, Recipe, TextSettings
 
@@ -49,15 +50,22 @@ class FittedCodecs:
     validation_share: float
 
 
-def fit_codecs(source: PairSource, recipe: Recipe, device: torch.device) -> FittedCodecs:
+def fit_codecs(
+    source: PairSource, recipe: Recipe, device: torch.device, trained: Codecs | None = None
+) -> FittedCodecs:
+    """A model's `trained` codecs are kept, and only gain the new words."""
     sample = sample_training_pairs(source, recipe.data.validation_share)
     _, squares, skips = load_squares(sample.entries, recipe.image.size, recipe.image.smallest_side)
     if not len(squares):
         require_enough(source, 0, Counter(skip.reason for skip in skips))
-    image = _fit_image_codec(squares, recipe.image).to(device)
-    text = _fit_text_codec(sample.captions, image.shape, recipe, device)
+    if trained:
+        assert isinstance(trained.x0, TextCodec) and isinstance(trained.x1, ImageCodec)
+        image, text = trained.x1.to(device), grown_by_captions(trained.x0, sample.captions, recipe.text)
+    else:
+        image = _fit_image_codec(squares, recipe.image).to(device)
+        text = _fit_text_codec(sample.captions, image.shape, recipe, device)
     # A VAE is slow, and its error varies little from image to image.
-    measured = squares[: _IMAGES_FOR_ERROR // (16 if recipe.image.vae else 1)]
+    measured = squares[: _IMAGES_FOR_ERROR // (16 if isinstance(image, VAECodec) else 1)]
     return FittedCodecs(Codecs(text, image), image.reconstruction_error(measured), sample.validation_share)
 
 
@@ -81,8 +89,7 @@ def sample_training_pairs(source: PairSource, validation_share: float) -> Sample
                 break
     if not images:
         require_enough(source, 0, skipped)
-    if not entries:
-        raise BibridgeError(f"{source.name} has no training rows: every split is test or validation.")
+    require_training_rows(source.name, len(entries))
     if images["validation"] or images["train"] + images[None] < _FEWEST_FOR_VALIDATION:
         return Sample(captions[True] + captions[False], _luckiest(entries), 0.0)
     kept = [entry for entry in _luckiest(entries) if split_of(entry, validation_share) == "train"]
@@ -142,9 +149,7 @@ def text_codec(
             if trained
             else TokenDecoder.nearest(table)
         )
-    counts = torch.tensor(list(chain.from_iterable(token_lists)), dtype=torch.long).bincount(
-        minlength=len(table)
-    )
+    counts = count_tokens(token_lists, len(table))
     return TextCodec(tokenizer, packing, table, decoder, KnownWords.count(captions), counts)
 
 

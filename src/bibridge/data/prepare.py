@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bibridge.codecs.storage import save_codecs
+from bibridge.codecs.storage import Codecs, save_codecs
 from bibridge.console import say
 from bibridge.data.counter import ImageCounter, image_counter
 from bibridge.data.encoding import ShardEncoder
@@ -35,16 +35,23 @@ from bibridge.recipe import Recipe
 _IMAGES_PER_SHARD = 8192
 
 
-def prepare_store(source: PairSource, folder: Path, recipe: Recipe, processes: Processes) -> Store:
-    """Create, finish or reuse the store in `folder`. The caller must be the only job that writes there."""
-    processes.on_main(lambda: _begin(source, folder, recipe, processes.device))
+def prepare_store(
+    source: PairSource, folder: Path, recipe: Recipe, processes: Processes, trained: Codecs | None = None
+) -> Store:
+    """Create, finish or reuse the store in `folder`. The caller must be the only job that writes there.
+
+    A new store takes a model's `trained` codecs, if they are given, in place of fitting its own.
+    """
+    processes.on_main(lambda: _begin(source, folder, recipe, processes.device, trained))
     store = Store(folder)
     processes.on_each(lambda: _write_shards(source, store, recipe, processes))
     processes.on_main(lambda: _finish(store))
     return store
 
 
-def _begin(source: PairSource, folder: Path, recipe: Recipe, device: torch.device) -> None:
+def _begin(
+    source: PairSource, folder: Path, recipe: Recipe, device: torch.device, trained: Codecs | None
+) -> None:
     origin = {"name": source.name, "format": source.format, "fingerprint": source.fingerprint()}
     remove_partials(folder)
     if is_store(folder):
@@ -52,8 +59,8 @@ def _begin(source: PairSource, folder: Path, recipe: Recipe, device: torch.devic
         if mismatch := Store(folder).mismatch(origin["fingerprint"], recipe):
             raise BibridgeError(f"{folder} cannot be reused: {mismatch}. Undo that, or choose another --out.")
         return
-    say(f"Fitting the codecs to {source.name} ({source.format}).")
-    fitted = fit_codecs(source, recipe, device)
+    say(f"{'Reading' if trained else 'Fitting the codecs to'} {source.name} ({source.format}).")
+    fitted = fit_codecs(source, recipe, device, trained)
     encoder = ShardEncoder(fitted.codecs, recipe, fitted.validation_share, device)
     header = {
         "format_version": FORMAT_VERSION,

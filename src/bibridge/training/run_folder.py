@@ -58,8 +58,25 @@ class RunFolder:
         """What the run being resumed was started with. Empty for a new run."""
         return read_versioned(self._header, "run", FORMAT_VERSION) if self.has_checkpoint else {}
 
-    def begin(self, recipe: Recipe, preset: str | None) -> None:
+    def require_origin(self, origin: dict[str, str] | None) -> None:
+        """Refuse to resume from another start. `origin` has the name and fingerprint of the --from model."""
+        header = self.header()
+        before = header.get("origin")
+        if not header or (before and before["fingerprint"]) == (origin and origin["fingerprint"]):
+            return
+        if not before:
+            problem = "without --from. Leave that out"
+        elif not origin:
+            problem = f"from the model {before['name']}. Name it again with --from"
+        else:
+            problem = (
+                f"from the model {before['name']}, whose weights differ from those given now. Give that one"
+            )
+        raise BibridgeError(f"{self.root} was started {problem} to resume, or choose another --out.")
+
+    def begin(self, recipe: Recipe, preset: str | None, origin: dict[str, str] | None = None) -> None:
         """Check the settings against the run being resumed. `preset` is the one we chose, if we did."""
+        self.require_origin(origin)
         settings = flatten(recipe.model_dump(mode="json"))
         header = self.header()
         fixed = {key: value for key, value in settings.items() if not key.startswith(_FREE_TO_CHANGE)}
@@ -75,7 +92,9 @@ class RunFolder:
             discard(self.progress)
         write_json(
             self._header,
-            {"preset": preset} | header | {"format_version": FORMAT_VERSION, "settings": settings},
+            {"preset": preset, "origin": origin}
+            | header
+            | {"format_version": FORMAT_VERSION, "settings": settings},
         )
         for folder in (self.root, self.state, self.checkpoints, self.progress):
             remove_partials(folder)

@@ -55,6 +55,8 @@ class Trainer:
             torch.default_generator.manual_seed(recipe.train.seed % 2**63)
             history = data.facts | {"recipe": recipe.model_dump(mode="json")}
             self.model = BridgeModel(ModelConfig.of(recipe), data.codecs, history)
+        if data.weights is not None:
+            self.model.predictor.load_state_dict(data.weights)
         self.learner = Learner(self.model, recipe, processes)
         self.progress = RunProgress()
         self._best: dict[str, Tensor] = {}

@@ -1,5 +1,8 @@
 """The whole job of training: from the user's data to a model folder."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +16,35 @@ from bibridge.data.vectors import prepare_tables
 from bibridge.errors import BibridgeError, warn
 from bibridge.files import discard
 from bibridge.pipeline.pipeline import Pipeline
-from bibridge.presets import Overrides, as_settings, changed
+from bibridge.presets import Overrides, as_settings, changed, written_settings
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.trackers import require_tracker
 from bibridge.training.trainer import Preview, Trainer
-from bibridge.workflows.data_kinds import CELL_KEYS, default_preset, kind_of, recipe_for, with_tables
+from bibridge.workflows.data_kinds import (
+    CELL_KEYS,
+    DataKind,
+    default_preset,
+    kind_of,
+    recipe_for,
+    with_tables,
+)
+from bibridge.workflows.fine_tuning_recipe import fine_tuning_recipe
 from bibridge.workflows.image_text import open_pairs, recipe_for_authors, recipe_for_store, sample_sheets
+from bibridge.workflows.origin import Origin
 
 _AUTHORS_PRESET = "paper-l"
 _DEFAULT_PASSES = 100
 _DEFAULT_STEPS = {"cuda": (1_000, 30_000), "other": (1_000, 6_000)}
+_FINE_TUNING_STEPS = {"cuda": (300, 10_000), "other": (300, 2_000)}
 
 
 def train(
     data: Any = None,
     out: str | Path | None = None,
     *,
+    from_model: str | Path | None = None,
     recipe: str | Path | None = None,
     steps: int | None = None,
     minutes: float | None = None,
@@ -57,6 +71,8 @@ def train(
     `recipe` names a preset or a TOML file; without one, the settings suit the data and the machine.
     `set` changes single settings, as {"train.batch_size": 32} or ["train.batch_size=32"].
     The budget is `steps` or `minutes`.
+    `from_model` (--from) is a model to fine-tune: a folder, a hub id or "emoji". It is left as it is, and its
+    codecs, transport and network carry over.
     """
     if out is None:
         raise BibridgeError("Give `out`, the folder for the model.")
@@ -68,60 +84,94 @@ def train(
         cells=cell_flags(time_key, from_time, to_time, clone_key, label_key, rep),
         tables=tables,
     )
-    kind = kind_of(data, recipe, overrides)
     folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
-    folder.require_usable()
-    # A run that moves to another machine keeps the preset that was chosen for it.
-    suitable = _AUTHORS_PRESET if is_authors_folder(data) else default_preset(kind, processes.device)
-    name = recipe or folder.header().get("preset") or suitable
-    preset, settings = None if recipe else str(name), recipe_for(kind, name, overrides)
+    if from_model is None:
+        kind = kind_of(data, recipe, overrides)
+        folder.require_usable()
+        folder.require_origin(None)
+        # A run that moves to another machine keeps the preset that was chosen for it.
+        suitable = _AUTHORS_PRESET if is_authors_folder(data) else default_preset(kind, processes.device)
+        name = recipe or folder.header().get("preset") or suitable
+        run = _Run(folder, processes, None if recipe else str(name), None)
+        settings = recipe_for(kind, name, overrides)
+    else:
+        origin, asked = Origin(from_model, folder.root), written_settings(recipe, overrides)
+        origin.require_suitable(data, asked)
+        folder.require_usable()
+        folder.require_origin(origin.identity)
+        machine = folder.header().get("preset") or default_preset("images", processes.device)
+        kind, run = origin.kind, _Run(folder, processes, machine, origin)
+        settings = fine_tuning_recipe(origin, data, asked, for_gpu=machine == "gpu")
     require_tracker(settings.train.tracker)
 
     if kind == "images" and is_authors_folder(data):
-        encoded = AuthorsFolder(Path(data))
-        settings = recipe_for_authors(encoded, settings, overrides)
-        pairs = authors_training_data(encoded, settings, processes)
-        return _train_on_pairs(
-            pairs, settings, preset, folder, processes, sample_sheets(pairs, folder.progress)
-        )
+        return run.on_authors_folder(AuthorsFolder(Path(data)), settings, overrides)
     if settings.data.dino_folder:
         raise BibridgeError(
             "data.dino_folder goes only with one of the authors' encoded folders. Leave it out."
         )
-    if kind == "images":
-        if is_store(data):
-            settings = recipe_for_store(Store(Path(data)), settings, recipe is not None, overrides)
-        return _train_on_images(data, settings, preset, folder, processes)
-    pairs = (prepare_cells if kind == "cells" else prepare_tables)(data, settings).training_data()
-    return _train_on_pairs(pairs, settings, preset, folder, processes, None)
+    if kind != "images":
+        return run.on_numbers(kind, data, settings)
+    if not is_store(data):
+        return run.on_images(open_pairs(data, settings), settings)
+    store = Store(Path(data))
+    if run.origin is None:
+        settings = recipe_for_store(store, settings, recipe is not None, overrides)
+    return run.on_store(store, settings)
 
 
-def _train_on_pairs(
-    pairs: TrainingData,
-    recipe: Recipe,
-    preset: str | None,
-    folder: RunFolder,
-    processes: Processes,
-    preview: Preview | None,
-) -> Pipeline:
-    with processes.locking(folder.root):
-        processes.on_main(lambda: folder.begin(recipe, preset))
-        return fit(pairs, recipe, folder, processes, preview)
+@dataclass(frozen=True)
+class _Run:
+    """Training on each form of data, from nothing or from an `origin`."""
 
+    folder: RunFolder
+    processes: Processes
+    preset: str | None
+    origin: Origin | None
 
-def _train_on_images(
-    data: Any, recipe: Recipe, preset: str | None, folder: RunFolder, processes: Processes
-) -> Pipeline:
-    source = None if is_store(data) else open_pairs(data, recipe)
-    with processes.locking(folder.root):
-        processes.on_main(lambda: folder.begin(recipe, preset))
-        if source is None:
-            store = Store(Path(data))
+    def on_numbers(self, kind: DataKind, data: Any, recipe: Recipe) -> Pipeline:
+        if self.origin:
+            pairs = self.origin.numeric_pairs(data, recipe)
         else:
-            processes.on_main(lambda: _drop_stale_store(folder, source, recipe))
-            store = prepare_store(source, folder.store, recipe, processes)
-        pairs = store.training_data(recipe.train.seed, with_features=recipe.repa.weight > 0)
-        return fit(pairs, recipe, folder, processes, sample_sheets(pairs, folder.progress))
+            pairs = (prepare_cells if kind == "cells" else prepare_tables)(data, recipe).training_data()
+        with self._begun(recipe):
+            return self._fit(pairs, recipe)
+
+    def on_images(self, source: PairSource, recipe: Recipe) -> Pipeline:
+        trained = self.origin.model.codecs if self.origin else None
+        source = self.origin.as_it_reads(source) if self.origin else source
+        with self._begun(recipe):
+            self.processes.on_main(lambda: _drop_stale_store(self.folder, source, recipe))
+            store = prepare_store(source, self.folder.store, recipe, self.processes, trained)
+            return self._fit(_stored_pairs(store, recipe), recipe)
+
+    def on_store(self, store: Store, recipe: Recipe) -> Pipeline:
+        return self._on_encoded(_stored_pairs(store, recipe), store.folder, recipe)
+
+    def on_authors_folder(self, encoded: AuthorsFolder, recipe: Recipe, overrides: Overrides) -> Pipeline:
+        recipe = recipe_for_authors(encoded, recipe, overrides)
+        return self._on_encoded(authors_training_data(encoded, recipe, self.processes), encoded.root, recipe)
+
+    def _on_encoded(self, pairs: TrainingData, place: Path, recipe: Recipe) -> Pipeline:
+        pairs = self.origin.adopting(pairs, str(place)) if self.origin else pairs
+        with self._begun(recipe):
+            return self._fit(pairs, recipe)
+
+    @contextmanager
+    def _begun(self, recipe: Recipe) -> Iterator[None]:
+        identity = self.origin.identity if self.origin else None
+        with self.processes.locking(self.folder.root):
+            self.processes.on_main(lambda: self.folder.begin(recipe, self.preset, identity))
+            yield
+
+    def _fit(self, pairs: TrainingData, recipe: Recipe) -> Pipeline:
+        pairs = self.origin.continued_on(pairs) if self.origin else pairs
+        preview = sample_sheets(pairs, self.folder.progress) if pairs.codecs.x0.modality == "text" else None
+        return fit(pairs, recipe, self.folder, self.processes, preview)
+
+
+def _stored_pairs(store: Store, recipe: Recipe) -> TrainingData:
+    return store.training_data(recipe.train.seed, with_features=recipe.repa.weight > 0)
 
 
 def cell_flags(*values: str | float | None) -> dict[str, str | None]:
@@ -142,10 +192,16 @@ def fit(
     if recipe.train.patience and data.validation is None:
         warn("There is nothing to validate on, so the run cannot stop early and may overfit.")
     if not (recipe.train.steps or recipe.train.minutes):
-        fewest, most = _DEFAULT_STEPS.get(processes.device.type, _DEFAULT_STEPS["other"])
-        steps = _DEFAULT_PASSES * len(data.train) // recipe.train.batch_size
-        recipe = changed(recipe, {"train.steps": min(most, max(fewest, steps))})
+        recipe = changed(recipe, {"train.steps": _default_steps(data, recipe, processes)})
     return Pipeline(Trainer(data, recipe, folder, processes, preview).run())
+
+
+def _default_steps(data: TrainingData, recipe: Recipe, processes: Processes) -> int:
+    bounds = _DEFAULT_STEPS if data.weights is None else _FINE_TUNING_STEPS
+    fewest, most = bounds.get(processes.device.type, bounds["other"])
+    if data.weights is not None and recipe.train.patience and data.validation is not None:
+        return most  # The run stops by itself.
+    return min(most, max(fewest, _DEFAULT_PASSES * len(data.train) // recipe.train.batch_size))
 
 
 def with_flags(overrides: Overrides, **sections: dict[str, Any]) -> dict[str, Any]:

@@ -22,10 +22,15 @@ from bibridge.recipe import CellSettings, Recipe
 LARGEST_REFERENCE = 20_000
 
 
-def prepare_cells(data: Any, recipe: Recipe, codecs: Codecs | None = None) -> CellData:
-    """With a trained model's `codecs`, nothing is fitted, and its settings stand where the recipe has defaults."""
+def prepare_cells(
+    data: Any, recipe: Recipe, codecs: Codecs | None = None, fine_tuning: bool = False
+) -> CellData:
+    """With a trained model's `codecs`, nothing is fitted, and its settings stand where the recipe has defaults.
+
+    For `fine_tuning` the recipe stands whole, and the codecs take note of the new clones and their split.
+    """
     fitted, settings = _cell_codecs(codecs), recipe.cells
-    if fitted:
+    if fitted and not fine_tuning:
         settings = fitted[0].settings.model_copy(update=settings.model_dump(exclude_defaults=True))
     adata = open_cells(data)
     settings = resolve_keys(adata, settings)
@@ -38,6 +43,8 @@ def prepare_cells(data: Any, recipe: Recipe, codecs: Codecs | None = None) -> Ce
     )
     paired = np.union1d(*lineages.rows)
 
+    for codec in fitted if fine_tuning else ():
+        codec.settings, codec.trained_on = settings, trained_on
     if fitted:
         _warn_of_other_clones(fitted[0], trained_on)
         space = fitted[0].space

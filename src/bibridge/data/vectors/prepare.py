@@ -66,24 +66,29 @@ class TableData:
         )
 
 
-def prepare_tables(data: Any, recipe: Recipe, codecs: Codecs | None = None) -> TableData:
+def prepare_tables(
+    data: Any, recipe: Recipe, codecs: Codecs | None = None, fine_tuning: bool = False
+) -> TableData:
     """`data` holds both slots, or is a pair of tables or files, or is None where the recipe names two files.
 
     With a trained model's `codecs`, nothing is fitted, and its settings stand where the recipe has defaults.
+    For `fine_tuning` the recipe stands whole, and the codecs take note of the new rows and their split.
     """
     settings, fitted = recipe.tables, _vector_codecs(codecs)
-    if fitted:
+    if fitted and not fine_tuning:
         settings = fitted[0].settings.model_copy(update=settings.model_dump(exclude_defaults=True))
     source, target = read_sides_again(data, settings, fitted) if fitted else read_sides(data, settings)
     target = line_up(source, target, settings)
     splits = _split(source, target, settings)
     train = np.flatnonzero(splits == "train")
     trained_on = digest([len(source), train, source.ids and [source.ids[row] for row in train]])
+    # File names stay out of the model, and each codec knows its own slot.
+    unnamed = settings.model_copy(update={"source": None, "target": None})
     if not fitted:
-        # File names stay out of the model, and each codec knows its own slot.
-        fitted = _fit(
-            source, target, train, settings.model_copy(update={"source": None, "target": None}), trained_on
-        )
+        fitted = _fit(source, target, train, unnamed, trained_on)
+    elif fine_tuning:
+        for codec in fitted:
+            codec.settings, codec.trained_on = unnamed, trained_on
     elif trained_on != fitted[0].trained_on:
         warn(
             "These are not the rows and the split that the model was trained with. "
