@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := cells,pretrained,dev
+EXTRAS := cells,pretrained,studio,dev
 
 .PHONY: setup demo test lint
 

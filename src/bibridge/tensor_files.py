@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, float16
 
 from bibridge.errors import BibridgeError, first_line
 from bibridge.files import atomic
@@ -30,3 +30,8 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         return load_file(path)
     except (OSError, SafetensorError) as error:
         raise BibridgeError(f"{path} is missing or damaged: {first_line(error)}") from error
+
+
+def widened(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """float16 halves a file, but a CPU computes in float32."""
+    return {name: tensor.float() if tensor.dtype == float16 else tensor for name, tensor in tensors.items()}

@@ -5,10 +5,10 @@ import pytest
 from toy_cells import KEYS, branching_cells
 
 import bibridge
-from bibridge.pipeline import fates
 from bibridge.presets import changed, load_recipe
-from bibridge.training.log import LossLog
 from bibridge.workflows.methods import cell_methods, own_bridge_name
+
+pytestmark = pytest.mark.usefixtures("less_waiting")
 
 SMALL = {"network.width": 32, "network.depth": 2, "train.batch_size": 64, "train.ema": 0.9}
 SMALL |= {"sampling.path_steps": 4, "train.warmup_steps": 5, "train.learning_rate": 0.01}
@@ -26,15 +26,6 @@ def values(report):
     return {
         name: {k: s["value"] for k, s in each["scores"].items()} for name, each in by_name(report).items()
     }
-
-
-@pytest.fixture(scope="module", autouse=True)
-def less_waiting():
-    """A loss plot takes longer than these runs do, and three distant fates are soon told apart."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(LossLog, "plot", lambda *_: None)
-        patch.setattr(fates, "_CLASSIFIER_STEPS", 40)
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +168,6 @@ def test_mistakes_are_named_before_any_training(
 ):
     out, slots = ["--out", tmp_path / "out"], ["--source", "a", "--target", "a"]
     for command, message in [
-        (["evaluate", cells], "A model is needed"),
         (["evaluate", "--model", cell_model], "Give DATA"),
         (["evaluate", "--model", table_model], "--source and --target"),
         (

@@ -19,7 +19,7 @@ def translate(
     out: Annotated[Path, Option(help="A .csv, .tsv, .parquet, .h5ad, .npy or .npz file.")],
     reverse: Reverse = False,
     count: Annotated[int, Option(help="Samples for each row.")] = 1,
-    model: options.Model = None,
+    model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     sampler: options.Sampler = None,
     steps: options.Steps = None,
@@ -59,7 +59,7 @@ def fates(
     layer: Annotated[
         str | None, Option(help="Where the expression is.", show_default="as in training")
     ] = None,
-    model: options.Model = None,
+    model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     sampler: options.Sampler = None,
     steps: options.Steps = None,

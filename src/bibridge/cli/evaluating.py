@@ -71,7 +71,7 @@ PathSteps = Annotated[
 
 def evaluate(
     data: options.Data = None,
-    model: options.Model = None,
+    model: options.ModelUnlessSamples = None,
     out: Annotated[Path | None, Option(help="A folder for the report, as JSON and as a page.")] = None,
     json: options.Json = False,
     split: Split = "test",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from bibridge.errors import BibridgeError
+from bibridge.model.hub import STARTER
 
 if TYPE_CHECKING:
     from bibridge.pipeline.pipeline import Pipeline
@@ -22,7 +22,9 @@ Device = Annotated[str | None, Option(help="cpu, cuda or mps.", show_default="th
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an --out file that exists.")]
 
-Model = Annotated[str | None, Option(help="A model folder or a hub id.")]
+_MODEL_HELP = f"A model folder, a hub id, or {STARTER}, the built-in model."
+Model = Annotated[str, Option(help=_MODEL_HELP)]
+ModelUnlessSamples = Annotated[str | None, Option("--model", help=_MODEL_HELP, show_default=STARTER)]
 Seed = Annotated[int, Option(help="The same seed gives the same results.")]
 Sampler = Annotated[
     str | None, Option(help="euler, bridge, multistep or probability-flow.", show_default=_OF_MODEL)
@@ -55,11 +57,7 @@ Source = Annotated[str | None, Option(help="Tables: a slot of DATA, or a file.")
 Target = Annotated[str | None, Option(help="Tables: the other slot or file.")]
 
 
-def open_pipeline(model: str | None, device: str | None) -> "Pipeline":
-    if model is None:
-        raise BibridgeError(
-            "Name a model with --model FOLDER. `bibridge train` and `bibridge demo` make one."
-        )
+def open_pipeline(model: str, device: str | None) -> "Pipeline":
     from bibridge.pipeline.pipeline import Pipeline
 
     return Pipeline.from_pretrained(model, device=device)

@@ -11,7 +11,7 @@ from bibridge.codecs.vae import VAECodec
 from bibridge.codecs.vectors import VectorCodec
 from bibridge.errors import BibridgeError
 from bibridge.files import write_text
-from bibridge.tensor_files import read_tensors, write_tensors
+from bibridge.tensor_files import read_tensors, widened, write_tensors
 
 _KINDS: dict[str, type[Codec]] = {
     codec.kind: codec for codec in (TextCodec, PatchPCACodec, VAECodec, CellCodec, VectorCodec)
@@ -51,7 +51,7 @@ def _load_codec(end: str, description: dict[str, Any], folder: Path) -> Codec:
         raise BibridgeError(
             f"{folder} has a codec of the unknown kind {description['kind']!r}. Upgrade bibridge."
         )
-    tensors = read_tensors(folder / f"{end}-codec.safetensors")
+    tensors = widened(read_tensors(folder / f"{end}-codec.safetensors"))
     try:
         documents = {name: (folder / f"{end}-{name}").read_text("utf-8") for name in description["documents"]}
         return _KINDS[description["kind"]].from_state(CodecState(description["config"], tensors, documents))

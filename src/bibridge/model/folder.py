@@ -10,11 +10,12 @@ from bibridge.errors import BibridgeError, first_line
 from bibridge.files import read_versioned, write_json, write_text
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.model.card import model_card
-from bibridge.tensor_files import read_tensors, write_tensors
+from bibridge.tensor_files import read_tensors, widened, write_tensors
 from bibridge.version import VERSION
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
+CARD_FILE = "README.md"
 _WEIGHTS_FILE = "network.safetensors"
 
 
@@ -25,7 +26,7 @@ def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor
     """
     codecs = save_codecs(model.codecs, folder)
     write_tensors(folder / _WEIGHTS_FILE, weights or model.predictor.state_dict())
-    write_text(folder / "README.md", model_card(model))
+    write_text(folder / CARD_FILE, model_card(model))
     header = {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}
     write_json(
         folder / CONFIG_FILE,
@@ -45,9 +46,14 @@ def load_model(folder: Path) -> BridgeModel:
         # Building a network draws initial weights, which must not disturb the caller's random state.
         with torch.random.fork_rng(devices=[]):
             model = BridgeModel(config, load_codecs(header["codecs"], folder), header["history"])
-        model.predictor.load_state_dict(read_tensors(folder / _WEIGHTS_FILE), assign=True)
+        model.predictor.load_state_dict(widened(read_tensors(folder / _WEIGHTS_FILE)), assign=True)
     except (KeyError, ValidationError, RuntimeError) as error:
         raise BibridgeError(
             f"The model in {folder} is damaged: its files do not fit {CONFIG_FILE} ({first_line(error)})."
         ) from error
     return model.eval().requires_grad_(False)
+
+
+def read_card(folder: Path) -> str | None:
+    path = folder / CARD_FILE
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None

@@ -1,26 +1,102 @@
-"""From what the user calls a model to a folder on this machine."""
+"""From what the user calls a model to a folder on this machine, and from a folder to the hub."""
 
 import re
 from pathlib import Path
 
-from bibridge.errors import BibridgeError, first_line
+from bibridge.errors import BibridgeError, first_line, warn
+from bibridge.version import VERSION
 
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+STARTER = "emoji"
+_STARTER_FOLDER = Path(__file__).with_name("starter")
+_HUB_NAME = re.compile(r"(?P<scheme>hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>.+))?")
+_CODEC_FILES = "x[01]-*"
+# A repository may hold more, such as the run state of a folder that was uploaded by hand.
+_MODEL_FILES = ["config.json", "network.safetensors", "README.md", _CODEC_FILES]
 
 
-def locate_model(name: str | Path) -> Path:
-    """A folder, or `owner/name` on the Hugging Face hub where no folder of that owner's name is here."""
+def locate_model(
+    name: str | Path,
+    *,
+    revision: str | None = None,
+    cache_dir: str | Path | None = None,
+    token: str | bool | None = None,
+    local_files_only: bool = False,
+    force_download: bool = False,
+) -> Path:
+    """The starter, a folder, or `[hf://]owner/name[@revision]` on the Hugging Face hub."""
     path = Path(name).expanduser()
-    if isinstance(name, Path) or not _HUB_ID.fullmatch(name) or path.parent.exists():
-        return path
+    hub = _HUB_NAME.fullmatch(name) if isinstance(name, str) and not path.exists() else None
+    # With a folder `runs` here, runs/typo is a mistake, and no name to send to the hub.
+    if hub is None or (path.parent.exists() and not (hub["scheme"] or hub["revision"] or revision)):
+        if revision is not None:
+            raise BibridgeError(f"Only a model on the hub has revisions, and {name} is not one.")
+        return _starter() if name == STARTER else path
+    if revision and hub["revision"] not in (None, revision):
+        raise BibridgeError(f"{name} names a revision, and so does revision={revision!r}. Give only one.")
     from huggingface_hub import snapshot_download
 
+    repo, revision = hub["repo"], revision or hub["revision"]
     try:
-        return Path(snapshot_download(name, allow_patterns=["config.json", "network.safetensors", "x[01]-*"]))
+        return Path(
+            snapshot_download(
+                repo,
+                revision=revision,
+                cache_dir=cache_dir,
+                token=token,
+                local_files_only=local_files_only,
+                force_download=force_download,
+                allow_patterns=_MODEL_FILES,
+                library_name="bibridge",
+                library_version=VERSION,
+            )
+        )
     except Exception as error:  # The hub's client raises many kinds, which differ between its versions.
-        raise BibridgeError(
-            f"{name} is not a folder here, and could not be fetched from the hub: {first_line(error)}"
-        ) from error
+        why = _why_not_fetched(error, revision, local_files_only)
+        raise BibridgeError(f"{repo} is not a folder here, and {why}") from error
+
+
+def upload_model(
+    folder: Path,
+    repo_id: str,
+    *,
+    private: bool | None,
+    token: str | bool | None,
+    revision: str | None,
+    commit_message: str,
+) -> str:
+    """Make the repository and the branch if they are new, commit the model's files, and return the commit's URL."""
+    from huggingface_hub import HfApi, constants
+
+    if constants.HF_HUB_OFFLINE:
+        raise BibridgeError(f"Cannot push {repo_id} while HF_HUB_OFFLINE is set. Unset it.")
+    api = HfApi(token=token, library_name="bibridge", library_version=VERSION)
+    try:
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        # The hub ignores `private` for a repository that exists, and a model can give away its training data.
+        if private and not api.model_info(repo_id).private:
+            raise BibridgeError(
+                f"{repo_id} exists and is public, so nothing was pushed. "
+                "Make it private in its settings, or choose another name."
+            )
+        if revision is not None and not revision.startswith("refs/pr/"):
+            api.create_branch(repo_id, branch=revision, exist_ok=True)
+        return api.upload_folder(
+            repo_id=repo_id,
+            folder_path=folder,
+            revision=revision,
+            commit_message=commit_message,
+            allow_patterns=_MODEL_FILES,
+            delete_patterns=_CODEC_FILES,  # Or an earlier model's words and column names would stay.
+        ).commit_url
+    except BibridgeError:
+        raise
+    except Exception as error:
+        if _status(error) in (401, 403):
+            raise BibridgeError(
+                f"The hub does not let you write to {repo_id}. "
+                "Run `hf auth login`, or pass token=, with a token that may write there."
+            ) from error
+        raise BibridgeError(f"Cannot push to {repo_id}: {first_line(error)}") from error
 
 
 def locate_file(reference: str | Path) -> Path:
@@ -41,3 +117,30 @@ def locate_file(reference: str | Path) -> Path:
         raise BibridgeError(
             f"Cannot fetch {text} as hf://owner/repository/path: {first_line(error)}"
         ) from error
+
+
+def _starter() -> Path:
+    if Path(STARTER, "config.json").is_file():
+        warn(f"{STARTER} means the built-in model. For the model folder of that name here, write ./{STARTER}")
+    return _STARTER_FOLDER
+
+
+def _why_not_fetched(error: Exception, revision: str | None, local_files_only: bool) -> str:
+    from huggingface_hub import constants, errors
+
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"on the hub it has no branch, tag or commit {revision!r}."
+    if _status(error) in (401, 403, 404):
+        return (
+            "the hub has no such model that you may read. Check the name. "
+            "For a private or gated model, run `hf auth login` or pass token=."
+        )
+    if isinstance(error, errors.LocalEntryNotFoundError) and (local_files_only or constants.HF_HUB_OFFLINE):
+        switch = "local_files_only" if local_files_only else "HF_HUB_OFFLINE"
+        what = f"its revision {revision!r}" if revision else "it"
+        return f"{what} is not in the cache. Fetch it once without {switch}."
+    return f"could not be fetched from the hub: {first_line(error)}"
+
+
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)

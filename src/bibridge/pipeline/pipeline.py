@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +15,11 @@ from bibridge.codecs.image import ImageCodec
 from bibridge.codecs.text import PADDING, TextCodec
 from bibridge.devices import choose_device
 from bibridge.errors import BibridgeError
-from bibridge.files import atomic, remove, require_empty
+from bibridge.files import atomic, remove, require_empty, write_text
 from bibridge.images import is_image_name, open_image, to_square
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.model.folder import load_model, save_model
-from bibridge.model.hub import locate_model
+from bibridge.model.folder import CARD_FILE, load_model, read_card, save_model
+from bibridge.model.hub import locate_model, upload_model
 from bibridge.pipeline.editing import Edit, edit_frames, require_editable
 from bibridge.pipeline.fates import DEFAULT_COUNT, cell_codecs, sample_fates
 from bibridge.pipeline.inputs import ImageInput, as_images, as_prompts
@@ -43,11 +44,36 @@ class Pipeline:
 
     def __init__(self, model: BridgeModel) -> None:
         self._model = model
+        self._card: str | None = None
 
     @classmethod
-    def from_pretrained(cls, model: str | Path, *, device: str | torch.device | None = None) -> Self:
-        """Open a model folder or a hub id, on the best device unless one is named."""
-        return cls(load_model(locate_model(model))).to(choose_device(device))
+    def from_pretrained(
+        cls,
+        model: str | Path,
+        *,
+        device: str | torch.device | None = None,
+        revision: str | None = None,
+        cache_dir: str | Path | None = None,
+        token: str | bool | None = None,
+        local_files_only: bool = False,
+        force_download: bool = False,
+    ) -> Self:
+        """Open "emoji", a model folder or a hub id, on the best device unless one is named.
+
+        The other keywords are the hub's own. See docs/sharing.md.
+        """
+        folder = locate_model(
+            model,
+            revision=revision,
+            cache_dir=cache_dir,
+            token=token,
+            local_files_only=local_files_only,
+            force_download=force_download,
+        )
+        pipeline = cls(load_model(folder)).to(choose_device(device))
+        # Its author may have added a licence or limits, which must travel with every copy.
+        pipeline._card = read_card(folder)
+        return pipeline
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Write a self-contained model folder, which must be new or empty."""
@@ -55,7 +81,31 @@ class Pipeline:
         require_empty(folder, "empty")
         with atomic(folder) as scratch:
             save_model(self._model, scratch)
+            if self._card is not None:
+                write_text(scratch / CARD_FILE, self._card)
             remove(folder)
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        private: bool | None = None,
+        token: str | bool | None = None,
+        revision: str | None = None,
+        commit_message: str = "Upload a bibridge model",
+    ) -> str:
+        """Commit what `save_pretrained` writes to the hub, on the branch `revision`. Returns the commit's URL."""
+        with TemporaryDirectory() as scratch:
+            folder = Path(scratch, "model")
+            self.save_pretrained(folder)
+            return upload_model(
+                folder,
+                repo_id,
+                private=private,
+                token=token,
+                revision=revision,
+                commit_message=commit_message,
+            )
 
     def to(self, device: str | torch.device) -> Self:
         self._model.to(choose_device(device))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from bibridge.errors import BibridgeError
 from bibridge.evaluation.panel import JudgeChoices
+from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.processes import Processes
 from bibridge.workflows.data_kinds import DataKind
@@ -68,7 +68,7 @@ def evaluate(
     See docs/evaluation.md.
     """
     if model is None and images is None and captions is None and export is None:
-        raise BibridgeError("A model is needed. Name one with --model FOLDER; `bibridge train` makes one.")
+        model = STARTER
     processes = Processes(device)
     bridge = None if model is None else as_model(model, processes.device)
     kind = "images" if bridge is None else _KIND_OF_MODALITY.get(bridge.x0.modality, "images")
