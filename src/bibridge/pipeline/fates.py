@@ -48,17 +48,20 @@ def cell_codecs(model: BridgeModel, direction: Direction) -> tuple[CellCodec, Ce
 
 def sample_fates(sampling: Sampling, sources: Sources, direction: Direction, count: int) -> Fates:
     """Draw `count` cells of the other time for each source, and average the types that they are given."""
-    codec = cell_codecs(sampling.model, direction)[1]
-    names, labels = _reference_types(codec)
-    known = labels >= 0
-    classifier = _fit_classifier(codec.reference.cpu()[known], labels[known], len(names)).to(
-        sampling.model.device
-    )
+    names, classifier = fate_classifier(cell_codecs(sampling.model, direction)[1])
+    classifier.to(sampling.model.device)
     probabilities, means = np.empty((len(sources.endpoints), len(names))), torch.empty_like(sources.endpoints)
     for rows, targets in sample_targets(sampling, sources, direction, count, stratified=True):
         probabilities[rows] = classifier(targets).softmax(-1).mean(1).cpu().numpy()
         means[rows] = targets.mean(1).cpu()
     return Fates(names, probabilities / probabilities.sum(1, keepdims=True), means)
+
+
+def fate_classifier(codec: CellCodec) -> tuple[list[str], nn.Module]:
+    """The names of the types, and a network on the CPU from endpoints to their logits."""
+    names, labels = _reference_types(codec)
+    known = labels >= 0
+    return names, _fit_classifier(codec.reference.cpu()[known], labels[known], len(names))
 
 
 def _reference_types(codec: CellCodec) -> tuple[list[str], Tensor]:
