@@ -1,6 +1,7 @@
 """Where the weights of a run live: whole in every process (DDP), or sliced among them (FSDP)."""
 
 import copy
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -44,9 +45,12 @@ class Replicas:
         self.live = Objective(live, model.codecs, recipe)
         self.averaged = Objective(average.requires_grad_(False), model.codecs, recipe)
         self._replicated = processes.count > 1 and not self.sharded
-        self.synchronised: nn.Module = (
-            processes.accelerator.prepare_model(self.live) if self._replicated else self.live
-        )
+        self.synchronised: nn.Module = self.live
+        if self._replicated:
+            with warnings.catch_warnings():
+                # The name that torch now prefers is unknown to older releases.
+                warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+                self.synchronised = processes.accelerator.prepare_model(self.live)
 
     def accumulating(self) -> AbstractContextManager[None]:
         """For all passes of a step but the last. FSDP sums after each, so that gradients stay sliced."""
