@@ -51,6 +51,13 @@ def test_what_was_found_is_shown_when_too_much_is_lost_and_its_store_is_refused(
     assert "Over half" in cli("train", tmp_path / "store", "--out", tmp_path / "m", "--steps", 1)[2]
 
 
+def test_inspect_foresees_that_held_out_rows_alone_cannot_be_trained_on(cli, tmp_path):
+    tar = write_tar(tmp_path / "val-0.tar", [("a", Image.new("RGB", (16, 16)), "black")])
+    status, out, err = cli("inspect", tar)
+    assert status == 2 and "validation 1" in out and "no training rows" in err
+    assert err in cli("prepare", tar, "--out", tmp_path / "store", *set_flags())[2]
+
+
 def test_a_store_is_prepared_inspected_and_trains_as_its_data_does(cli, messy, tmp_path):
     store = tmp_path / "store"
     assert cli("prepare", messy, "--out", store, *set_flags())[:2] == (0, f"{store}\n")
@@ -143,7 +150,9 @@ def test_real_samples_read_right_or_say_why_not(cli, shared_data, tmp_path, name
     assert (json.loads(out)["pairs"] if out else None) == pairs
     prepared, _, notes = cli("prepare", data, "--out", tmp_path, *set_flags())
     if message:
-        assert status == prepared == 2 and message in err and message in notes
+        assert status == prepared == 2 and message in err
+        # The COCO sample is all validation rows, which `prepare` sees first.
+        assert ("no training rows" if name == "coco" else message) in notes
     else:
         assert status == prepared == 0 and Store(tmp_path).pairs.total() == pairs
 

@@ -24,10 +24,10 @@ from bibridge.data import prepare
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
 PATIENCE = 300
-# 9 rows fall as 5 and 4, which take 3 and 2 passes. Adam turns the rounding error in a gradient of zero into a
+# 9 rows fall as 5 and 4, which take 2 passes and 1. Adam turns the rounding error in a gradient of zero into a
 # step, so the rate is low.
 UNEVEN = {
-    "train": {"batch_size": 9, "micro_batch": 2, "warmup_steps": 0, "cooldown": 0, "learning_rate": 1e-3},
+    "train": {"batch_size": 9, "micro_batch": 4, "warmup_steps": 0, "cooldown": 0, "learning_rate": 1e-3},
     "text": {"decoder": "trained"},
     "sampling": {"steps": 1},
 }
@@ -43,7 +43,10 @@ VARIANTS = {
     "flow": FLOW,
     "rare-repa": {"repa": {"weight": 0.5, "share": 0.15, "image_size": 28}, "network.shared": False},
 }
-TABLE_VARIANT = {"train": {"batch_size": 9, "micro_batch": 2, "patience": 5, "validate_every": 1}}
+TABLE_VARIANT = {
+    "train": {"batch_size": 9, "micro_batch": 4, "patience": 5, "validate_every": 2},
+    "network": {"depth": 2, "width": 64},
+}
 
 
 @contextmanager
@@ -81,7 +84,7 @@ def in_one_process(arguments):
 
 
 def assert_same_training(ours, theirs):
-    torch.testing.assert_close(model_tensors(ours), model_tensors(theirs), atol=2e-4, rtol=0)
+    torch.testing.assert_close(model_tensors(ours), model_tensors(theirs), atol=5e-5, rtol=0)
     last = [
         json.loads((run / "progress" / "log.jsonl").read_text().splitlines()[-1]) for run in (ours, theirs)
     ]
@@ -183,6 +186,7 @@ def test_one_node_speaks_for_both_and_both_stop_at_a_mistake(job):
     for name, (first, second) in job.outcomes.items():
         if name != "refused":
             assert first["out"] and (second["out"], second["err"]) == ("", ""), name
+    assert "Warning" not in job.outcomes["ddp-plain"][0]["err"]
     assert "Warning: Skipped 1 (empty caption" in job.outcomes["by-shard"][0]["err"]
     for rank in job.outcomes["refused"]:
         assert rank["status"] == 2 and "train.seed was 0 and is now 5" in rank["err"]
