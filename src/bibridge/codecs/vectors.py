@@ -97,12 +97,13 @@ class VectorCodec(Codec):
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:
+        config: dict[str, Any] = state.config | {"settings": TableSettings(**state.config["settings"])}
         return cls(
             Projection.from_tensors(state.tensors),
             state.tensors["logged"].numpy(),
             state.tensors["non_negative"].numpy(),
             json.loads(state.documents["columns.json"]),
-            **state.config | {"settings": TableSettings(**state.config["settings"])},
+            **config,
         )
 
 

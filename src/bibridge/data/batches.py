@@ -1,6 +1,7 @@
 """What the trainer reads, whatever the modality."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,13 +26,13 @@ class Batch:
         return len(self.x0)
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(None if value is None else value.to(device) for value in self._values()))
+        return self._map(lambda column: column.to(device))
 
     def __getitem__(self, rows: slice) -> "Batch":
-        return Batch(*(None if value is None else value[rows] for value in self._values()))
+        return self._map(lambda column: column[rows])
 
-    def _values(self) -> list[Any]:
-        return [getattr(self, column.name) for column in fields(self)]
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(**{name: change(column) for name, column in vars(self).items() if column is not None})
 
 
 class Pairs(Protocol):

@@ -141,7 +141,7 @@ def _read_table(reference: str | Path, vocabulary: int, width: int) -> Tensor:
         table = np.load(path, mmap_mode="r", allow_pickle=False)
     except (ValueError, EOFError) as error:
         raise BibridgeError(f"{reference} is not a .npy array of numbers: {first_line(error)}") from error
-    shape = getattr(table, "shape", ())
+    shape: tuple[int, ...] = getattr(table, "shape", ())
     if len(shape) != 2 or shape[0] < vocabulary or shape[1] < width:
         raise BibridgeError(
             f"The table {reference} has shape {shape}, but at least {(vocabulary, width)} is needed."

@@ -63,7 +63,7 @@ class Comparison:
         score: Callable[[str, Sampling], Result],
     ) -> list[Result]:
         """`deciding` is all that the scores depend on, but for the model and how it samples."""
-        choices = self.choices | {"seed": self.recipe().train.seed}
+        choices: dict[str, Any] = self.choices | {"seed": self.recipe().train.seed}
 
         def score_model(name: str, model: BridgeModel) -> Result:
             fixed: dict[str, Any] = (

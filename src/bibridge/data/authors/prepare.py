@@ -127,7 +127,7 @@ def _read_table(path: Path, vocabulary: int, width: int) -> Tensor:
         raise BibridgeError(
             f"Cannot read the vocabulary table {path} ({first_line(error)}). Copy it again."
         ) from error
-    shape = getattr(table, "shape", ())
+    shape: tuple[int, ...] = getattr(table, "shape", ())
     if len(shape) != 2 or shape[0] < vocabulary or shape[1] < width:
         raise BibridgeError(
             f"The table {path} has shape {shape}, but at least {(vocabulary, width)} is needed. "

@@ -93,8 +93,8 @@ def _compare(
             return processes.on_main(lambda: scorer.score_model(name, sampling))
 
         deciding = scorer.settings | {"split": scorer.split, "data": pairs.fingerprint}
-        models = job.score_each(methods, deciding, score)
-        baselines = processes.on_main(scorer.score_baselines)
+        models: list[Result] = job.score_each(methods, deciding, score)
+        baselines: list[Result] = processes.on_main(scorer.score_baselines)
         report = scorer.report(
             data_name(job.data, base.tables),
             models,
