@@ -85,7 +85,8 @@ def prepare(
 
 def _in_words(report: dict[str, Any]) -> str:
     skips = report["skipped"]
-    facts = {name: value for name, value in report.items() if not name.startswith(("skipped", "problem"))}
+    apart = ("skipped", "problem", "format_version")
+    facts = {name: value for name, value in report.items() if not name.startswith(apart)}
     lines = [f"{name.replace('_', ' ').capitalize()}: {_shown(value)}" for name, value in facts.items()]
     reasons = ", ".join(f"{reason}: {count:,}" for reason, count in report["skipped_by_reason"].items())
     lines.append(f"Skipped: {len(skips):,}" + (f" ({reasons})" if skips else ""))
