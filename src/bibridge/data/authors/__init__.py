@@ -1,4 +1,4 @@
-"""The folders that the authors' encoder writes, read in place. docs/scaling.md says how."""
+"""The folders that the authors' encoder writes, read in place. docs/data-formats.md says how."""
 
 from bibridge.data.authors.layout import AuthorsFolder, is_authors_folder
 from bibridge.data.authors.prepare import authors_training_data
