@@ -7,42 +7,40 @@ users have on their disks.
 """
 
 import json
-import shutil
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
-
 import bibridge
+from bibridge.files import atomic, remove, require_empty
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from stored_things import SMALLEST, outputs
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from stored_things import SMALLEST, compare_tables, outputs, two_tables
 from toy_cells import KEYS, branching_cells
 from toy_data import write_shapes
 
+# What is never read back, and then what another fixture stands for.
+_LEFT_OUT = ("**/progress", "**/.lock", "**/*.html", "**/*.png", "cells/run", "tables/run", "comparison/bit")
+
 
 def main(folder: Path) -> None:
-    folder.mkdir(parents=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        shapes = write_shapes(Path(scratch) / "shapes")
-        bibridge.train(shapes, folder / "images", steps=20, set=SMALLEST["images"], device="cpu")
-        header = folder / "images" / "run" / "store" / "encoding" / "store.json"
-        header.write_text(header.read_text().replace(json.dumps(str(shapes)), '"shapes"'))
-    cells = branching_cells(clones=20, genes=30)
-    bibridge.train(cells, folder / "cells", steps=20, set=SMALLEST["cells"], device="cpu", **KEYS)
-    source, target = np.random.default_rng(0).normal(size=(2, 30, 2))
-    bibridge.train(
-        source=source, target=target, out=folder / "tables", steps=20, set=SMALLEST["tables"], device="cpu"
-    )
-
-    for kind in SMALLEST:
-        shutil.rmtree(folder / kind / "progress")
-        if kind != "images":
-            shutil.rmtree(folder / kind / "run")
-        (folder / kind / ".lock").unlink(missing_ok=True)
-        (folder / f"{kind}.json").write_text(json.dumps(outputs(kind, folder / kind).round(4).tolist()))
+    require_empty(folder, "empty")
+    with atomic(folder) as out, tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        # Named by a relative path, so that no path of this machine is recorded.
+        shapes = write_shapes(Path("shapes"))
+        bibridge.inspect(shapes, out=out / "inspection")
+        quick = {"steps": 20, "device": "cpu"}
+        bibridge.train(shapes, out / "images", set=SMALLEST["images"], **quick)
+        cells = branching_cells(clones=20, genes=30)
+        bibridge.train(cells, out / "cells", set=SMALLEST["cells"], **quick, **KEYS)
+        bibridge.train(**two_tables(), out=out / "tables", set=SMALLEST["tables"], **quick)
+        compare_tables(out / "comparison", steps=20)
+        for path in [path for pattern in _LEFT_OUT for path in out.glob(pattern)]:
+            remove(path)
+        for kind in SMALLEST:
+            (out / f"{kind}.json").write_text(json.dumps(outputs(kind, out / kind).round(4).tolist()))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]).resolve())

@@ -20,6 +20,16 @@ SMALLEST = {
 }
 
 
+def two_tables():
+    source, target = np.sin(np.arange(240.0) ** 2).round(3).reshape(2, 60, 2)
+    return {"source": source, "target": target}
+
+
+def compare_tables(out, steps):
+    settings = {"method": "bit", "set": SMALLEST["tables"], "count": 2, "sampling_steps": 2, "device": "cpu"}
+    return bibridge.compare(**two_tables(), out=out, steps=steps, **settings)
+
+
 def outputs(kind, folder):
     pipe = bibridge.Pipeline.from_pretrained(folder, device="cpu")
     if kind == "images":

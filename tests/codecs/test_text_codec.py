@@ -110,5 +110,6 @@ def test_a_table_holds_hidden_states_and_goes_on_from_its_cache(tmp_path, monkey
     third.unlink()
     assert torch.equal(pretrained_table.build_table(str(tmp_path / "model"), 25, 6, CPU), table)
     assert first.stat().st_mtime_ns == written
+    assert first.parents[1].name == f"token-tables-v{pretrained_table.FORMAT_VERSION}"
     with pytest.raises(bibridge.BibridgeError, match="16 dimensions, but each token needs 64"):
         pretrained_table.build_table(str(tmp_path / "model"), 25, 64, CPU)

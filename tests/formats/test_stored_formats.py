@@ -1,18 +1,20 @@
 """What earlier releases stored must go on opening. The fixtures are never rewritten."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from stored_things import SMALLEST, outputs
+from stored_things import SMALLEST, compare_tables, outputs
 
 import bibridge
 
+pytestmark = pytest.mark.usefixtures("less_waiting")
 every_version = pytest.mark.parametrize(
     "version", sorted(Path(__file__).parent.glob("v[0-9]*")), ids=lambda path: path.name
 )
-NEWEST = max(Path(__file__).parent.glob("v[0-9]*"))
+NEWEST = max(Path(__file__).parent.glob("v[0-9]*"), key=lambda path: int(path.name[1:]))
 
 
 @every_version
@@ -30,21 +32,61 @@ def test_a_run_resumes_from_its_checkpoint_and_store(version, tmp_path, capsys):
     assert pipe._model.history["steps"] == 22
 
 
-@pytest.mark.parametrize(
-    "header",
-    [
-        "config.json",
-        "run/run.json",
-        "run/store/encoding/store.json",
-        "run/checkpoints/step-000000020/checkpoint.json",
-    ],
-)
-def test_a_newer_version_is_refused(header, tmp_path):
-    run = shutil.copytree(NEWEST / "images", tmp_path / "m")
-    (run / header).write_text(json.dumps(json.loads((run / header).read_text()) | {"format_version": 99}))
+@every_version
+def test_a_comparison_is_taken_up_and_its_report_keeps_its_fields(version, tmp_path):
+    folder = shutil.copytree(version / "comparison", tmp_path / "c")
+    old, new = json.loads((folder / "comparison.json").read_text()), compare_tables(folder, steps=2)
+    assert old.keys() <= new.keys()
+    assert old["results"][0].keys() <= new["results"][0].keys()
+
+
+@every_version
+def test_an_inspection_keeps_its_fields(version, shapes, tmp_path):
+    folder = shutil.copytree(version / "inspection", tmp_path / "i")
+    old = json.loads((folder / "inspection.json").read_text())
+    assert old.keys() <= bibridge.inspect(shapes, out=folder).keys()
+
+
+def resume(folder):
+    bibridge.train(folder / "run" / "store", folder, steps=22, set=SMALLEST["images"], device="cpu")
+
+
+OPENERS = {
+    "images/config.json": bibridge.Pipeline.from_pretrained,
+    "images/run/run.json": resume,
+    "images/run/store/encoding/store.json": resume,
+    "images/run/checkpoints/step-000000020/checkpoint.json": resume,
+    "comparison/shared/comparison.json": lambda folder: compare_tables(folder, steps=2),
+    "comparison/comparison.json": lambda folder: compare_tables(folder, steps=2),
+    "inspection/inspection.json": lambda folder: bibridge.inspect("emoji", out=folder),
+}
+
+
+def from_the_future(header):
+    header.write_text(json.dumps(json.loads(header.read_text()) | {"format_version": 99}))
+
+
+@pytest.mark.parametrize("header", OPENERS)
+def test_a_newer_version_is_refused_and_left_alone(header, tmp_path):
+    name = Path(header).parts[0]
+    folder = shutil.copytree(NEWEST / name, tmp_path / name)
+    from_the_future(tmp_path / header)
     with pytest.raises(bibridge.BibridgeError, match="format version 99.*Upgrade bibridge"):
-        bibridge.Pipeline.from_pretrained(run)
-        bibridge.train(run / "run" / "store", run, steps=22, set=SMALLEST["images"], device="cpu")
+        OPENERS[header](folder)
+    assert json.loads((tmp_path / header).read_text())["format_version"] == 99
+
+
+def test_a_newer_run_is_refused_even_where_no_checkpoint_is_recognised(tmp_path):
+    run = shutil.copytree(NEWEST / "images", tmp_path / "m")
+    (run / "run" / "checkpoints").rename(run / "run" / "kept-another-way")
+    from_the_future(run / "run" / "run.json")
+    with pytest.raises(bibridge.BibridgeError, match="format version 99"):
+        resume(run)
+
+
+def test_the_fixtures_hold_no_absolute_path():
+    texts = [path for path in Path(__file__).parent.glob("v[0-9]*/**/*") if path.suffix in (".json", ".md")]
+    assert texts and [path for path in texts if re.search(r'["`]/\w+/', path.read_text("utf-8"))] == []
 
 
 @pytest.mark.parametrize(

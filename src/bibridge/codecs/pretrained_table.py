@@ -16,6 +16,8 @@ from bibridge.errors import BibridgeError
 from bibridge.files import atomic, cache_folder
 from bibridge.pretrained import load_pretrained, load_weights
 
+# In the cache's name, so that releases which share a home never read one another's chunks.
+FORMAT_VERSION = 1
 _TOKENS_PER_CHUNK = 4096
 _TOKENS_PER_PASS = 512
 
@@ -42,7 +44,9 @@ def build_table(name: str, vocabulary: int, width: int, device: torch.device) ->
             f"{name!r} has {config.hidden_size} dimensions, but each token needs {width}. "
             "Raise text.tokens, or choose a wider model."
         )
-    folder = cache_folder() / "token-tables" / f"{_identity(name, config)}-{vocabulary}x{width}"
+    folder = (
+        cache_folder() / f"token-tables-v{FORMAT_VERSION}" / f"{_identity(name, config)}-{vocabulary}x{width}"
+    )
     model, chunks = None, []
     for ids in track(torch.arange(vocabulary).split(_TOKENS_PER_CHUNK), "Building the token table"):
         path = folder / f"{int(ids[0]):07d}.safetensors"

@@ -43,6 +43,9 @@ class RunFolder:
 
     def require_usable(self) -> None:
         """Refuse a folder where training would overwrite something."""
+        if self._header.is_file():
+            # A later release may keep its checkpoints where we would not see them.
+            read_versioned(self._header, "run", FORMAT_VERSION)
         if (self.root / CONFIG_FILE).exists() and not self.has_checkpoint:
             raise BibridgeError(
                 f"{self.root} already holds a model, and no checkpoint to resume from. Choose another --out."

@@ -30,7 +30,7 @@ from bibridge.data.store import Store, is_store
 from bibridge.data.survey import survey
 from bibridge.data.vectors import prepare_tables
 from bibridge.errors import BibridgeError
-from bibridge.files import atomic, require_empty, write_json
+from bibridge.files import atomic, read_versioned, require_empty, write_json
 from bibridge.images import MAX_PIXELS
 from bibridge.presets import Overrides
 from bibridge.recipe import Recipe
@@ -41,6 +41,8 @@ from bibridge.workflows.train import cell_flags, with_flags
 
 Inspection = dict[str, Any]
 
+FORMAT_VERSION = 1
+"""Of the report, and not of the data's `format`."""
 _REPORT_FILE, _SKIPPED_FILE, _SHEET_FILE = "inspection.json", "skipped.jsonl", "contact-sheet.png"
 _TILE = 128
 _STORED_EXAMPLES = 16
@@ -80,7 +82,9 @@ def inspect(
     kind = kind_of(data, recipe, overrides)
     settings = recipe_for(kind, recipe or default_preset(kind, torch.device("cpu")), overrides)
     folder = None if out is None else Path(out).expanduser()
-    if folder and not (folder / _REPORT_FILE).is_file():
+    if folder and (folder / _REPORT_FILE).is_file():
+        read_versioned(folder / _REPORT_FILE, "report", FORMAT_VERSION)
+    elif folder:
         require_empty(folder, "a bibridge inspection")
 
     sheet = None
@@ -106,6 +110,7 @@ def _report(format: str, pairs: int, skips: list[Skip], problem: str | None, **f
         "skipped_by_reason": dict(Counter(skip.reason for skip in skips).most_common()),
         "skipped": [asdict(skip) for skip in skips],
         "problem": problem,
+        "format_version": FORMAT_VERSION,
     }
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from bibridge.errors import BibridgeError
-from bibridge.files import write_json, write_text
-from bibridge.workflows.results import REPORT_MARK, Report
+from bibridge.files import read_versioned, write_json, write_text
+from bibridge.workflows.results import FORMAT_VERSION, REPORT_MARK, Report
 from bibridge.workflows.score_tables import missing_scores
 
 _LARGEST_LOSSLESS_SIDE = 64
@@ -27,6 +27,8 @@ class ReportFiles:
         self.name = name
         self.json, self.page = folder / f"{name}.json", folder / f"{name}.html"
         require_replaceable([self.json, self.page])
+        if self.json.exists():
+            read_versioned(self.json, "report", FORMAT_VERSION)
 
     def write_json(self, report: Report) -> None:
         require_replaceable([self.json, self.page])
