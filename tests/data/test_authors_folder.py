@@ -158,3 +158,12 @@ def test_what_cannot_be_used_is_refused_with_the_reason(encoded, tmp_path, damag
     damage(encoded)
     with pytest.raises(bibridge.BibridgeError, match=message):
         train(encoded, tmp_path / "m", **settings)
+
+
+def test_a_model_is_fine_tuned_on_a_folder_that_was_encoded_alike(original, tmp_path):
+    base = train(original, tmp_path / "base")._model
+    tuned = bibridge.train(
+        original, tmp_path / "m", from_model=tmp_path / "base", steps=2, device="cpu"
+    )._model
+    assert tuned.history["fine_tuned_from"] == "base" and tuned.config == base.config
+    assert not torch.equal(tuned.x0.decoder.net[4].weight, base.x0.decoder.net[4].weight)

@@ -21,7 +21,11 @@ from bibridge.codecs.vocabulary import KnownWords, random_table, train_tokenizer
 from bibridge.presets import flatten
 from bibridge.training.trainer import Trainer
 
-pytestmark = pytest.mark.filterwarnings("error::bibridge.BibridgeWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::bibridge.BibridgeWarning"),
+    # The shared model comes first, so that it is trained with its plots.
+    pytest.mark.usefixtures("shapes_model", "less_waiting"),
+]
 
 TESTS = Path(__file__).parents[1]
 
