@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bibridge.cli import cells_and_tables, data, evaluating, text_image, training
+from bibridge.cli import cells_and_tables, data, evaluating, studio, text_image, training
 from bibridge.cli.ranks import show_error, show_warning
 from bibridge.errors import BibridgeError, BibridgeWarning
 from bibridge.version import VERSION
@@ -29,6 +29,7 @@ for command in (
     evaluating.evaluate,
     evaluating.compare,
     training.import_,
+    studio.studio,
 ):
     app.command(command.__name__.removesuffix("_"))(command)
 

@@ -31,6 +31,7 @@ from bibridge.pipeline.rewriting import (
     rewrite,
 )
 from bibridge.pipeline.sampling import Sampling, require_count
+from bibridge.pipeline.tracing import State, trace_states
 from bibridge.pipeline.translation import read_sources, translate_sources
 from bibridge.process.direction import Direction
 
@@ -177,10 +178,7 @@ class Pipeline:
         text, image = self._text_and_image("vary")
         require_count("count", count)
         sampling = Sampling.along_path(self._model, seed, sampler, steps, guidance)
-        if isinstance(source, str) and (as_text or not is_image_name(source)):
-            away, start = Direction.FORWARD, text.encode(as_prompts(source, text))
-        else:
-            away, start = Direction.REVERSE, _encode(image, as_images([source]))
+        away, start = _encode_either(text, image, source, as_text)
         sources, codec = start.expand(count, *start.shape[1:]), away.order(text, image)[0]
         return [
             variation
@@ -237,6 +235,25 @@ class Pipeline:
         old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
         texts, latents = edit_frames(sampling, latent, old, new, frames, align)
         return Edit(caption, edited, pictures.decode(latents), text.decode(texts))
+
+    def trace(
+        self,
+        source: ImageInput,
+        *,
+        as_text: bool = False,
+        seed: int = 0,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> list[State]:
+        """Every state of one crossing from a text or an image, with its `.time`, `.image` and `.text`.
+
+        `source` is read as in `vary`.
+        """
+        direction, start = _encode_either(*self._text_and_image("trace"), source, as_text)
+        return trace_states(
+            Sampling.along_path(self._model, seed, sampler, steps, guidance), start, direction
+        )
 
     def translate(
         self,
@@ -297,6 +314,15 @@ class Pipeline:
 def as_model(model: str | Path | Pipeline, device: str | torch.device | None) -> BridgeModel:
     """For workflows, which take a pipeline or anything that opens as one."""
     return (model if isinstance(model, Pipeline) else Pipeline.from_pretrained(model, device=device))._model
+
+
+def _encode_either(
+    text: TextCodec, image: ImageCodec, source: ImageInput, as_text: bool
+) -> tuple[Direction, Tensor]:
+    """The direction that leads away from a text or an image, and its endpoint."""
+    if isinstance(source, str) and (as_text or not is_image_name(source)):
+        return Direction.FORWARD, text.encode(as_prompts(source, text))
+    return Direction.REVERSE, _encode(image, as_images([source]))
 
 
 def _encode(codec: ImageCodec, images: Sequence[Any]) -> Tensor:

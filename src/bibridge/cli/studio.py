@@ -1,0 +1,26 @@
+"""The command that opens a model in the browser."""
+
+from typing import Annotated
+
+from typer import Option
+
+from bibridge.cli import options
+from bibridge.console import say
+
+
+def studio(
+    port: Annotated[
+        int | None,
+        Option(min=1, max=65535, help="The port to listen on.", show_default="the first free one from 7860"),
+    ] = None,
+    model: options.Model = options.STARTER,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+) -> None:
+    """Try a model in the browser, on this machine only."""
+    from bibridge.studio.server import serve, wait_for_interrupt
+
+    with serve(options.open_pipeline(model, device), model, port, seed) as url:
+        print(url, flush=True)
+        say("Open that address in a browser. Ctrl+C stops the studio.")
+        wait_for_interrupt()

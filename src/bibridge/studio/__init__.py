@@ -1,0 +1,1 @@
+"""The studio: a page in the browser that parses, calls and shows."""

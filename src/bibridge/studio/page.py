@@ -1,0 +1,39 @@
+"""The whole page: a heading, the tabs that suit the model, and the sampling settings."""
+
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from bibridge.pipeline.pipeline import Pipeline
+from bibridge.studio.cell_tabs import add_cell_tabs
+from bibridge.studio.table_tabs import add_table_tabs
+from bibridge.studio.text_image_tabs import add_text_image_tabs
+from bibridge.studio.views import view
+from bibridge.studio.workbench import Workbench
+
+_TABS = {"text": add_text_image_tabs, "cells": add_cell_tabs, "vectors": add_table_tabs}
+
+LOOKS: dict[str, Any] = {
+    # The system's fonts, since a theme may fetch its own from another host.
+    "theme": gr.themes.Default(
+        primary_hue="indigo",
+        neutral_hue="slate",
+        radius_size="lg",
+        font=[gr.themes.Font(name) for name in ("system-ui", "sans-serif")],
+        font_mono=[gr.themes.Font(name) for name in ("ui-monospace", "monospace")],
+    ),
+    "css_paths": Path(__file__).with_name("templates") / "studio.css",
+}
+
+
+def build_page(pipeline: Pipeline, name: str, seed: int, folder: Path) -> gr.Blocks:
+    with gr.Blocks(title="bibridge studio", analytics_enabled=False) as page:
+        bench = Workbench(pipeline, seed, folder)
+        gr.HTML(view("heading", name, bench.model), js_on_load=None, apply_default_css=False)
+        with gr.Tabs():
+            _TABS[bench.model.x0.modality](bench)
+        with gr.Row(elem_id="settings"):
+            for setting in bench.settings:
+                setting.render()
+    return page

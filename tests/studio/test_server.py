@@ -1,0 +1,59 @@
+"""What the server gives and refuses. No browser is needed."""
+
+import socket
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+
+from bibridge.studio import server
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def test_the_command_serves_only_its_own_files_to_this_machine(cli, shapes_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "private.txt").write_text("private")
+    monkeypatch.setenv("GRADIO_ALLOWED_PATHS", str(tmp_path))
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    port, uploads, bound, bind = free_port(), [], set(), socket.socket.bind
+    monkeypatch.setattr(
+        socket.socket, "bind", lambda self, address: bound.add(address[0]) or bind(self, address)
+    )
+
+    def use():
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
+            assert client.get("/").headers["Content-Security-Policy"].startswith("default-src 'self'")
+            config = client.get("/config").json()
+            assert config["analytics_enabled"] is False
+            assert [
+                c["props"]["value"] for c in config["components"] if c["props"].get("label") == "Seed"
+            ] == ["7"]
+            assert client.get("/config", headers={"Host": "studio.invalid"}).status_code == 400
+            for path in ("private.txt", tmp_path / "private.txt", shapes_model / "config.json"):
+                assert client.get(f"/gradio_api/file={path}").status_code == 403
+            assert client.post("/gradio_api/upload", files={"files": bytes(21 * 2**20)}).status_code == 413
+            uploads.extend(client.post("/gradio_api/upload", files={"files": ("a.png", b"small")}).json())
+            assert Path(uploads[0]).read_bytes() == b"small"
+
+    monkeypatch.setattr(server, "wait_for_interrupt", use)
+    status, output, _ = cli("studio", "--model", shapes_model, "--port", port, "--seed", 7)
+    assert (status, urlsplit(output.strip()).netloc, bound) == (0, f"127.0.0.1:{port}", {"127.0.0.1"})
+    assert not Path(uploads[0]).exists()
+
+
+def test_a_port_in_use_is_named(cli, shapes_model):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        status, _, errors = cli("studio", "--model", shapes_model, "--port", port)
+    assert status == 2 and f"Port {port} is in use" in errors
+
+
+def test_a_missing_extra_gives_the_install_command(cli, shapes_model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gradio", None)
+    status, _, errors = cli("studio", "--model", shapes_model)
+    assert status == 2 and 'pip install ".[studio]"' in errors
