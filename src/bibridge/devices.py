@@ -1,5 +1,8 @@
 """Choosing the device and the precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from bibridge.errors import BibridgeError
@@ -31,3 +34,21 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, dtype=torch.bfloat16, enabled=dtype == torch.bfloat16)
+
+
+@contextmanager
+def tf32(enabled: bool) -> Iterator[None]:
+    """Whether float32 products on CUDA may use TensorFloat-32. The caller's own choice is put back."""
+    before = torch.backends.cuda.matmul.allow_tf32
+    torch.backends.cuda.matmul.allow_tf32 = enabled
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = before
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """For the small products whose large terms cancel."""
+    with torch.autocast(device.type, enabled=False), tf32(False):
+        yield

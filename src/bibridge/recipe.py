@@ -79,6 +79,8 @@ class SamplingSettings(Settings):
     sampler: Sampler = "multistep"
     steps: PositiveInt = 20
     guidance: NonNegativeFloat = 0.0
+    guided_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    fresh_noise: Share = 0.0
     path_steps: PositiveInt = 50
     largest_noise: PositiveFloat = 60.0
     smallest_noise: PositiveFloat = 0.02
@@ -191,7 +193,8 @@ class TrainSettings(Settings):
     ema: ProperShare = 0.99
     ema_warmup: bool = True
     condition_dropout: ProperShare = 0.1
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "tf32", "bfloat16"] = "auto"
+    compile: bool | None = None
     checkpoint_every: PositiveInt | None = None
     validate_every: PositiveInt | None = None
     patience: PositiveInt | None = None

@@ -26,7 +26,13 @@ class Batch:
         return len(self.x0)
 
     def to(self, device: torch.device) -> "Batch":
-        return self._map(lambda column: column.to(device))
+        return self._map(lambda column: column.to(device, non_blocking=device.type == "cuda"))
+
+    def pinned(self) -> "Batch":
+        return self._map(Tensor.pin_memory)
+
+    def columns(self) -> list[Tensor | None]:
+        return list(vars(self).values())
 
     def __getitem__(self, rows: slice) -> "Batch":
         return self._map(lambda column: column[rows])

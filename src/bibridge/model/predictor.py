@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from bibridge.codecs.covariance import Covariance
+from bibridge.devices import full_precision
 from bibridge.model.token_posterior import TokenPosterior
-from bibridge.networks.base import NetworkInput, NetworkOutput
+from bibridge.networks.base import Memo, NetworkInput, NetworkOutput
 from bibridge.networks.ditxa import DiTXA
 from bibridge.networks.mlp import ResidualMLP
 from bibridge.networks.vector_dit import VectorDiT
@@ -24,7 +25,7 @@ _NOISE_LEVELS = (1e-2, 1e4)
 
 @dataclass(frozen=True)
 class Query:
-    """As `NetworkInput`, but in the bridge's own terms: t is float64 and `keep` is on the CPU."""
+    """As `NetworkInput`, but in the bridge's own terms: t is float64, and `keep` is on the device of t."""
 
     state: Tensor
     t: Tensor
@@ -33,6 +34,7 @@ class Query:
     keep: Tensor | None = None
     label: Tensor | None = None
     align: bool = False
+    memo: Memo | None = None
 
 
 class Estimate(NamedTuple):
@@ -72,9 +74,10 @@ class NetworkPredictor(nn.Module):
         direction: Direction,
         condition: Tensor | None,
         label: Tensor | None = None,
+        memo: Memo | None = None,
     ) -> Tensor:
         """The `Predictor` protocol."""
-        estimate = self.estimate(Query(state, t, direction, condition, label=label))
+        estimate = self.estimate(Query(state, t, direction, condition, label=label, memo=memo))
         if self.tokens is not None and estimate.loss_weight is None:
             return self.tokens.mean(estimate.value)
         return estimate.value
@@ -91,9 +94,8 @@ class NetworkPredictor(nn.Module):
         if not self.transport.conditioned:
             # The authors give their flow the null condition. Our small networks keep most of their
             # weights on the source's way in, so the state goes there and the capacity stays equal.
-            query = replace(
-                query, condition=None if self.settings.cross_attention else query.state, keep=None
-            )
+            condition = None if self.settings.cross_attention else query.state
+            query = replace(query, condition=condition, keep=None, memo=None)
         return self._raw(query) if self.settings.output == "raw" else self._endpoint(query)
 
     def _raw(self, query: Query) -> Estimate:
@@ -113,9 +115,10 @@ class NetworkPredictor(nn.Module):
         """
         state, t, direction = query.state, query.t, query.direction
         given = self.transport.given_source(t, direction)
-        keep = torch.tensor(query.condition is not None) if query.keep is None else query.keep
-        without = self.transport.without_source(t, direction)
-        seen = type(given)(*(torch.where(keep, a, b) for a, b in zip(given, without, strict=True)))
+        seen = given if query.condition is not None else self.transport.without_source(t, direction)
+        if query.keep is not None:
+            without = self.transport.without_source(t, direction)
+            seen = type(given)(*(torch.where(query.keep, a, b) for a, b in zip(given, without, strict=True)))
 
         rest = state if query.condition is None else state - per_row(seen.start, state) * query.condition
         # u / sqrt(1 + sigma^2) for u = target + sigma z, written so that it is 0 at the source, not 0 / 0.
@@ -135,7 +138,7 @@ class NetworkPredictor(nn.Module):
         if self.covariance is not None and direction is Direction.FORWARD:
             # The data's covariance replaces the unit one. Otherwise each patch is drawn by itself until
             # attention has learned better, which on photographs takes far longer than a laptop has.
-            with torch.autocast(state.device.type, enabled=False):
+            with full_precision(state.device):
                 surprise = self.covariance.denoise(surprise, precision) * (1 + 1 / precision)
         return Estimate(torch.addcmul(guess, trust, surprise), 1 + precision, aligned)
 
@@ -144,6 +147,8 @@ class NetworkPredictor(nn.Module):
         keep = None if query.keep is None else query.keep.to(state.device)
         time = time.reshape(-1).float().to(state.device)
         output, aligned = network(
-            NetworkInput(state, time, query.direction, query.condition, keep, query.label, query.align)
+            NetworkInput(
+                state, time, query.direction, query.condition, keep, query.label, query.align, query.memo
+            )
         )
         return NetworkOutput(output.float(), aligned)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bibridge.codecs.text import PADDING, TextCodec
+from bibridge.devices import full_precision
 
 _NEVER_USED = -1
 # On a CPU the logits of one pass should stay in the cache.
@@ -66,14 +67,14 @@ class TokenPosterior(nn.Module):
 
     def mean(self, queries: Tensor) -> Tensor:
         """The expected endpoint (B, ...)."""
-        with torch.no_grad(), torch.autocast(queries.device.type, enabled=False):
+        with torch.no_grad(), full_precision(queries.device):
             means = [shares @ self.vectors for shares, _ in _softmax_passes(queries.flatten(0, 1), self.keys)]
         return self.packing.pack(torch.cat(means).unflatten(0, queries.shape[:2]))
 
     def cross_entropy(self, queries: Tensor, ids: Tensor) -> Tensor:
         """(B,) for the stored token ids (B, length)."""
         classes, keys = self.class_of_token[ids.long()], self.keys
-        with torch.autocast(queries.device.type, enabled=False):
+        with full_precision(queries.device):
             log_sums = _LogSumExp.apply(queries.flatten(0, 1), keys).view_as(ids)
         own = (queries * nn.functional.embedding(classes.clamp(min=0), keys)).sum(-1)
         return ((log_sums - own) * (classes != _NEVER_USED)).mean(1)

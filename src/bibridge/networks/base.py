@@ -1,11 +1,26 @@
 """What every network takes and returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor
 
 from bibridge.process.direction import Direction
+
+T = TypeVar("T")
+
+
+class Memo:
+    """Results that hold for as long as the very tensor that they came from is in use."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[Tensor | None, Any]] = {}
+
+    def once(self, name: str, origin: Tensor | None, compute: Callable[[], T]) -> T:
+        if name not in self._kept or self._kept[name][0] is not origin:
+            self._kept[name] = (origin, compute())
+        return self._kept[name][1]
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,8 @@ class NetworkInput:
     """(B,) or (1,) int64. None is label 0."""
     align: bool = False
     """Whether to return the REPA projection too."""
+    memo: Memo | None = None
+    """In sampling, what the steps of a path and the two branches of guidance can share."""
 
     def dropped(self, features: Tensor) -> Tensor:
         """Features (B, ...) of the condition, zeroed for the rows that do not keep it."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +17,7 @@ from bibridge.networks.layers import (
     linear,
     modulate,
     normalise,
+    normalise_and_modulate,
     time_features,
     two_layers,
 )
@@ -24,6 +26,17 @@ from bibridge.process.patches import patchify, unpatchify
 from bibridge.recipe import NetworkSettings
 
 _TIME_FEATURES = 256
+
+
+class Source(NamedTuple):
+    """The condition, embedded. All None is the null condition."""
+
+    added: Tensor | None = None
+    """(B, T, D), for the input tokens."""
+    memory: Tensor | None = None
+    """(distinct sources, T, D), for cross-attention."""
+    rows: Tensor | None = None
+    """(B,): each row's place in the memory, where sources repeat."""
 
 
 class Block(nn.Module):
@@ -38,14 +51,25 @@ class Block(nn.Module):
         self.chunks = 12 if settings.cross_attention else 6
         self.modulation = linear(width, self.chunks * width, zero=True)
 
-    def forward(self, h: Tensor, memory: Tensor | None, context: Tensor) -> Tensor:
-        """h and memory are (B, T, D), and context is (B or 1, D)."""
-        m = self.modulation(context)[:, None].chunk(self.chunks, dim=-1)
-        h = torch.addcmul(h, m[2], self.attention(modulate(normalise(h), m[0], m[1])))
-        if self.cross_attention is not None and memory is not None:
-            read = self.cross_attention(modulate(normalise(h), m[3], m[4]), modulate(memory, m[6], m[7]))
+    def forward(self, h: Tensor, source: Source, context: Tensor, attended: bool = False) -> Tensor:
+        """h is (B, T, D) and context (B or 1, D). `attended` says that h has been through `self_attend`."""
+        m = self.modulations(context)
+        if not attended:
+            h = self.self_attend(h, m)
+        if self.cross_attention is not None:
+            if source.memory is None:
+                read = self.cross_attention.of_constant(m[6])
+            else:
+                queries = normalise_and_modulate(h, m[3], m[4])
+                read = self.cross_attention(queries, modulate(source.memory, m[6], m[7]), source.rows)
             h = torch.addcmul(h, m[5], read)
-        return torch.addcmul(h, m[-1], self.mlp(modulate(normalise(h), m[-3], m[-2])))
+        return torch.addcmul(h, m[-1], self.mlp(normalise_and_modulate(h, m[-3], m[-2])))
+
+    def modulations(self, context: Tensor) -> tuple[Tensor, ...]:
+        return self.modulation(context)[:, None].chunk(self.chunks, dim=-1)
+
+    def self_attend(self, h: Tensor, m: tuple[Tensor, ...]) -> Tensor:
+        return torch.addcmul(h, m[2], self.attention(normalise_and_modulate(h, m[0], m[1])))
 
 
 class SourceMLP(nn.Module):
@@ -116,34 +140,61 @@ class DiTXA(nn.Module):
             embedder.requires_grad_(direction in directions)
 
     def forward(self, inputs: NetworkInput) -> NetworkOutput:
-        settings = self.settings
-        h = self.state_in(patchify(inputs.state, settings.patch)) + self.positions  # (B, T, D)
-        context = F.silu(self._time_and_label(inputs))  # (B or 1, D)
-        source = self._source_tokens(inputs, h)
-        memory = None
-        if settings.cross_attention:
-            # The null condition is zero after the positions are added.
-            absent = inputs.condition is None
-            memory = source if absent else normalise(inputs.dropped(source + self.positions))
-        if settings.source_as_input:
-            h = h + source
-        if settings.source_mlp and inputs.condition is not None:
-            h = h + inputs.dropped(self.source_mlps[f"{inputs.direction}_mlp"](inputs.condition))
+        settings, memo = self.settings, inputs.memo
+        if inputs.condition is None:
+            source = Source()
+        elif memo is None:
+            source = self._embed(inputs, inputs.condition)
+        else:
+            source = memo.once("source", inputs.condition, lambda: self._embed_distinct(inputs))
+        # With cross-attention alone, the branches of guidance part only after the first self-attention.
+        shares_opening = memo is not None and not (settings.source_as_input or settings.source_mlp)
+        if memo is not None and shares_opening:
+            h, context = memo.once("opening", inputs.state, lambda: self._attended_opening(inputs))
+        else:
+            h, context = self._opening(inputs)
+        if source.added is not None:
+            h = h + source.added
 
         aligned = None
         for index, block in enumerate(self.blocks):
-            h = block(h, memory, context)
+            h = block(h, source, context, shares_opening and index == 0)
             if inputs.align and index == settings.repa_block:
                 aligned = self.repa_heads[f"{inputs.direction}_head"](h)
         shift, scale = self.out_modulation(context)[:, None].chunk(2, dim=-1)
-        patches = self.out(modulate(normalise(h), shift, scale))
+        patches = self.out(normalise_and_modulate(h, shift, scale))
         return NetworkOutput(unpatchify(patches, settings.patch, self.height), aligned)
 
-    def _source_tokens(self, inputs: NetworkInput, like: Tensor) -> Tensor:
-        if inputs.condition is None:
-            return torch.zeros_like(like)
-        embedder = self.source_in[list(Direction).index(inputs.direction)]
-        return inputs.dropped(embedder(patchify(inputs.condition, self.settings.patch)))
+    def _opening(self, inputs: NetworkInput) -> tuple[Tensor, Tensor]:
+        """The state's tokens (B, T, D) and the context (B or 1, D)."""
+        h = self.state_in(patchify(inputs.state, self.settings.patch)) + self.positions
+        return h, F.silu(self._time_and_label(inputs))
+
+    def _attended_opening(self, inputs: NetworkInput) -> tuple[Tensor, Tensor]:
+        (h, context), first = self._opening(inputs), self.blocks[0]
+        assert isinstance(first, Block)
+        return first.self_attend(h, first.modulations(context)), context
+
+    def _embed(self, inputs: NetworkInput, condition: Tensor) -> Source:
+        settings, embedder = self.settings, self.source_in[list(Direction).index(inputs.direction)]
+        tokens = embedder(patchify(condition, settings.patch))
+        added = tokens if settings.source_as_input else None
+        if settings.source_mlp:
+            guess = self.source_mlps[f"{inputs.direction}_mlp"](condition)
+            added = guess if added is None else added + guess
+        # The null condition is zero after the positions are added.
+        memory = normalise(inputs.dropped(tokens + self.positions)) if settings.cross_attention else None
+        return Source(None if added is None else inputs.dropped(added), memory)
+
+    def _embed_distinct(self, inputs: NetworkInput) -> Source:
+        """Several samples of one source lie side by side, and share its embedding, keys and values."""
+        condition = inputs.condition
+        assert condition is not None and inputs.keep is None
+        is_new = F.pad((condition[1:] != condition[:-1]).flatten(1).any(1), (1, 0), value=True)
+        if inputs.label is not None or is_new.all():
+            return self._embed(inputs, condition)
+        source, rows = self._embed(inputs, condition[is_new]), is_new.cumsum(0) - 1
+        return Source(None if source.added is None else source.added[rows], source.memory, rows)
 
     def _time_and_label(self, inputs: NetworkInput) -> Tensor:
         # Under the null condition, the source's time is the only sign of the direction.

@@ -1,20 +1,21 @@
 """Running a model on endpoint tensors, a batch at a time. Row i draws its noise from (seed, i)."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 import torch
 from torch import Tensor
 
-from bibridge.devices import autocast, fast_dtype
 from bibridge.errors import BibridgeError, did_you_mean
 from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.path_predictor import PathPredictor
 from bibridge.process.direction import Direction
-from bibridge.process.integrate import Stepper, integrate, trace
+from bibridge.process.integrate import Stepper, trace
 from bibridge.process.noise import Noise, SeededNoise
-from bibridge.process.predictor import Predictor, guided
+from bibridge.process.predictor import Predictor, switching
 from bibridge.process.round_trip import round_trip
 from bibridge.process.steppers import stepper_for
 from bibridge.process.times import noise_level_grid
@@ -86,7 +87,7 @@ class Sampling:
 
     @property
     def stepper(self) -> Stepper:
-        return stepper_for(self.model.transport, self.sampler)
+        return stepper_for(self.model.transport, self.sampler, self.model.config.sampling.fresh_noise)
 
     @property
     def batch_size(self) -> int:
@@ -107,11 +108,7 @@ class Sampling:
         return transport.uniform_grid(direction, self.steps)
 
     def predictor(self, label: Tensor | None = None) -> Predictor:
-        def predict(state: Tensor, t: Tensor, direction: Direction, condition: Tensor | None) -> Tensor:
-            with torch.no_grad(), autocast(state.device, fast_dtype(state.device)):
-                return self.model.predictor(state, t, direction, condition, label)
-
-        return guided(predict, self.guidance)
+        return PathPredictor(self.model.predictor, self.guidance, self.steps, label)
 
     def noise(self, first_row: int, rows: int, purpose: str = "sample") -> SeededNoise:
         return SeededNoise(self.seed, torch.arange(first_row, first_row + rows), purpose)
@@ -127,16 +124,22 @@ class Sampling:
         """One batch of targets for `sources` (B, ...), which are rows `first_row` onward."""
         self.model.require(direction)
         noise = noise or self.noise(first_row, len(sources))
-        start = self.model.transport.start(sources, noise)
-        return integrate(self.predictor(label), start, self.grid(direction), self.stepper, noise, sources)
+        return deque(self._trace(sources, direction, label, noise), maxlen=1)[0]
 
     def path(self, sources: Tensor, direction: Direction, label: Tensor | None = None) -> Tensor:
         """(steps + 1, B, ...): every state that `cross` passes through."""
         self.model.require(direction)
-        noise = self.noise(0, len(sources))
-        start = self.model.transport.start(sources, noise)
-        states = trace(self.predictor(label), start, self.grid(direction), self.stepper, noise, sources)
-        return torch.stack(list(states))
+        return torch.stack(list(self._trace(sources, direction, label, self.noise(0, len(sources)))))
+
+    def _trace(
+        self, sources: Tensor, direction: Direction, label: Tensor | None, noise: Noise
+    ) -> Iterator[Tensor]:
+        grid, start = self.grid(direction), self.model.transport.start(sources, noise)
+        predictor = self.predictor(label)
+        if self.guidance and (share := self.model.config.sampling.guided_share) < 1:
+            plain = replace(self, guidance=0.0).predictor(label)
+            predictor = switching(predictor, plain, at=grid[math.ceil(share * (len(grid) - 1))])
+        return trace(predictor, start, grid, self.stepper, noise, sources)
 
     def round_trip(self, sources: Tensor, away: Direction, strength: float, first_row: int = 0) -> Tensor:
         """One batch of variations of `sources` (B, ...)."""

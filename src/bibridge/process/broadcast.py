@@ -1,7 +1,7 @@
 """Where float64 coefficients meet states.
 
-Times and everything computed from them stay in float64 on the CPU, since float32 is off by 2.4% at the
-paper's time margin and some devices have no float64.
+Times and everything computed from them stay in float64, since float32 is off by 2.4% at the paper's time
+margin. Some devices have no float64, so they are on the CPU unless the state is on CUDA.
 """
 
 from torch import Tensor

@@ -31,11 +31,11 @@ class SeededNoise:
         self._used = 0
 
     def uniform(self) -> Tensor:
-        """(B,) float64 on the CPU, strictly between 0 and 1."""
-        return self._uniforms(1, torch.device("cpu"))[:, 0].double()
+        """(B,) float64 on the device of the rows, strictly between 0 and 1."""
+        return self._uniforms(1, self._keys.device)[:, 0].double()
 
     def normal(self, like: Tensor) -> Tensor:
-        device = like.device if like.is_cuda else torch.device("cpu")
+        device = like.device if like.is_cuda else self._keys.device
         uniform = self._uniforms(math.prod(like.shape[1:]), device)
         return _to_normal(uniform).reshape(like.shape).to(like)
 

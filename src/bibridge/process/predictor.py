@@ -26,3 +26,13 @@ def guided(predictor: Predictor, strength: float) -> Predictor:
         return target + strength * (target - predictor(state, t, direction, None))
 
     return predict if strength else predictor
+
+
+def switching(early: Predictor, late: Predictor, at: Tensor) -> Predictor:
+    """`early` until the time `at`, and `late` from there on."""
+
+    def predict(state: Tensor, t: Tensor, direction: Direction, condition: Tensor | None) -> Tensor:
+        chosen = early if direction.progress(t) < direction.progress(at) else late
+        return chosen(state, t, direction, condition)
+
+    return predict

@@ -1,5 +1,7 @@
 """One step of each sampler."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -36,18 +38,18 @@ def probability_flow(bridge: Bridge, step: Step, noise: Noise) -> Tensor:
     return step.state + _euler_variance(bridge, step) / 2 * (ahead - behind)
 
 
-def multistep(transport: Transport, step: Step, noise: Noise) -> Tensor:
+def multistep(transport: Transport, step: Step, noise: Noise, fresh: float = 0.0) -> Tensor:
     """Second order in the log noise level (DPM-Solver++ 2M, Lu et al. 2022).
 
     Given its source, the bridge is a variance-exploding diffusion, so that solver carries over exactly.
+    `fresh` is how fast new noise replaces the old: 0 is the ODE, and 1 the bridge's own SDE.
     """
+    times = torch.stack([step.t if step.previous is None else step.previous.t, step.t, step.t_next])
+    last, this = transport.given_source(times, step.direction).noise_level.log().diff().tolist()
     target = step.target
-    if step.previous is not None:
-        times = torch.stack([step.previous.t, step.t, step.t_next])
-        last, this = transport.given_source(times, step.direction).noise_level.log().diff()
-        if last.isfinite() and this.isfinite():
-            target = target + float(this / (2 * last)) * (target - step.previous.target)
-    return _keep_noise(transport, step, target, noise)
+    if step.previous is not None and math.isfinite(last) and math.isfinite(this):
+        target = target + this / (2 * last) * (target - step.previous.target)
+    return _keep_noise(transport, step, target, noise, math.exp(fresh * this) if math.isfinite(this) else 1.0)
 
 
 def first_order(transport: Transport, step: Step, noise: Noise) -> Tensor:
@@ -55,27 +57,29 @@ def first_order(transport: Transport, step: Step, noise: Noise) -> Tensor:
     return _keep_noise(transport, step, step.target, noise)
 
 
-def stepper_for(transport: Transport, sampler: str) -> Stepper:
+def stepper_for(transport: Transport, sampler: str, fresh_noise: float = 0.0) -> Stepper:
     """`sampler` is one of `transport.samplers`."""
     if not isinstance(transport, Bridge):
         return partial(first_order, transport)
-    steppers = {
+    steppers: dict[str, Callable[..., Tensor]] = {
         "euler": euler,
         "bridge": pinned,
-        "multistep": multistep,
+        "multistep": partial(multistep, fresh=fresh_noise),
         "probability-flow": probability_flow,
     }
-    return partial(steppers[sampler], transport)  # type: ignore[arg-type]
+    return partial(steppers[sampler], transport)
 
 
 def _euler_variance(bridge: Bridge, step: Step) -> float:
     return float(bridge.schedule.sigma(step.t) ** 2 * (step.t_next - step.t).abs())
 
 
-def _keep_noise(transport: Transport, step: Step, target: Tensor, noise: Noise) -> Tensor:
-    """Mix the next state from `target` and the noise that this state implies. A source has none yet."""
+def _keep_noise(transport: Transport, step: Step, target: Tensor, noise: Noise, kept: float = 1.0) -> Tensor:
+    """Mix the next state from `target` and `kept` of the noise that this state implies. A source has none yet."""
     a, b, c = map(float, transport.given_source(step.t, step.direction))
     a_next, b_next, c_next = map(float, transport.given_source(step.t_next, step.direction))
     source = 0.0 if step.condition is None else step.condition
     z = (step.state - a * source - b * target) / c if c > 0 else noise.normal(step.state)
+    if kept < 1:
+        z = kept * z + (1 - kept**2) ** 0.5 * noise.normal(z)
     return a_next * source + b_next * target + c_next * z

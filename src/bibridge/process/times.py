@@ -3,7 +3,6 @@
 import math
 from functools import lru_cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,13 +43,16 @@ def noise_level_grid(
 
 def time_at_log_noise(log_noise: Tensor, transport: Transport, direction: Direction) -> Tensor:
     """Inverts the log noise level given the source, by interpolation. Levels out of reach are clamped."""
-    levels, logits = _noise_table(transport, direction)
-    return direction.progress(torch.from_numpy(np.asarray(np.interp(log_noise, levels, logits))).sigmoid())
+    levels, logits = _noise_table(transport, direction, log_noise.device)
+    above = torch.searchsorted(levels, log_noise.contiguous()).clamp(1, len(levels) - 1)
+    low, high = levels.take(above - 1), levels.take(above)
+    share = ((log_noise - low) / (high - low)).nan_to_num(1.0).clamp(0, 1)
+    return direction.progress(torch.lerp(logits.take(above - 1), logits.take(above), share).sigmoid())
 
 
 @lru_cache(maxsize=32)
-def _noise_table(transport: Transport, direction: Direction) -> tuple[np.ndarray, np.ndarray]:
+def _noise_table(transport: Transport, direction: Direction, device: torch.device) -> tuple[Tensor, Tensor]:
     """Rising log noise levels, and the logit of the progress at each. The two are nearly linear."""
     logits = torch.linspace(18, -18, 4001, dtype=torch.float64)
     mixture = transport.given_source(direction.progress(logits.sigmoid()), direction)
-    return mixture.noise_level.log().numpy(), logits.numpy()
+    return mixture.noise_level.log().to(device), logits.to(device)

@@ -2,13 +2,16 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from bibridge.cuda_graphs import Graphed
 from bibridge.data.batches import Batch, Pairs
-from bibridge.devices import autocast, fast_dtype
+from bibridge.devices import autocast, fast_dtype, tf32
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.process.noise import SeededNoise
 from bibridge.processes import Processes
@@ -22,7 +25,7 @@ _VALIDATION_BATCHES = 16
 
 
 class NotFinite(ArithmeticError):
-    """Raised before the weights are touched."""
+    """Raised before any weights that it has spoiled are saved."""
 
 
 class Learner:
@@ -30,11 +33,17 @@ class Learner:
 
     def __init__(self, model: BridgeModel, recipe: Recipe, processes: Processes) -> None:
         self.settings, self.processes = recipe.train, processes
-        precision = recipe.train.precision
-        self._dtype = fast_dtype(processes.device) if precision == "auto" else getattr(torch, precision)
+        precision, device = recipe.train.precision, processes.device
+        self._dtype = {"auto": fast_dtype(device), "bfloat16": torch.bfloat16}.get(precision, torch.float32)
+        self._tf32 = precision == "tf32"
         self.replicas = Replicas(model, recipe, processes)
         self._live, self._averaged = self.replicas.live, self.replicas.averaged
         self._optimisers = Optimisers(self._live, recipe.train)
+        self._terms: list[str] = []
+        self._coming: tuple[Tensor, torch.cuda.Event] | None = None
+        self._gradients: Callable[..., Tensor] = self._find_gradients
+        if device.type == "cuda" and processes.count == 1 and not recipe.train.activation_checkpointing:
+            self._gradients = Graphed(self._find_gradients, device, warm_up=2)
 
     def my_positions(self, step: int) -> np.ndarray:
         """This process's share of the global batch, as positions in the stream of pairs."""
@@ -44,33 +53,57 @@ class Learner:
         ]
 
     def learn(self, batch: Batch, step: int, progress: float) -> dict[str, float]:
-        """One update from this process's share of the batch. Returns the global mean of each loss."""
-        positions = torch.from_numpy(self.my_positions(step))
-        counts = self._summed(self._live.counts(batch))
-        batch, sums = batch.to(self.processes.device), Counter[str]()
-        passes = self._passes(len(batch), self.settings.batch_size)
-        for number, (rows, share) in enumerate(passes, start=1):
-            with nullcontext() if number == len(passes) else self.replicas.accumulating():
-                with autocast(self.processes.device, self._dtype):
-                    noise = SeededNoise(self.settings.seed, positions[rows], "train")
-                    terms = self.replicas.synchronised(batch[rows], noise)
-                loss = sum(self._live.weight(name) * terms[name] / max(1, counts[name]) for name in terms)
-                # Gradients are averaged over the processes, and these are already shares of the mean.
-                (loss * (share * self.processes.count)).backward()
-            sums.update({name: share * term.detach() for name, term in terms.items()})
+        """One update from this process's share of the batch. Returns the global mean of each loss.
 
-        self.replicas.finish_gradients()
-        norm = self._optimisers.clip()
-        losses = {name: total / max(1, counts[name]) for name, total in self._summed(sums).items()}
-        for name, value in {
-            **{f"{name} loss": value for name, value in losses.items()},
-            "gradient": norm,
-        }.items():
-            if not math.isfinite(value):
-                raise NotFinite(f"the {name} was {float(value)}")
+        On CUDA those are of the step before, so that the host never waits for the step that it has begun.
+        """
+        counts = self._live.counts(batch)
+        self._terms = list(counts)
+        positions = torch.from_numpy(self.my_positions(step))
+        report = self._gradients(positions, torch.tensor(list(counts.values())), *batch.columns())
+        losses = self._read(report)
         self._optimisers.step(rate_factor(self.settings, step, progress))
         ema = self.settings.ema
         self.replicas.update_average(min(ema, step / (step + 10)) if self.settings.ema_warmup else ema)
+        return losses
+
+    def _find_gradients(self, positions: Tensor, counts: Tensor, *columns: Tensor | None) -> Tensor:
+        """Leaves the clipped gradients with the weights. Returns each mean loss, and then the gradient's norm."""
+        device = self.processes.device
+        batch = Batch(*columns).to(device)  # type: ignore[arg-type]
+        positions = positions.to(device, non_blocking=True) if device.type == "cuda" else positions
+        counts = self.processes.sum(counts.to(device, non_blocking=device.type == "cuda")).clamp(min=1)
+        self._optimisers.clear()
+        means, passes = torch.zeros_like(counts), self._passes(len(batch), self.settings.batch_size)
+        for number, (rows, share) in enumerate(passes, start=1):
+            with nullcontext() if number == len(passes) else self.replicas.accumulating(), tf32(self._tf32):
+                with autocast(device, self._dtype):
+                    noise = SeededNoise(self.settings.seed, positions[rows], "train")
+                    sums = self.replicas.synchronised(batch[rows], noise)
+                terms = share * torch.stack([sums[name] for name in self._terms]) / counts
+                loss = sum(self._live.weight(name) * terms[i] for i, name in enumerate(self._terms))
+                # Gradients are averaged over the processes, and these are already shares of the mean.
+                (loss * self.processes.count).backward()  # type: ignore[union-attr]
+            means += terms.detach()
+        self.replicas.finish_gradients()
+        return torch.cat([self.processes.sum(means), self._optimisers.clip()[None]])
+
+    def _read(self, report: Tensor) -> dict[str, float]:
+        if report.is_cuda:
+            coming = (
+                report.to("cpu", non_blocking=True),
+                torch.cuda.current_stream(report.device).record_event(),
+            )
+            (report, arrival), self._coming = self._coming or coming, coming
+            arrival.synchronize()
+        *means, norm = report.tolist()
+        losses = dict(zip(self._terms, means, strict=True))
+        for name, value in {
+            **{f"{name} loss": mean for name, mean in losses.items()},
+            "gradient": norm,
+        }.items():
+            if not math.isfinite(value):
+                raise NotFinite(f"the {name} was {value}")
         return losses
 
     @torch.no_grad()

@@ -39,19 +39,21 @@ class Muon(torch.optim.Optimizer):
 
     def _updates(self, matrices: list[nn.Parameter]) -> list[Tensor]:
         if not is_sharded(matrices[0]):
-            return list(orthogonalise(torch.stack([self._nesterov(matrix) for matrix in matrices])))
+            return list(orthogonalise(torch.stack(self._nesterov(matrices))))
         # Orthogonalising needs the whole matrix, so under FSDP one at a time is put together.
         return [
-            my_slice(sharded_like(matrix, orthogonalise(whole(self._nesterov(matrix))[None])[0]))
+            my_slice(sharded_like(matrix, orthogonalise(whole(self._nesterov([matrix])[0])[None])[0]))
             for matrix in matrices
         ]
 
-    def _nesterov(self, matrix: nn.Parameter) -> Tensor:
-        assert matrix.grad is not None
-        state = self.state[matrix]
-        if not state:
-            state["momentum"] = torch.zeros_like(matrix)
-        return matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
+    def _nesterov(self, matrices: list[nn.Parameter]) -> list[Tensor]:
+        for matrix in matrices:
+            if not self.state[matrix]:
+                self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+        momenta = [self.state[matrix]["momentum"] for matrix in matrices]
+        gradients = [matrix.grad for matrix in matrices if matrix.grad is not None]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        return list(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:

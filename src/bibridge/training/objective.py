@@ -101,9 +101,16 @@ class Objective(nn.Module):
         """Appendix H.2, with the noise of the authors' code: that of the bridge's first hundredth."""
         text, transport = self.codecs.x0, self.predictor.transport
         assert isinstance(text, TextCodec) and self.decoder is not None
-        vectors, real = text.vectors(ids), ids != PADDING
-        times = _DECODER_NOISE * noise.uniform()
-        is_bridge = isinstance(transport, Bridge)
-        std = transport.schedule.variance(0.0, times).sqrt() if is_bridge else torch.tensor(_DECODER_NOISE)  # type: ignore[attr-defined]
-        noisy = vectors + per_row(std, vectors) * noise.normal(vectors)
-        return F.cross_entropy(self.decoder(noisy[real]).float(), ids[real].long(), reduction="sum")
+        vectors, times = text.vectors(ids), _DECODER_NOISE * noise.uniform()
+        if isinstance(transport, Bridge):
+            std = transport.schedule.variance(0.0, times).sqrt()
+        else:
+            std = torch.full_like(times, _DECODER_NOISE)
+        noisy, ids = (
+            (vectors + per_row(std, vectors) * noise.normal(vectors)).flatten(0, 1),
+            ids.flatten().long(),
+        )
+        if ids.device.type == "cpu":
+            # A GPU would have to stop and count them, which costs more than their logits.
+            noisy, ids = noisy[ids != PADDING], ids[ids != PADDING]
+        return F.cross_entropy(self.decoder(noisy).float(), ids, ignore_index=PADDING, reduction="sum")

@@ -24,13 +24,16 @@ def rate_factor(settings: TrainSettings, step: int, progress: float) -> float:
 
 
 class Optimisers:
-    """Each network and the token decoder are clipped apart, as if they were trained apart."""
+    """Each network, the token posterior and the token decoder are clipped apart, as if they were trained apart."""
 
     def __init__(self, objective: Objective, settings: TrainSettings) -> None:
         self._clip = settings.clip
         trained = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}
         self._names = {weight: name for name, weight in trained.items()}
-        parts = [*objective.predictor.networks, *([objective.decoder] if objective.decoder else [])]
+        parts = [
+            *objective.predictor.networks,
+            *filter(None, [objective.predictor.tokens, objective.decoder]),
+        ]
         self._clipped = [[weight for weight in part.parameters() if weight.requires_grad] for part in parts]
 
         network = {name: weight for name, weight in trained.items() if name.startswith("predictor.")}
@@ -70,6 +73,9 @@ class Optimisers:
                 group["lr"] = rate * factor
         for optimiser in self._all:
             optimiser.step()
+
+    def clear(self) -> None:
+        for optimiser in self._all:
             optimiser.zero_grad()
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,18 @@ from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.training.objective import Objective
 from bibridge.training.sharding import blocks_of, gathered, my_slice, shard_networks
+
+# Below these, compiling takes longer than it saves (docs/speed.md).
+_STEPS_WORTH_COMPILING, _MINUTES_WORTH_COMPILING, _WIDTH_WORTH_COMPILING = 10_000, 10, 384
+
+
+def _compiles(recipe: Recipe, device: torch.device) -> bool:
+    train = recipe.train
+    if train.compile is not None:
+        return train.compile
+    is_long = (train.steps or 0) >= _STEPS_WORTH_COMPILING or (train.minutes or 0) >= _MINUTES_WORTH_COMPILING
+    can_compile = device.type == "cuda" and find_spec("triton") is not None and not train.fsdp
+    return can_compile and is_long and recipe.network.width >= _WIDTH_WORTH_COMPILING
 
 
 class Replicas:
@@ -36,6 +49,10 @@ class Replicas:
         else:
             average = model.to(processes.device).predictor
             live = copy.deepcopy(average)
+        if _compiles(recipe, processes.device):
+            for block in (block for network in live.networks for block in blocks_of(network)):
+                # All blocks share one compiled function, so the start-up does not grow with the depth.
+                block.forward = torch.compile(block.forward, fullgraph=True, dynamic=False)
         if recipe.train.activation_checkpointing:
             for block in (block for network in live.networks for block in blocks_of(network)):
                 # A wrapper module would rename the weights. The blocks draw no random numbers.
@@ -57,9 +74,9 @@ class Replicas:
         return self._processes.accelerator.no_sync(self.synchronised) if self._replicated else nullcontext()
 
     def finish_gradients(self) -> None:
-        """The token decoder is part of the text codec, so FSDP leaves it whole and its gradient to us."""
-        if self.sharded and self.live.decoder is not None:
-            for weight in self.live.decoder.parameters():
+        """FSDP holds only the networks. It leaves the rest whole, and their gradients to us."""
+        for part in filter(None, [self.live.predictor.tokens, self.live.decoder] if self.sharded else []):
+            for weight in part.parameters():
                 assert weight.grad is not None
                 weight.grad = self._processes.sum(weight.grad) / self._processes.count
 

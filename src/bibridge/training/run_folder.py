@@ -21,6 +21,7 @@ _FREE_TO_CHANGE = (
     "tables.target",
     "train.activation_checkpointing",
     "train.checkpoint_every",
+    "train.compile",
     "train.fsdp",
     "train.micro_batch",
     "train.minutes",

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
 from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -141,12 +142,20 @@ class Trainer:
         return 0
 
     def _batches(self) -> Iterator[Batch]:
-        """Reads one batch ahead."""
+        """Reads one batch ahead, into memory that a GPU can fetch by itself."""
+
+        def take(positions: np.ndarray) -> Batch:
+            batch, device = self.data.train.take(positions), self.processes.device
+            if device.type != "cuda":
+                return batch
+            with torch.cuda.device(device):
+                return batch.pinned()
+
         with ThreadPoolExecutor(1) as reader:
             positions = map(self.learner.my_positions, count(self.progress.step))
-            coming = reader.submit(self.data.train.take, next(positions))
+            coming = reader.submit(take, next(positions))
             for following in positions:
-                ready, coming = coming, reader.submit(self.data.train.take, following)
+                ready, coming = coming, reader.submit(take, following)
                 yield ready.result()
 
     def _learn(self, batch: Batch) -> dict[str, float]:
