@@ -4,9 +4,11 @@ import torch
 from toy_data import TINY, TRAIN_CAPTIONS, draw_shape, nearest_shape
 
 import bibridge
+from bibridge import cuda_graphs
 from bibridge.process.noise import SeededNoise
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+FLOAT32 = {"train.precision": "float32", "train.optimizer": "adamw"}
 
 
 def test_noise_is_the_same_as_on_the_cpu():
@@ -54,3 +56,45 @@ def test_tables_train_and_translate(tmp_path):
         source=source, target=5 * source, out=tmp_path / "m", steps=400, set={"train.ema": 0.9}
     )
     assert np.abs(pipe.translate(source, count=8).mean(1) - 5 * source).mean() < 1
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"train.jitter": 0.03, "train.micro_batch": 12, "text.decoder": "trained"}]
+)
+def test_a_graph_learns_what_plain_steps_do(shapes, tmp_path, monkeypatch, settings):
+    def weights(name):
+        pipe = bibridge.train(
+            shapes, tmp_path / name, recipe="laptop", steps=8, set=TINY | settings | FLOAT32
+        )
+        return pipe._model.predictor.state_dict()
+
+    replays = count_replays(monkeypatch)
+    graphed = weights("graphed")
+    assert len(replays) >= 6
+    monkeypatch.setattr(cuda_graphs, "_has_room", lambda: False)
+    torch.testing.assert_close(graphed, weights("plain"), atol=2e-3, rtol=0)
+
+
+def test_a_graph_samples_what_plain_steps_do(shapes, tmp_path, monkeypatch):
+    pipe = bibridge.train(shapes, tmp_path / "m", recipe="laptop", steps=100, set=TINY)
+    replays = count_replays(monkeypatch)
+    graphed = np.array(pipe.imagine(TRAIN_CAPTIONS, count=2, guidance=0.5, steps=12), dtype=int)
+    assert len(replays) >= 5
+    monkeypatch.setattr(cuda_graphs, "_has_room", lambda: False)
+    assert (
+        np.abs(np.array(pipe.imagine(TRAIN_CAPTIONS, count=2, guidance=0.5, steps=12)) - graphed).mean() < 0.5
+    )
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_though_it_is_read_late(shapes, tmp_path):
+    with pytest.raises(bibridge.BibridgeError, match="Training stopped"):
+        bibridge.train(
+            shapes, tmp_path / "m", recipe="laptop", steps=50, set=TINY | {"train.learning_rate": 1e30}
+        )
+    assert not (tmp_path / "m" / "config.json").exists()
+
+
+def count_replays(monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    return replays

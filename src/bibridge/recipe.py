@@ -84,6 +84,7 @@ class SamplingSettings(Settings):
     path_steps: PositiveInt = 50
     largest_noise: PositiveFloat = 60.0
     smallest_noise: PositiveFloat = 0.02
+    trim_margins: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -193,6 +194,7 @@ class TrainSettings(Settings):
     ema: ProperShare = 0.99
     ema_warmup: bool = True
     condition_dropout: ProperShare = 0.1
+    jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     precision: Literal["auto", "float32", "tf32", "bfloat16"] = "auto"
     compile: bool | None = None
     checkpoint_every: PositiveInt | None = None

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bibridge.codecs.image import ImageCodec
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import PADDING, TextCodec
 from bibridge.codecs.token_decoder import TokenDecoder
@@ -17,6 +18,7 @@ from bibridge.process.noise import SeededNoise
 from bibridge.process.times import logit_normal_times, noise_level_times, uniform_times
 from bibridge.process.transport import Bridge
 from bibridge.recipe import Recipe
+from bibridge.training.jitter import jittered
 
 _DECODER_NOISE = 0.01
 
@@ -57,6 +59,8 @@ class Objective(nn.Module):
         shared = (noise.uniform(), noise.normal(x0)) if self.recipe.times.shared else None
         for direction in predictor.learned:
             source, target = direction.order(x0, x1)
+            if self.recipe.train.jitter and isinstance(codec := direction.order(*self.codecs)[0], ImageCodec):
+                source = jittered(codec, source, self.recipe.train.jitter, noise)
             quantiles, z = shared or (noise.uniform(), noise.normal(x0))
             keep = noise.uniform() >= self.recipe.train.condition_dropout
             t = self._times(quantiles, keep, direction)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.predictor import NetworkPredictor
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.training.objective import Objective
@@ -28,6 +29,12 @@ def _compiles(recipe: Recipe, device: torch.device) -> bool:
     is_long = (train.steps or 0) >= _STEPS_WORTH_COMPILING or (train.minutes or 0) >= _MINUTES_WORTH_COMPILING
     can_compile = device.type == "cuda" and find_spec("triton") is not None and not train.fsdp
     return can_compile and is_long and recipe.network.width >= _WIDTH_WORTH_COMPILING
+
+
+def compile_blocks(predictor: NetworkPredictor) -> None:
+    """In place. All blocks share one compiled function, so the start-up does not grow with the depth."""
+    for block in (block for network in predictor.networks for block in blocks_of(network)):
+        block.forward = torch.compile(block.forward, fullgraph=True, dynamic=False)
 
 
 class Replicas:
@@ -50,9 +57,7 @@ class Replicas:
             average = model.to(processes.device).predictor
             live = copy.deepcopy(average)
         if _compiles(recipe, processes.device):
-            for block in (block for network in live.networks for block in blocks_of(network)):
-                # All blocks share one compiled function, so the start-up does not grow with the depth.
-                block.forward = torch.compile(block.forward, fullgraph=True, dynamic=False)
+            compile_blocks(live)
         if recipe.train.activation_checkpointing:
             for block in (block for network in live.networks for block in blocks_of(network)):
                 # A wrapper module would rename the weights. The blocks draw no random numbers.
@@ -74,9 +79,9 @@ class Replicas:
         return self._processes.accelerator.no_sync(self.synchronised) if self._replicated else nullcontext()
 
     def finish_gradients(self) -> None:
-        """FSDP holds only the networks. It leaves the rest whole, and their gradients to us."""
-        for part in filter(None, [self.live.predictor.tokens, self.live.decoder] if self.sharded else []):
-            for weight in part.parameters():
+        """The token decoder is part of the text codec, so FSDP leaves it whole and its gradient to us."""
+        if self.sharded and self.live.decoder is not None:
+            for weight in self.live.decoder.parameters():
                 assert weight.grad is not None
                 weight.grad = self._processes.sum(weight.grad) / self._processes.count
 

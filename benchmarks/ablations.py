@@ -1,0 +1,91 @@
+"""Change one thing in the default recipe at a time, and score equal numbers of steps on validation rows.
+
+Runs that have finished are kept in --out, so the same command goes on after a stop.
+"""
+
+import argparse
+import json
+import multiprocessing
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from itertools import product
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from designs import SETTINGS, patched
+from filelock import FileLock
+from quality import HeldOut, table
+
+import bibridge
+from bibridge.pipeline.sampling import Sampling
+
+
+@cache
+def held_out(name: str, data: str, device: str) -> HeldOut:
+    return (HeldOut.of_emoji if name == "emoji" else HeldOut.of_photos)(data, "validation", device)
+
+
+def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[str, float]:
+    folder = options.out / f"{name} {design} {seed}"
+    if (kept := folder / "scores.json").exists():
+        return json.loads(kept.read_text())
+    rows = held_out(name, getattr(options, name), options.device)
+    rows.judges["dino"] = options.dino
+    store = options.out / f"{name} store{' learned' * (design == 'learned codec')}"
+    # Ten sample sheets and loss plots would take longer than a GPU takes to train.
+    with patched(design), patch("bibridge.training.trainer._REPORTS", 1):
+        with FileLock(f"{store}.lock"):
+            if not Path(f"{store}.done").exists():
+                data = rows.emoji.pairs if rows.emoji else getattr(options, name)
+                bibridge.prepare(data, store, recipe="laptop", device=options.device)
+                Path(f"{store}.done").touch()
+        settings = SETTINGS[design] | {"train.validate_every": options.steps}
+        pipe = bibridge.train(
+            store,
+            folder,
+            recipe="laptop",
+            steps=options.steps,
+            seed=seed,
+            set=settings,
+            device=options.device,
+        )
+        scores = rows.scores(Sampling.of(pipe._model))
+    kept.write_text(json.dumps(scores))
+    return scores
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--emoji", default="emoji")
+    parser.add_argument("--flickr", help="a folder with Flickr8k's train.parquet and validation.parquet")
+    parser.add_argument("--out", type=Path, default=Path("runs/ablations"))
+    parser.add_argument("--design", action="append", choices=SETTINGS)
+    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--dino", default="facebook/dinov2-small")
+    options = parser.parse_args()
+
+    options.out.mkdir(parents=True, exist_ok=True)
+    names = [name for name in ("emoji", "flickr") if getattr(options, name)]
+    jobs = list(product(names, range(options.seeds), options.design or SETTINGS))
+    found: dict = defaultdict(lambda: defaultdict(list))
+    with ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn")) as pool:
+        for (name, _, design), future in [(job, pool.submit(run, options, *job)) for job in jobs]:
+            for score, value in future.result().items():
+                found[design][f"{name} {score}"].append(value)
+    print(f"{options.steps} steps. The mean of {options.seeds} seeds, and half their range.")
+    cells = {
+        design: {
+            score: f"{np.mean(values):.3g} ± {np.ptp(values) / 2:.1g}" for score, values in scores.items()
+        }
+        for design, scores in found.items()
+    }
+    print(table(cells, "Design"))
+
+
+if __name__ == "__main__":
+    main()

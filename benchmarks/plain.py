@@ -1,0 +1,34 @@
+"""The paper's way of sampling, written plainly: a whole pass for each branch of guidance at every step."""
+
+import torch
+from torch import Tensor
+
+from bibridge.devices import autocast, fast_dtype
+from bibridge.model.predictor import NetworkPredictor, Query
+from bibridge.pipeline.sampling import Sampling
+from bibridge.process.direction import Direction
+from bibridge.process.predictor import Predictor
+
+
+def two_passes(predictor: NetworkPredictor, guidance: float) -> Predictor:
+    def branch(state: Tensor, t: Tensor, direction: Direction, source: Tensor | None, keep: bool) -> Tensor:
+        # As in the authors' code, the null condition is a mask on the embedded source.
+        estimate = predictor.estimate(
+            Query(state, t, direction, source, None if keep else torch.tensor([False]))
+        )
+        return predictor.tokens.mean(estimate.value) if estimate.loss_weight is None else estimate.value
+
+    @torch.no_grad()
+    def predict(state: Tensor, t: Tensor, direction: Direction, source: Tensor | None) -> Tensor:
+        with autocast(state.device, fast_dtype(state.device)):
+            target = branch(state, t, direction, source, True)
+            if not guidance or source is None:
+                return target
+            return target + guidance * (target - branch(state, t, direction, source, False))
+
+    return predict
+
+
+class PlainSampling(Sampling):
+    def predictor(self, label: Tensor | None = None) -> Predictor:
+        return two_passes(self.model.predictor, self.guidance)
