@@ -1,63 +1,69 @@
-"""A first look: train on the built-in emoji, and write a page of what the model does."""
+"""A first look: a page of what a model of the emoji does."""
 
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
 
 from bibridge.data.readers import BUILT_IN_EMOJI, read_pairs
 from bibridge.files import write_text
-from bibridge.model.bridge_model import BridgeModel
-from bibridge.pipeline.sampling import Sampling
-from bibridge.process.direction import Direction
+from bibridge.model.hub import STARTER
+from bibridge.pipeline.pipeline import Pipeline
 from bibridge.workflows.pages import picture_uri, render_page, require_replaceable
-from bibridge.workflows.train import train
 
 _SEEN = ("fox", "pizza", "flag: Japan", "red heart", "grinning face", "rocket", "panda", "sunflower")
-_PATH_PROMPT = "woman farmer"
-_PATH_FRAMES, _STEPS_PER_FRAME = 9, 6
+_SOURCE, _EDITED = "woman farmer: dark skin tone", "woman cook: light skin tone"
+_STRENGTHS, _VARIATIONS = (0.4, 0.6), 4
+_PATH_FRAMES, _STEPS_PER_FRAME = 9, 3
 
 
-def run_demo(out: Path, minutes: float, device: str | None = None) -> Path:
-    """Returns the page. A second call reuses the model."""
+def run_demo(out: Path, minutes: float | None = None, device: str | None = None) -> Path:
+    """Returns the page. With `minutes`, a new model is trained in place of the starter, or one is reused."""
     page = out / "index.html"
     require_replaceable([page])
-    pipeline = train(BUILT_IN_EMOJI, out / "model", recipe="laptop", minutes=minutes, device=device)
+    if minutes is None:
+        pipeline = Pipeline.from_pretrained(STARTER, device=device)
+    else:
+        from bibridge.workflows.train import train  # It takes seconds to import.
+
+        pipeline = train(BUILT_IN_EMOJI, out / "model", recipe="laptop", minutes=minutes, device=device)
 
     pairs = list(read_pairs(BUILT_IN_EMOJI))
-    held_out = [pair for pair in pairs if pair.split == "test"]
+    originals = {pair.text: pair.image for pair in pairs}
+    held_out = [pair.text for pair in pairs if pair.split == "test"]
     groups = {
-        "Emoji that it was trained on": [pair for name in _SEEN for pair in pairs if pair.text == name],
+        "Emoji that it was trained on": _SEEN,
         "Combinations that it never saw": held_out[:: -(-len(held_out) // len(_SEEN))],
     }
-    examples = {}
-    for title, group in groups.items():
-        drawn, read = (
-            pipeline.imagine(pair.text for pair in group),
-            pipeline.caption(pair.image for pair in group),
-        )
-        examples[title] = [
-            {"text": pair.text, "original": _uri(pair.image), "drawn": _uri(image), "read": caption}
-            for pair, image, caption in zip(group, drawn, read, strict=True)
-        ]
-    model = pipeline._model
-    content = {"examples": examples, "path": _path(model), "history": model.history, "model": out / "model"}
+    source = originals[_SOURCE]
+    edit = pipeline.edit(source, to=_EDITED)
+    states = pipeline.trace(_SOURCE, steps=(_PATH_FRAMES - 1) * _STEPS_PER_FRAME)[::_STEPS_PER_FRAME]
+    content = {
+        "examples": {
+            title: _both_ways(pipeline, {name: originals[name] for name in names})
+            for title, names in groups.items()
+        },
+        "source": _uri(source),
+        "variations": {
+            strength: list(map(_uri, pipeline.vary(source, strength=strength, count=_VARIATIONS)))  # type: ignore[arg-type]
+            for strength in _STRENGTHS
+        },
+        "edit": edit,
+        "frames": list(map(_uri, edit.images)),
+        "path": [{"time": state.time, "image": _uri(state.image), "text": state.text} for state in states],
+        "history": pipeline._model.history,
+        "model": None if minutes is None else out / "model",
+    }
     write_text(page, render_page("demo.html", title="bibridge: one model, both ways", **content))
     return page
 
 
-def _path(model: BridgeModel) -> list[dict[str, object]]:
-    """States from a text to its image, each decoded both ways."""
-    sampling = Sampling.along_path(model, steps=(_PATH_FRAMES - 1) * _STEPS_PER_FRAME)
-    states = sampling.path(model.x0.encode([_PATH_PROMPT]), Direction.FORWARD)[::_STEPS_PER_FRAME, 0]
-    frames = zip(
-        torch.linspace(0, 1, _PATH_FRAMES).tolist(),
-        model.x1.decode(states),
-        model.x0.decode(states),
-        strict=True,
-    )
-    return [{"time": time, "image": _uri(image), "text": text} for time, image, text in frames]
+def _both_ways(pipeline: Pipeline, originals: dict[str, Image.Image]) -> list[dict[str, str]]:
+    results = zip(originals, pipeline.imagine(originals), pipeline.caption(originals.values()), strict=True)
+    return [
+        {"text": text, "original": _uri(originals[text]), "drawn": _uri(image), "read": caption}
+        for text, image, caption in results
+    ]
 
 
 def _uri(image: Image.Image) -> str:

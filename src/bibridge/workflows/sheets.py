@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from bibridge.files import atomic
 
-_TILE, _GAP, _LINE_HEIGHT, _LETTERS_PER_LINE, _MOST_LINES = 128, 10, 13, 21, 6
+_TILE, _GAP, _LINE_HEIGHT, _LETTERS_PER_LINE, _MOST_LINES = 128, 10, 13, 20, 6
 _REST_MS = 1000
 
 
