@@ -46,8 +46,11 @@ def main() -> int:
         )._model
         weights = sum(weight.numel() for weight in model.predictor.parameters())
         facts = {"minutes": minutes, "steps": model.history["steps"], "M parameters": weights / 1e6}
-        # Few `bridge` steps score the paper's recipe better than its own sampler does, and far sooner.
-        found[name] = facts | rows.scores(Sampling.of(model, 0, *(("bridge", 20) if settings else ())))
+        # The paper's recipe gets the best of two samplers on each score.
+        ways = [("bridge", 10), ("euler", 50)] if settings else [(None, None)]
+        tries = [rows.scores(Sampling.of(model, 0, *way)) for way in ways]
+        best = {score: (min if "MSE" in score else max)(each[score] for each in tries) for score in tries[0]}
+        found[name] = facts | best
     print(table(found, "Recipe"))
     ours, theirs = found["default"], found["paper"]
     return int(
