@@ -61,6 +61,16 @@ def test_the_default_grid_recovers_the_mixture():
     assert spread < 0.02
 
 
+@both_ways
+@pytest.mark.parametrize("fresh", [0.3, 1.0])
+def test_multistep_with_fresh_noise_converges_to_the_mixture(direction, fresh):
+    sources, grid = MIXTURE.source.expand(ROWS, -1), noise_level_grid(BRIDGE, direction, 50, 20, 0.01)
+    stepper = stepper_for(BRIDGE, "multistep", fresh)
+    samples = integrate(MIXTURE.predictor(BRIDGE), sources, grid, stepper, noise(), sources)
+    assert max(MIXTURE.errors(samples)) < 0.025
+    assert (samples - sample(BRIDGE, direction, "multistep", grid)).abs().mean() > 0.1
+
+
 def test_the_bridge_sampler_loses_spread_until_it_has_many_steps():
     few, many = (
         MIXTURE.errors(

@@ -10,11 +10,13 @@ from bibridge.cli.ranks import show
 
 
 def demo(
-    out: Annotated[Path, Option(help="The folder for the page and its model.")] = Path("bibridge-demo"),
-    minutes: Annotated[float, Option(help="Train for this long.")] = 3.0,
+    out: Annotated[Path, Option(help="The folder for the page.")] = Path("bibridge-demo"),
+    minutes: Annotated[
+        float | None, Option(help="Train a model from nothing for this long, in place of the built-in one.")
+    ] = None,
     device: options.Device = None,
 ) -> None:
-    """Train on the built-in emoji and write a page of results."""
+    """Write a page of drawing, captioning, varying and editing emoji."""
     from bibridge.workflows.demo import run_demo
 
     print(run_demo(out, minutes, device))

@@ -90,7 +90,7 @@ class _LogSumExp(torch.autograd.Function):
         return torch.cat(log_sums)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         queries, keys, *passes = context.saved_tensors
         of_keys = torch.zeros_like(keys)
         for shares, weighted in zip(passes, (gradient[:, None] * queries).split(len(passes[0])), strict=True):

@@ -33,6 +33,7 @@ from bibridge.pipeline.rewriting import (
 from bibridge.pipeline.sampling import Sampling, require_count
 from bibridge.pipeline.tracing import State, trace_states
 from bibridge.pipeline.translation import read_sources, translate_sources
+from bibridge.pipeline.trimming import trimmed
 from bibridge.process.direction import Direction
 
 
@@ -146,7 +147,7 @@ class Pipeline:
         guidance: float | None = None,
     ) -> list[str]:
         """A caption for each image, which may be a PIL image or a path."""
-        text, image = self._text_and_image("caption")
+        text, _ = self._text_and_image("caption")
         self._model.require(Direction.REVERSE)
         sampling = Sampling.of(self._model, seed, sampler, steps, guidance)
         items = as_images(images)
@@ -154,7 +155,7 @@ class Pipeline:
             caption
             for rows in sampling.batches(len(items))
             for caption in text.decode(
-                sampling.cross(_encode(image, items[rows]), Direction.REVERSE, rows.start)
+                sampling.cross(_encode(self._model, items[rows]), Direction.REVERSE, rows.start)
             )
         ]
 
@@ -178,7 +179,7 @@ class Pipeline:
         text, image = self._text_and_image("vary")
         require_count("count", count)
         sampling = Sampling.along_path(self._model, seed, sampler, steps, guidance)
-        away, start = _encode_either(text, image, source, as_text)
+        away, start = _encode_either(self._model, source, as_text)
         sources, codec = start.expand(count, *start.shape[1:]), away.order(text, image)[0]
         return [
             variation
@@ -216,7 +217,7 @@ class Pipeline:
         replacements = None if replace is None else as_replacements(replace)
         sampling = Sampling.along_path(self._model, seed, sampler, steps, guidance)
         require_editable(sampling)
-        latent = _encode(pictures, as_images([image]))
+        latent = _encode(self._model, as_images([image]))
 
         if caption is None:
             reading = Sampling.of(self._model, seed, sampler, steps, guidance)
@@ -250,7 +251,8 @@ class Pipeline:
 
         `source` is read as in `vary`.
         """
-        direction, start = _encode_either(*self._text_and_image("trace"), source, as_text)
+        self._text_and_image("trace")
+        direction, start = _encode_either(self._model, source, as_text)
         return trace_states(
             Sampling.along_path(self._model, seed, sampler, steps, guidance), start, direction
         )
@@ -316,15 +318,19 @@ def as_model(model: str | Path | Pipeline, device: str | torch.device | None) ->
     return (model if isinstance(model, Pipeline) else Pipeline.from_pretrained(model, device=device))._model
 
 
-def _encode_either(
-    text: TextCodec, image: ImageCodec, source: ImageInput, as_text: bool
-) -> tuple[Direction, Tensor]:
+def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:
     """The direction that leads away from a text or an image, and its endpoint."""
     if isinstance(source, str) and (as_text or not is_image_name(source)):
-        return Direction.FORWARD, text.encode(as_prompts(source, text))
-    return Direction.REVERSE, _encode(image, as_images([source]))
+        assert isinstance(model.x0, TextCodec)
+        return Direction.FORWARD, model.x0.encode(as_prompts(source, model.x0))
+    return Direction.REVERSE, _encode(model, as_images([source]))
 
 
-def _encode(codec: ImageCodec, images: Sequence[Any]) -> Tensor:
-    squares = np.stack([to_square(open_image(image), codec.size) for image in images])
+def _encode(model: BridgeModel, items: Sequence[Any]) -> Tensor:
+    codec, images = model.x1, map(open_image, items)
+    assert isinstance(codec, ImageCodec)
+    trims = model.config.sampling.trim_margins
+    squares = np.stack(
+        [to_square(trimmed(image, codec.size) if trims else image, codec.size) for image in images]
+    )
     return codec.endpoint(torch.from_numpy(codec.store_squares(squares)).to(codec.device))

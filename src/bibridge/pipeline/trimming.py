@@ -2,7 +2,6 @@
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 # Of the largest difference in a channel. It lets the ringing of a JPEG pass as background.
 _TOLERANCE = 28
@@ -29,11 +28,13 @@ def trimmed(image: Image.Image, size: int) -> Image.Image:
         return image
 
     # Only what the border reaches is background: a dark eye on a dark page stays dark.
-    regions = ndimage.label(np.pad(plain, 1, constant_values=True))[0]
     if not is_white:
+        from scipy import ndimage
+
+        regions = ndimage.label(np.pad(plain, 1, constant_values=True))[0]
         pixels[(regions == regions[0, 0])[1:-1, 1:-1]] = 255
     side = round(extent / _FILL)
     square = Image.new("RGB", (side, side), "white")
-    corner = ((side - 1 - span[0] - span[-1]) // 2 for span in (columns, rows))
-    square.paste(Image.fromarray(pixels), tuple(map(int, corner)))
+    left, top = (int(side - 1 - span[0] - span[-1]) // 2 for span in (columns, rows))
+    square.paste(Image.fromarray(pixels), (left, top))
     return square

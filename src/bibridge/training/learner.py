@@ -83,7 +83,7 @@ class Learner:
                 terms = share * torch.stack([sums[name] for name in self._terms]) / counts
                 loss = sum(self._live.weight(name) * terms[i] for i, name in enumerate(self._terms))
                 # Gradients are averaged over the processes, and these are already shares of the mean.
-                (loss * self.processes.count).backward()  # type: ignore[union-attr]
+                (loss * self.processes.count).backward()
             means += terms.detach()
         self.replicas.finish_gradients()
         return torch.cat([self.processes.sum(means), self._optimisers.clip()[None]])

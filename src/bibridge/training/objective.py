@@ -71,7 +71,7 @@ class Objective(nn.Module):
                 query, target, stored_target=direction.order(batch.x0, batch.x1)[1]
             )
             sums[str(direction)] = losses.sum()
-            if aligned is not None and batch.features is not None:
+            if aligned is not None and batch.features is not None and batch.has_features is not None:
                 sums["repa"] = (
                     sums["repa"] + (repa_losses(aligned, batch.features) * batch.has_features).sum()
                 )

@@ -29,7 +29,7 @@ class Optimisers:
     def __init__(self, objective: Objective, settings: TrainSettings) -> None:
         self._clip = settings.clip
         trained = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}
-        self._names = {weight: name for name, weight in trained.items()}
+        self._names: dict[Tensor, str] = {weight: name for name, weight in trained.items()}
         parts = [
             *objective.predictor.networks,
             *filter(None, [objective.predictor.tokens, objective.decoder]),

@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
 from itertools import count
@@ -121,7 +121,8 @@ class Trainer:
         """Returns the signal that stopped it, or 0."""
         progress, began = self.progress, time.monotonic() - self.progress.seconds
         with progress_bar() as bar, closing(self._batches()) as batches:
-            task = bar.add_task("Training", total=1.0, completed=self._spent)
+            task = bar.add_task("Training", total=1.0)
+            bar.update(task, completed=self._spent)
             while not self._finished:
                 spent, asked = self._spent, time.monotonic()
                 batch = next(batches)
@@ -141,7 +142,7 @@ class Trainer:
                     self._save()
         return 0
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self) -> Generator[Batch, None, None]:
         """Reads one batch ahead, into memory that a GPU can fetch by itself."""
 
         def take(positions: np.ndarray) -> Batch:
