@@ -46,6 +46,15 @@ def shapes_pipeline(shapes_model):
     return bibridge.Pipeline.from_pretrained(shapes_model, device="cpu")
 
 
+@pytest.fixture(scope="module")
+def less_waiting():
+    """A loss plot takes longer than a short run does, and three distant fates are soon told apart."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bibridge.training.log.LossLog.plot", lambda *_: None)
+        patch.setattr("bibridge.pipeline.fates._CLASSIFIER_STEPS", 40)
+        yield
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process, and returns its status, standard output and standard error."""

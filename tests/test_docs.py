@@ -29,6 +29,7 @@ def test_the_image_examples(page):
     assert run_python_blocks(page)["image"].width >= 32
 
 
+@pytest.mark.usefixtures("less_waiting")
 def test_the_biologists_tutorial():
     cells = branching_cells()
     cells.write_h5ad("cells.h5ad")

@@ -12,7 +12,9 @@ from bibridge.pipeline.sampling import Sampling
 from bibridge.presets import load_recipe
 from bibridge.process.noise import StratifiedNoise
 
-QUICK = {"train.ema": 0.98, "cells.components": 6}
+pytestmark = pytest.mark.usefixtures("less_waiting")
+
+QUICK = {"train.ema": 0.98, "train.validate_every": 350, "cells.components": 6}
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +56,20 @@ def test_generated_cells_come_back_as_genes(pipe, cells):
     genes = pd.DataFrame(pipe.translate(early, count=4).reshape(4 * early.n_obs, -1), columns=pipe.columns())
     assert genes.filter(like="Monocyte").mean(axis=None) > genes.filter(like="Erythroid").mean(axis=None) + 1
     assert pipe.translate(cells, reverse=True).shape == ((cells.obs.day == 6).sum(), 1, cells.n_vars)
+
+
+def test_translate_reads_the_layer_and_the_scale_that_it_is_told(cli, model, pipe, cells, tmp_path):
+    few = cells[:40].copy()
+    counts = few.X.toarray()
+    few.layers["logs"] = np.log1p(1e4 * counts / counts.sum(1, keepdims=True))
+    expected = pipe.translate(few)
+    few.X = few.X[::-1]
+    few.write_h5ad(tmp_path / "in.h5ad")
+    command = ["translate", tmp_path / "in.h5ad", "--model", model, "--layer", "logs", "--out"]
+    assert "take --expression counts" in " ".join(cli(*command, tmp_path / "logged.npy")[2].split())
+    cli(*command, tmp_path / "counts.npy", "--expression", "counts")
+    np.testing.assert_allclose(np.load(tmp_path / "logged.npy"), expected, atol=1e-2)
+    assert np.abs(np.load(tmp_path / "counts.npy") - expected).max() > 0.1
 
 
 def test_the_command_writes_a_copy_with_all_else_intact_and_plots(cli, model, cells, tmp_path):

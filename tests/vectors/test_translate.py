@@ -4,6 +4,8 @@ import pytest
 
 import bibridge
 
+pytestmark = pytest.mark.usefixtures("less_waiting")
+
 ROWS = 1500
 
 
@@ -23,7 +25,7 @@ def tables(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(tables):
-    settings = {"train.ema": 0.98, "network.width": 64, "train.learning_rate": 3e-3}
+    settings = {"train": {"ema": 0.98, "learning_rate": 3e-3, "validate_every": 400}, "network.width": 64}
     bibridge.train(
         source=tables / "source.csv",
         target=tables / "target.parquet",
@@ -99,6 +101,7 @@ def test_a_recipe_file_builds_on_the_preset_for_tables(tmp_path):
         (["train", "--out", "m"], "Give DATA, or two tables"),
         (["train", "x.h5ad", "--source", "a", "--time-key", "day", "--out", "m"], "one or the other"),
         (["translate", "x.csv", "--model", "MODEL", "--out", "y.xlsx"], ".parquet"),
+        (["translate", "x.csv", "--model", "MODEL", "--out", "y.csv", "--layer", "raw"], "are for cells"),
     ],
 )
 def test_mistakes_are_named(cli, model, arguments, message):

@@ -10,6 +10,8 @@ from bibridge.cli import options
 Reverse = Annotated[
     bool, Option("--reverse", help="From the target back to the source: late cells to early.")
 ]
+Expression = Annotated[str, Option(help="What the cells' genes hold: auto, counts or logged.")]
+Layer = Annotated[str | None, Option(help="Where the cells' genes are.", show_default="as in training")]
 
 
 def translate(
@@ -19,6 +21,8 @@ def translate(
     out: Annotated[Path, Option(help="A .csv, .tsv, .parquet, .h5ad, .npy or .npz file.")],
     reverse: Reverse = False,
     count: Annotated[int, Option(help="Samples for each row.")] = 1,
+    expression: Expression = "auto",
+    layer: Layer = None,
     model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     sampler: options.Sampler = None,
@@ -36,6 +40,8 @@ def translate(
         out,
         reverse=reverse,
         count=count,
+        expression=expression,  # type: ignore[arg-type]
+        layer=layer,
         seed=seed,
         sampler=sampler,
         steps=steps,
@@ -55,10 +61,8 @@ def fates(
         str | None, Option(help="The obs column that groups the state-to-fate table.")
     ] = None,
     basis: Annotated[str | None, Option(help="The obsm embedding to plot on.", show_default="found")] = None,
-    expression: Annotated[str, Option(help="auto, counts or logged.")] = "auto",
-    layer: Annotated[
-        str | None, Option(help="Where the expression is.", show_default="as in training")
-    ] = None,
+    expression: Expression = "auto",
+    layer: Layer = None,
     model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     sampler: options.Sampler = None,

@@ -85,7 +85,7 @@ class GeneSpace:
         expression, paper = Expression.of(adata, settings.layer), settings.protocol == "paper"
         detected = expression.detect_scale(rows)
         scale = detected if settings.expression == "auto" else settings.expression
-        _say_scale(expression, scale, settings.expression == "auto")
+        _say_scale(expression, scale, "--set cells.expression=" if settings.expression == "auto" else None)
         genes = list(dict.fromkeys(expression.genes))
         if len(genes) < len(expression.genes):
             say(f"Added up the genes that share a name ({len(expression.genes) - len(genes):,} repeats).")
@@ -125,11 +125,7 @@ class GeneSpace:
         present = set(expression.genes)
         absent = np.array([gene not in present for gene in self.columns])
         self._report_missing(absent, expression)
-        if scale is None:
-            detected = expression.detect_scale(rows)
-            # What misled the detection in training will mislead it again.
-            scale = self.scale if detected == self.detected else detected
-            _say_scale(expression, scale, scale == detected)
+        scale = scale or self.judge_scale(expression, rows)
         gather = _gathering(expression.genes, self.columns)
         known = _gathering(expression.genes, self.genes).sum(1)
         covered = self.shares[[gene in present for gene in self.genes]].sum() * _inverse(self.shares.sum())
@@ -140,6 +136,15 @@ class GeneSpace:
                 values = _log_normalised(values, self.cell_total, block @ known / (covered or 1), expression)
             codes.append(self.projection.encode(values, absent))
         return np.concatenate(codes)
+
+    def judge_scale(self, expression: Expression, rows: np.ndarray) -> Scale:
+        """Whether new cells hold counts or logs. Says which."""
+        detected = expression.detect_scale(rows)
+        # What misled the detection in training will mislead it again.
+        scale = self.scale if detected == self.detected else detected
+        cure = "fates and translate take --expression " if scale == detected else None
+        _say_scale(expression, scale, cure)
+        return scale
 
     def expression_of(self, adata: Any, layer: str | None = None) -> Expression:
         layers = layers_of(adata)
@@ -183,13 +188,14 @@ class GeneSpace:
         return cls(genes, shares, variable, Projection.from_tensors(tensors), **state.config)
 
 
-def _say_scale(expression: Expression, scale: Scale, detected: bool) -> None:
+def _say_scale(expression: Expression, scale: Scale, cure: str | None) -> None:
+    """`cure` is how to override a scale that was detected, up to the name of the other one."""
     verdict = (
         "counts, to be normalised and logged" if scale == "counts" else "already logged, to be used as it is"
     )
     other = "logged" if scale == "counts" else "counts"
-    if detected:
-        say(f"Expression: {expression.name} looks like {verdict}. If not, --set cells.expression={other}")
+    if cure:
+        say(f"Expression: {expression.name} looks like {verdict}. If not, {cure}{other}")
     else:
         say(f"Expression: {expression.name} is taken as {verdict}.")
 
@@ -211,7 +217,8 @@ def _log_normalised(
     if (counts.data < 0).any():
         raise BibridgeError(
             f"The cells' {expression.name} has negative values, so it does not hold counts. "
-            "Use --set cells.expression=logged, or name the counts with --set cells.layer=NAME."
+            "Use --set cells.expression=logged, or name the counts with --set cells.layer=NAME "
+            "(for fates and translate: --expression and --layer)."
         )
     factors = np.full(len(totals), _CELL_TOTAL) if cell_total is None else cell_total * _inverse(totals)
     return (sparse.diags_array(factors) @ counts).log1p()

@@ -42,6 +42,10 @@ def read_sources(model: BridgeModel, data: Any, direction: Direction, **expressi
         raise BibridgeError(f"expression must be auto, counts or logged, not {expression['expression']!r}.")
     codec = direction.order(*model.codecs)[0]
     if isinstance(codec, VectorCodec):
+        if expression.get("layer") or expression.get("expression", "auto") != "auto":
+            raise BibridgeError(
+                "--expression and --layer are for cells, and this model reads a table. Leave them out."
+            )
         table = codec.read(data)
         return Sources(torch.from_numpy(codec.store(table)), table.ids)
     if not isinstance(codec, CellCodec):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from bibridge.annotated.expression import read_embedding
@@ -25,6 +26,9 @@ _USUAL_BASES = ("X_umap", "X_spring", "X_emb", "X_draw_graph_fa", "X_tsne", "X_p
 _MOST_CELLS = 8_000
 _NEIGHBOURS = 5
 _PATHS_PER_CELL, _MOST_PATH_CELLS, _PATH_STEPS = 12, 6, 40
+_PATH_SMOOTHING = 2.0
+# With a colour scale all of its own, a fate of 2% would look as sure as one of 99%.
+_LEAST_COLOUR_RANGE = 0.25
 _GREY = "#d9d9d9"
 
 
@@ -75,7 +79,7 @@ class Atlas:
         background, panels = self.of_cells(self.rows, self.endpoints), []
         for number, title in enumerate(titles, start=1):
             axes = figure.add_subplot(lines, columns, number)
-            axes.scatter(*background.T, s=_dot_size(background), color=_GREY, linewidths=0)
+            axes.scatter(*_xy(background), s=_dot_size(background), color=_GREY, linewidths=0)
             axes.set_title(title, fontsize=10, parse_math=False)
             axes.set_axis_off()
             panels.append(axes)
@@ -108,9 +112,15 @@ def _fate_maps(atlas: Atlas, sources: Sources, probabilities: Any) -> Figure:
     figure, panels = atlas.panels(list(probabilities.columns), "The probability of each type")
     places = atlas.of_cells(sources.rows, sources.endpoints)
     for axes, values in zip(panels, probabilities.to_numpy().T, strict=True):
-        order = values.argsort()
+        order, top = values.argsort(), max(values.max(), _LEAST_COLOUR_RANGE)
         dots = axes.scatter(
-            *places[order].T, c=values[order], s=_dot_size(places), vmin=0, linewidths=0, cmap="viridis"
+            *_xy(places[order]),
+            c=values[order],
+            s=_dot_size(places),
+            vmin=0,
+            vmax=top,
+            linewidths=0,
+            cmap="viridis",
         )
         figure.colorbar(dots, ax=axes, shrink=0.6)
     return figure
@@ -120,10 +130,10 @@ def _paths(
     atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, probabilities: Any
 ) -> Figure:
     """From the cell that leans most to each of the commonest types."""
+    assert sources.rows is not None
     fates = list(probabilities.mean().nlargest(_MOST_PATH_CELLS).index)
-    figure, panels = atlas.panels(
-        [f"Most likely: {fate}" for fate in fates], "Sampled paths of single cells", 3
-    )
+    titles = [f"The cell with most {fate} ({probabilities[fate].max():.0%})" for fate in fates]
+    figure, panels = atlas.panels(titles, "Sampled paths, smoothed", 3)
     along, device = (
         Sampling.along_path(sampling.model, sampling.seed, guidance=sampling.guidance),
         sampling.model.device,
@@ -134,9 +144,11 @@ def _paths(
         states = along.path(sources.endpoints[cell].expand(_PATHS_PER_CELL, -1).to(device), direction, label)
         states = states[torch.linspace(0, len(states) - 1, min(len(states), _PATH_STEPS)).round().long()]
         places = atlas.of_states(states.flatten(0, 1)).reshape(len(states), -1, 2)
-        axes.plot(places[..., 0], places[..., 1], color="tab:blue", linewidth=0.7, alpha=0.45)
-        axes.scatter(*places[-1].T, s=16, color="tab:red", zorder=3, label="end")
-        axes.scatter(*places[0, 0], s=110, marker="*", color="black", zorder=4, label="start")
+        places[0] = atlas.of_cells(sources.rows[[cell]], sources.endpoints[[cell]])
+        places = _smoothed(places)
+        axes.plot(places[..., 0], places[..., 1], color="tab:blue", linewidth=0.9, alpha=0.5)
+        axes.scatter(*_xy(places[-1]), s=16, color="tab:red", zorder=3, label="end")
+        axes.scatter(*_xy(places[0, 0]), s=110, marker="*", color="black", zorder=4, label="start")
     panels[0].legend(frameon=False, fontsize=8)
     return figure
 
@@ -158,10 +170,17 @@ def _real_and_generated(atlas: Atlas, sampling: Sampling, direction: Direction, 
         panels, (real, generated), matplotlib.color_sequences["tab10"], strict=False
     ):
         places = atlas.of_states(states)
-        axes.scatter(*places.T, s=_dot_size(places), color=colour, linewidths=0, alpha=0.6)
+        axes.scatter(*_xy(places), s=_dot_size(places), color=colour, linewidths=0, alpha=0.6)
     panels[1].sharex(panels[0])
     panels[1].sharey(panels[0])
     return figure
+
+
+def _smoothed(paths: np.ndarray) -> np.ndarray:
+    """(steps, paths, 2), with the same ends. Placed by their neighbours, states jump from cell to cell."""
+    margin = int(4 * _PATH_SMOOTHING)
+    padded = np.pad(paths, [(margin, margin), (0, 0), (0, 0)], "reflect", reflect_type="odd")
+    return gaussian_filter1d(padded, _PATH_SMOOTHING, axis=0, radius=margin)[margin:-margin]
 
 
 def _some(rows: np.ndarray) -> np.ndarray:
@@ -170,6 +189,10 @@ def _some(rows: np.ndarray) -> np.ndarray:
 
 def _two_columns(values: np.ndarray) -> np.ndarray:
     return np.pad(values[:, :2], [(0, 0), (0, max(0, 2 - values.shape[1]))])
+
+
+def _xy(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return places[..., 0], places[..., 1]
 
 
 def _dot_size(places: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from scipy import special
 from bibridge.annotated.expression import Expression
 from bibridge.annotated.obs import read_categories
 from bibridge.annotated.opening import has_expression, is_annotated
-from bibridge.codecs.cell_spaces import EmbeddingSpace
+from bibridge.codecs.cell_spaces import EmbeddingSpace, GeneSpace
 from bibridge.codecs.cells import CellCodec
 from bibridge.console import say
 from bibridge.data.cells import open_cells
@@ -69,6 +69,10 @@ def annotate_fates(
     if state_key is not None:
         read_categories(adata, state_key, "--state-key")
 
+    if expression == "auto" and isinstance(codec.space, GeneSpace) and adata.n_obs:
+        # Judged once, so that the fates, the genes and the plots all read the matrix alike.
+        rows = codec.rows_in(adata) if codec.time_key in adata.obs else np.arange(adata.n_obs)
+        expression = codec.space.judge_scale(codec.space.expression_of(adata, layer), rows)
     reading = {"expression": expression, "layer": layer}
     sources = read_sources(sampling.model, adata, direction, **reading)
     assert sources.rows is not None
