@@ -11,11 +11,13 @@ import torch
 
 from bibridge.cli import main
 from bibridge.data import prepare
+from bibridge.training import learner as learning
 from bibridge.training.learner import Learner
 from bibridge.training.sharding import my_slice
 
 jobs_file = Path(sys.argv[1])
 prepare._IMAGES_PER_SHARD = 6
+learning._VALIDATION_BATCHES = 1  # Validation would take most of the time.
 state_dict, encode, facts = Learner.state_dict, prepare.ShardEncoder.encode, {}
 
 

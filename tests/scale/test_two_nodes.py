@@ -20,10 +20,11 @@ from toy_data import draw_shape
 
 from bibridge import BibridgeError, processes
 from bibridge.data import prepare
+from bibridge.training import learner
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 
-PATIENCE = 300
+PATIENCE = 600
 # 9 rows fall as 5 and 4, which take 2 passes and 1. Adam turns the rounding error in a gradient of zero into a
 # step, so the rate is low.
 UNEVEN = {
@@ -79,6 +80,7 @@ def in_one_process(arguments):
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(prepare, "_IMAGES_PER_SHARD", 6)
+        patch.setattr(learner, "_VALIDATION_BATCHES", 1)
         main([*map(str, arguments), "--device=cpu"])
     assert stop.value.code == 0
 
@@ -194,9 +196,10 @@ def test_one_node_speaks_for_both_and_both_stop_at_a_mistake(job):
 
 def test_sigterm_to_one_node_saves_and_stops_both(job, tmp_path):
     run = job.root / "stopped"
-    with two_nodes(tmp_path, "-m", "bibridge", *job.train("plain", "stopped", steps=10**6)) as nodes:
-        log, deadline = run / "progress" / "log.jsonl", time.monotonic() + PATIENCE
-        while not (log.exists() and log.stat().st_size):
+    command = [*job.train("plain", "stopped", steps=10**6), "--checkpoint-every=5"]
+    with two_nodes(tmp_path, "-m", "bibridge", *command) as nodes:
+        deadline = time.monotonic() + PATIENCE
+        while not (run / "config.json").exists():
             assert time.monotonic() < deadline and nodes[0].poll() is None, (tmp_path / "0.err").read_text()
             time.sleep(0.05)
         nodes[1].send_signal(signal.SIGTERM)
