@@ -58,6 +58,12 @@ def test_generated_cells_come_back_as_genes(pipe, cells):
     assert pipe.translate(cells, reverse=True).shape == ((cells.obs.day == 6).sum(), 1, cells.n_vars)
 
 
+def test_a_wild_sample_still_decodes_to_possible_expression(pipe):
+    codec = pipe._model.x1
+    genes = codec.decode(torch.full((1, codec.width), 1e3))
+    assert (genes.min(), genes.max()) == pytest.approx((0, np.log1p(1e4)))
+
+
 def test_translate_reads_the_layer_and_the_scale_that_it_is_told(cli, model, pipe, cells, tmp_path):
     few = cells[:40].copy()
     counts = few.X.toarray()

@@ -172,6 +172,8 @@ class GeneSpace:
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         values = self.projection.decode(codes)
+        if self.scale == "counts" and self.cell_total:  # No gene has more than the whole cell.
+            np.minimum(values, np.log1p(self.cell_total), out=values)
         return np.maximum(values, 0, out=values) if self.non_negative else values
 
     def state(self) -> CodecState:

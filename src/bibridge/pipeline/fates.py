@@ -30,6 +30,8 @@ class Fates:
     """(sources, names)"""
     mean_targets: Tensor
     """(sources, width) endpoints."""
+    classifier: nn.Module
+    """On the CPU: from endpoints of the target to the logits of `names`."""
 
     def frame(self, adata: Any, rows: np.ndarray | None) -> Any:
         """A DataFrame with a row for every cell of `adata`, NaN but in `rows`."""
@@ -54,7 +56,7 @@ def sample_fates(sampling: Sampling, sources: Sources, direction: Direction, cou
     for rows, targets in sample_targets(sampling, sources, direction, count, stratified=True):
         probabilities[rows] = classifier(targets).softmax(-1).mean(1).cpu().numpy()
         means[rows] = targets.mean(1).cpu()
-    return Fates(names, probabilities / probabilities.sum(1, keepdims=True), means)
+    return Fates(names, probabilities / probabilities.sum(1, keepdims=True), means, classifier.cpu())
 
 
 def fate_classifier(codec: CellCodec) -> tuple[list[str], nn.Module]:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from bibridge.codecs.cell_spaces import EmbeddingSpace
 from bibridge.codecs.cells import CellCodec
 from bibridge.errors import BibridgeError
 from bibridge.files import atomic
+from bibridge.pipeline.fates import Fates
 from bibridge.pipeline.sampling import Sampling
 from bibridge.pipeline.translation import Sources, sample_targets
 from bibridge.process.direction import Direction
@@ -94,13 +96,13 @@ def require_basis(adata: Any, basis: str | None) -> None:
 
 
 def write_plots(
-    folder: Path, atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, probabilities: Any
+    folder: Path, atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, fates: Fates
 ) -> None:
-    assert sources.rows is not None
+    probabilities = fates.frame(atlas.adata, sources.rows).iloc[sources.rows]
     figures = (
-        _fate_maps(atlas, sources, probabilities.iloc[sources.rows]),
-        _paths(atlas, sampling, direction, sources, probabilities.iloc[sources.rows]),
-        _real_and_generated(atlas, sampling, direction, sources),
+        _fate_maps(atlas, sources, probabilities),
+        _paths(atlas, sampling, direction, sources, probabilities),
+        _real_and_generated(atlas, sampling, direction, sources, fates),
     )
     for name, figure in zip(PLOT_FILES, figures, strict=True):
         with atomic(folder / name) as scratch:
@@ -132,7 +134,7 @@ def _paths(
     """From the cell that leans most to each of the commonest types."""
     assert sources.rows is not None
     fates = list(probabilities.mean().nlargest(_MOST_PATH_CELLS).index)
-    titles = [f"The cell with most {fate} ({probabilities[fate].max():.0%})" for fate in fates]
+    titles = [f"Leaning most to {fate} ({probabilities[fate].max():.0%})" for fate in fates]
     figure, panels = atlas.panels(titles, "Sampled paths, smoothed", 3)
     along, device = (
         Sampling.along_path(sampling.model, sampling.seed, guidance=sampling.guidance),
@@ -153,8 +155,13 @@ def _paths(
     return figure
 
 
-def _real_and_generated(atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources) -> Figure:
-    """Both kinds are placed in the same way, so that the placing favours neither."""
+def _real_and_generated(
+    atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, fates: Fates
+) -> Figure:
+    """Both kinds are placed in the same way, so that the placing favours neither.
+
+    Each has the colour of the type that the classifier gives it, which also shows what a k-means cluster is.
+    """
     codec = direction.order(*sampling.model.codecs)[1]
     assert isinstance(codec, CellCodec)
     real = codec.reference.cpu()[_some(np.arange(len(codec.reference)))]
@@ -166,11 +173,17 @@ def _real_and_generated(atlas: Atlas, sampling: Sampling, direction: Direction, 
     figure, panels = atlas.panels(
         ["Real, from the training clones", "Generated"], f"Cells of time {codec.time}"
     )
-    for axes, states, colour in zip(
-        panels, (real, generated), matplotlib.color_sequences["tab10"], strict=False
-    ):
+    pairs = matplotlib.color_sequences["tab20"]
+    colours = np.resize([*pairs[::2], *pairs[1::2]], (len(fates.names), 3))
+    for axes, states in zip(panels, (real, generated), strict=True):
         places = atlas.of_states(states)
-        axes.scatter(*_xy(places), s=_dot_size(places), color=colour, linewidths=0, alpha=0.6)
+        types = fates.classifier(states.cpu()).argmax(1).numpy()
+        axes.scatter(*_xy(places), s=_dot_size(places), c=colours[types], linewidths=0, alpha=0.8)
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
+    legend = figure.legend(marks, fates.names, loc="outside lower center", ncols=4, frameon=False, fontsize=8)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    figure.set_size_inches(9, 4.6 + 0.2 * len(fates.names) / 4)
     panels[1].sharex(panels[0])
     panels[1].sharey(panels[0])
     return figure

@@ -94,9 +94,8 @@ def annotate_fates(
         with atomic(out) as scratch:
             adata.write_h5ad(scratch, convert_strings_to_categoricals=False)
     if plots is not None:
-        write_plots(
-            plots, Atlas.of(adata, codec, basis, reading), sampling, direction, sources, probabilities
-        )
+        atlas = Atlas.of(adata, codec, basis, reading)
+        write_plots(plots, atlas, sampling, direction, sources, fates)
     return adata
 
 

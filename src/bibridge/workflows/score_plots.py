@@ -12,6 +12,7 @@ from bibridge.workflows.results import REPORT_MARK, Report
 
 _MARKERS = "osD^vPX"
 _PANELS_PER_ROW = 4
+_MOST_CLOUDS_PER_ROW = 5
 
 
 def bar_panels(report: Report, metrics: Sequence[Mapping[str, Any]]) -> bytes:
@@ -59,13 +60,14 @@ def curve_panels(report: Report, panels: Mapping[str, Mapping[float, str]], alon
 def cloud_panels(real: np.ndarray, generated: Mapping[str, np.ndarray]) -> bytes:
     """Real points (N, 2), and then each method's over them. The frame is set by the real ones."""
     clouds = [("real", real), *generated.items()]
-    rows = -(-len(clouds) // _PANELS_PER_ROW)
-    figure = Figure((11, 2.7 * rows), layout="constrained")
+    rows = -(-len(clouds) // _MOST_CLOUDS_PER_ROW)
+    columns = max(_PANELS_PER_ROW, -(-len(clouds) // rows))
+    figure = Figure((11, 11 / columns * rows), layout="constrained")
     margin = 0.2 * np.ptp(real, axis=0) + 0.1
     low, high = real.min(0) - margin, real.max(0) + margin
     size = float(np.clip(4000 / len(real), 4, 16))
     for place, (name, points) in enumerate(clouds):
-        axes = figure.add_subplot(rows, _PANELS_PER_ROW, place + 1, xticks=[], yticks=[])
+        axes = figure.add_subplot(rows, columns, place + 1, xticks=[], yticks=[])
         axes.scatter(real[:, 0], real[:, 1], s=size, color="#d0d0d0", linewidths=0)
         axes.scatter(
             points[:, 0], points[:, 1], s=size, color="C0" if place else "black", alpha=0.5, linewidths=0

@@ -73,7 +73,7 @@ def report_text(report: Report) -> str:
     lines = [report["summary"], *report["warnings"], *report["notes"]]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
     lines.append("")
-    if report["baseline"]:
+    if any(score.get("difference") for result in report["results"] for score in result["scores"].values()):
         lines.append(f"* differs from {report['baseline']} in a paired test at {_level(report):.0%}.")
     judges = [
         f"{role} = {judge['model']}" for role, judge in report.get("judges", {}).items() if judge["used"]

@@ -101,6 +101,8 @@ class CellScorer(VectorScorer):
             f"Scoring protocol: {protocol}, with {kernel}. Training protocol: {settings.protocol}.",
             "identity, mean and nearest-kin need no network. nearest-kin copies a relative of one of the nearest "
             "training cells: a descendant forward, and a progenitor in reverse.",
+            "MSE favours the mean cell and cycle MSE the identity, so a faithful sampler loses on both. "
+            "Judge it by MMD, the kNN scores and the Brier score.",
         ]
         if protocol == "paper":
             self.warnings.append(
