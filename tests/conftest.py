@@ -47,8 +47,11 @@ def shapes_pipeline(shapes_model):
 
 
 @pytest.fixture(scope="module")
-def less_waiting():
-    """A loss plot takes longer than a short run does, and three distant fates are soon told apart."""
+def less_waiting(shapes_model):
+    """A loss plot takes longer than a short run does, and three distant fates are soon told apart.
+
+    The shared model comes first, so that it is trained with its plots.
+    """
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bibridge.training.log.LossLog.plot", lambda *_: None)
         patch.setattr("bibridge.pipeline.fates._CLASSIFIER_STEPS", 40)

@@ -30,7 +30,10 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            matrices = group["params"]
+            # A flow never reads its condition, so its cross-attention has matrices without a gradient.
+            matrices = [matrix for matrix in group["params"] if matrix.grad is not None]
+            if not matrices:
+                continue
             rows, columns = matrices[0].shape
             updates, slices = self._updates(matrices), [my_slice(matrix) for matrix in matrices]
             if group["weight_decay"]:
