@@ -37,7 +37,8 @@ def test_default_sampling_keeps_the_spread_of_a_caption_with_many_images(tmp_pat
         np.stack([reds, generator.normal(128, 30, 600), np.full(600, 90)], axis=1).clip(0, 255).astype(int)
     )
     pairs = [(Image.new("RGB", (16, 16), tuple(colour)), "a wall") for colour in colours]
-    pipe = bibridge.train(pairs, tmp_path / "m", steps=1200, set=TINY | {"network.directions": "forward"})
+    settings = TINY | {"network.directions": "forward", "train.batch_size": 128}
+    pipe = bibridge.train(pairs, tmp_path / "m", steps=1200, set=settings)
 
     drawn = np.stack([255 * pixels(image).mean((0, 1)) for image in pipe.imagine("a wall", count=600)])
     assert np.mean(drawn[:, 0] > 125) == pytest.approx(np.mean(reds > 125), abs=0.07)

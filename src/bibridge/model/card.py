@@ -30,7 +30,7 @@ def model_card(model: BridgeModel) -> str:
             "# A bibridge model\n",
             "BIT is described by Guo et al., arXiv:2608.27885. A model knows only what its pairs showed it.\n",
             "```python\nimport bibridge\n",
-            'pipe = bibridge.Pipeline.from_pretrained("path/to/this/folder")',
+            'pipe = bibridge.Pipeline.from_pretrained("FOLDER")  # this folder, or its id on the hub',
             *(_USAGE[model.x0.modality, direction] for direction in directions),
             "```\n",
             *(f"- {name.replace('_', ' ').capitalize()}: {_shown(value)}" for name, value in facts.items()),

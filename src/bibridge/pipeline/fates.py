@@ -43,7 +43,9 @@ class Fates:
 def cell_codecs(model: BridgeModel, direction: Direction) -> tuple[CellCodec, CellCodec]:
     source, target = direction.order(*model.codecs)
     if not (isinstance(source, CellCodec) and isinstance(target, CellCodec)):
-        raise BibridgeError("fates needs a model of cells. Train one with --time-key and --clone-key.")
+        raise BibridgeError(
+            "fates needs a model of cells. Train one with --time-key and --clone-key, and name it with --model."
+        )
     model.require(direction)
     return source, target
 

@@ -50,7 +50,8 @@ def read_sources(model: BridgeModel, data: Any, direction: Direction, **expressi
         return Sources(torch.from_numpy(codec.store(table)), table.ids)
     if not isinstance(codec, CellCodec):
         raise BibridgeError(
-            "translate needs a model of tables or cells. For this one, use imagine and caption."
+            "translate needs a model of tables or cells: name one with --model. "
+            "For a model of text and images, use imagine and caption."
         )
     if isinstance(codec.space, EmbeddingSpace) and not _holds_cells(data):
         table = pick_again(*open_numbers(data, "the table"), codec.space.rep, codec.space.names)
