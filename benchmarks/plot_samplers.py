@@ -38,7 +38,7 @@ def main() -> None:
                 )
             axes.axhline(found["paper: euler 500"][score], color="grey", linestyle="--", label="euler, 500")
             axes.set(title=f"{TITLES[name]}: {LABELS[score]}", xlabel="evaluations", xscale="log")
-            axes.set_xticks([3, 5, 10, 20, 50, 100, 200], ["3", "5", "10", "20", "50", "100", "200"])
+            axes.set_xticks([5, 10, 20, 50, 100], ["5", "10", "20", "50", "100"])
             axes.title.set_fontsize(10)
     figure.axes[0].legend(frameon=False)
     figure.savefig(options.out, dpi=90)

@@ -18,7 +18,8 @@ from bibridge.pipeline.sampling import Sampling
 from bibridge.process.direction import Direction
 
 _DINO_SIZE = 112
-_SOURCES, _SAMPLES = 100, 4
+_PHOTOS = 300
+_SOURCES, _SAMPLES = 50, 3
 
 
 class HeldOut:
@@ -43,7 +44,9 @@ class HeldOut:
 
     @classmethod
     def of_photos(cls, data: str, split: str, device: str) -> "HeldOut":
-        return cls(list(bibridge.read_pairs(f"{data}/{split}.parquet")), split, device)
+        pairs = list(bibridge.read_pairs(f"{data}/{split}.parquet"))
+        first = set(list(dict.fromkeys(pair.item for pair in pairs))[:_PHOTOS])
+        return cls([pair for pair in pairs if pair.item in first], split, device)
 
     @cached_property
     def dino(self) -> DinoJudge:

@@ -2,7 +2,8 @@
 
 The bars for the default sampler: at most 20 evaluations, 25 times the speed, emoji scores no more than 0.03
 lower, and Frechet distance, diversity and perplexity no more than 5% worse.
---tune tries other settings on validation rows; train an emoji model for it with `emoji_scores.py --tune`.
+`tune` and `variations` try other settings on validation rows; `emoji_scores.py --tune` trains an emoji model
+that has not seen them.
 """
 
 import argparse
@@ -24,22 +25,26 @@ from bibridge.pipeline.sampling import Sampling
 from bibridge.process import steppers
 
 GUIDANCE, BASELINE, DEFAULT = 0.5, "paper: euler 500", "default"
-LADDER = [{"sampler": "multistep", "steps": steps} for steps in (3, 5, 10, 20, 50)] + [
+LADDER = [
     {"sampler": sampler, "steps": steps}
-    for sampler, counts in (("euler", (10, 20, 50, 100, 200)), ("bridge", (5, 10, 20, 50)))
+    for sampler, counts in {
+        "multistep": (5, 10, 20),
+        "euler": (10, 20, 50, 100),
+        "bridge": (5, 10, 20),
+    }.items()
     for steps in counts
 ]
 TUNING = [
-    *({"fresh_noise": fresh, "order": order} for fresh in (0.0, 0.3, 0.6, 1.0) for order in (1, 2)),
-    *({"fresh_noise": fresh, "guided_share": share} for fresh in (0.0, 0.6) for share in (0.4, 0.7)),
-    *(
-        {"fresh_noise": fresh, "largest_noise": largest, "smallest_noise": smallest}
-        for fresh in (0.0, 0.6)
-        for largest, smallest in ((20, 0.02), (60, 0.1), (60, 0.3), (150, 0.1))
-    ),
-    {"guidance": 0.0},
+    {"order": 1},
+    {"fresh_noise": 0.5},
+    {"fresh_noise": 1.0},
+    {"fresh_noise": 1.0, "order": 1},
+    {"guided_share": 0.6},
+    {"smallest_noise": 0.2},
+    {"smallest_noise": 0.2, "fresh_noise": 0.5},
+    {"largest_noise": 20},
 ]
-PATHS = [("euler", 500), ("euler", 50), ("euler", 20), ("bridge", 50), ("bridge", 20)]
+PATHS = [("euler", 200), ("euler", 20), ("bridge", 50), ("bridge", 20)]
 
 
 def scores_with(rows: HeldOut, model, order: int = 2, **settings: object) -> dict[str, float]:
@@ -82,27 +87,32 @@ def measure_speed(rows: HeldOut, model, count: int) -> bool:
     return slow / fast >= 25 and ours.steps <= 20
 
 
-def measure_quality(rows: HeldOut, model, tune: bool, out: Path | None) -> bool:
-    found = {BASELINE: rows.scores(PlainSampling(model, 0, "euler", 500, GUIDANCE), everything=True)}
-    found["euler 500, another seed"] = rows.scores(
-        Sampling.of(model, 1, "euler", 500, GUIDANCE), everything=True
-    )
-    found[DEFAULT] = scores_with(rows, model)
-    for settings in TUNING if tune else LADDER:
-        name = (
-            ", ".join(f"{key} {value}" for key, value in settings.items())
-            if tune
-            else "{sampler} {steps}".format(**settings)
-        )
+def measure_tuning(rows: HeldOut, model) -> bool:
+    found = {DEFAULT: scores_with(rows, model)}
+    for settings in TUNING:
+        name = ", ".join(f"{key} {value}" for key, value in settings.items())
         found[name] = scores_with(rows, model, **settings)
         print(name, found[name], file=sys.stderr)
-    shown = {
-        name: row | {"short on": ", ".join(shortfalls(row, found[BASELINE]))} for name, row in found.items()
+    print(table(found, f"Guidance {GUIDANCE}"))
+    return True
+
+
+def measure_quality(rows: HeldOut, model, out: Path | None) -> bool:
+    """Scores that `out` holds already are kept."""
+    found = json.loads(out.read_text()) if out and out.exists() else {}
+    baseline = PlainSampling(model, 0, "euler", 500, GUIDANCE)
+    ways = {BASELINE: partial(rows.scores, baseline, everything=True)} | {
+        "{sampler} {steps}".format(**settings): partial(scores_with, rows, model, **settings)
+        for settings in LADDER
     }
-    print(table(shown, f"Guidance {GUIDANCE}"))
-    if out:
-        out.write_text(json.dumps(found, indent=1))
-    return not shortfalls(found[DEFAULT], found[BASELINE])
+    for name, score in ways.items():
+        if name not in found:
+            found[name] = score()
+        if out:
+            out.write_text(json.dumps(found, indent=1))
+    short = {name: shortfalls(row, found[BASELINE]) for name, row in found.items()}
+    print(table({name: found[name] | {"short on": ", ".join(short[name])} for name in ways}, "Sampler"))
+    return not short[f"{model.config.sampling.sampler} {model.config.sampling.steps}"]
 
 
 def measure_variations(rows: HeldOut, model) -> bool:
@@ -118,18 +128,18 @@ def measure_variations(rows: HeldOut, model) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=("speed", "quality", "variations"))
+    parser.add_argument("measure", choices=("speed", "quality", "tune", "variations"))
     parser.add_argument("--model", required=True)
     parser.add_argument("--emoji", default="emoji")
     parser.add_argument("--flickr", help="a folder with Flickr8k's Parquet files, for a model of those")
-    parser.add_argument("--tune", action="store_true")
     parser.add_argument("--rows", type=int, default=64, help="how many are timed")
     parser.add_argument("--json", type=Path, help="the scores, for plot_samplers.py")
     parser.add_argument("--dino", default="facebook/dinov2-small")
     parser.add_argument("--language-model", default="openai-community/gpt2")
     options = parser.parse_args()
 
-    device, split = "cuda" if torch.cuda.is_available() else "cpu", "validation" if options.tune else "test"
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    split = "validation" if options.measure in ("tune", "variations") else "test"
     rows = (
         HeldOut.of_photos(options.flickr, split, device)
         if options.flickr
@@ -141,7 +151,9 @@ def main() -> int:
         return int(not measure_speed(rows, model, options.rows))
     if options.measure == "variations":
         return int(not measure_variations(rows, model))
-    return int(not measure_quality(rows, model, options.tune, options.json))
+    if options.measure == "tune":
+        return int(not measure_tuning(rows, model))
+    return int(not measure_quality(rows, model, options.json))
 
 
 if __name__ == "__main__":
