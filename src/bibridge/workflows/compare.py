@@ -9,11 +9,11 @@ from bibridge.evaluation.panel import JudgeChoices
 from bibridge.presets import Overrides
 from bibridge.processes import Processes
 from bibridge.workflows.comparison_folder import ComparisonFolder
-from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of, with_tables
+from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of
+from bibridge.workflows.flags import cell_flags, flags_for, given_flags, refuse_flags, with_flags, with_tables
 from bibridge.workflows.image_text_scores.comparing import compare_images
-from bibridge.workflows.jobs import Comparison, flags_for, given_flags, refuse_flags
+from bibridge.workflows.jobs import Comparison
 from bibridge.workflows.results import Report
-from bibridge.workflows.train import cell_flags, with_flags
 from bibridge.workflows.vector_scores.comparing import compare_cells, compare_tables
 
 _WORK: dict[DataKind, Callable[..., Report | None]] = {

@@ -19,17 +19,6 @@ CELL_KEYS = ("time_key", "from_time", "to_time", "clone_key", "label_key", "rep"
 _NUMERIC_SUFFIXES = (".npy", ".npz")
 
 
-def with_tables(data: Any, source: Any, target: Any) -> tuple[Any, dict[str, Any]]:
-    """DATA and the settings for --source and --target. Arrays in Python are data, and names are settings."""
-    if all(side is None or isinstance(side, str | Path) for side in (source, target)):
-        return data, {"source": source, "target": target}
-    if data is not None or source is None or target is None:
-        raise BibridgeError(
-            "Give source and target as two tables with no data, or as two names within the data."
-        )
-    return (source, target), {}
-
-
 def kind_of(data: Any, recipe: str | Path | None, overrides: Mapping[str, Any]) -> DataKind:
     """By what the user asked for, and otherwise by what the data is."""
     asked = load_recipe(

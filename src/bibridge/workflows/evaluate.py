@@ -9,8 +9,9 @@ from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.processes import Processes
 from bibridge.workflows.data_kinds import DataKind
+from bibridge.workflows.flags import flags_for
 from bibridge.workflows.image_text_scores.evaluating import evaluate_images
-from bibridge.workflows.jobs import Evaluation, flags_for
+from bibridge.workflows.jobs import Evaluation
 from bibridge.workflows.results import Report
 from bibridge.workflows.vector_scores.evaluating import evaluate_cells, evaluate_tables
 

@@ -34,10 +34,10 @@ from bibridge.files import atomic, read_versioned, require_empty, write_json
 from bibridge.images import MAX_PIXELS
 from bibridge.presets import Overrides
 from bibridge.recipe import Recipe
-from bibridge.workflows.data_kinds import default_preset, kind_of, recipe_for, with_tables
+from bibridge.workflows.data_kinds import default_preset, kind_of, recipe_for
+from bibridge.workflows.flags import cell_flags, with_flags, with_tables
 from bibridge.workflows.image_text import open_pairs
 from bibridge.workflows.sheets import captioned_sheet, save_image
-from bibridge.workflows.train import cell_flags, with_flags
 
 Inspection = dict[str, Any]
 

@@ -1,13 +1,11 @@
 """What `evaluate` and `compare` hand to the module for a kind of data."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bibridge.errors import BibridgeError
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.pipeline.sampling import Sampling
 from bibridge.processes import Processes
@@ -73,25 +71,3 @@ class Comparison:
 
         settings = {**deciding, "sampling": choices}
         return [self.folder.score(each, settings, partial(score_model, each.name)) for each in methods]
-
-
-def given_flags(**flags: Any) -> dict[str, Any]:
-    """None, or an empty list, stands for a flag that was left out."""
-    return {
-        name: value
-        for name, value in flags.items()
-        if value is not None and not (isinstance(value, tuple | list) and not value)
-    }
-
-
-def flags_for(kind: DataKind, work: Callable[..., Any], **flags: Any) -> dict[str, Any]:
-    """The flags that were given, which must all be keywords of `work`."""
-    given = given_flags(**flags)
-    refuse_flags(kind, [name for name in given if name not in inspect.signature(work).parameters])
-    return given
-
-
-def refuse_flags(kind: DataKind, names: Sequence[str]) -> None:
-    if names:
-        flags = ", ".join(f"--{name.replace('_', '-')}" for name in names)
-        raise BibridgeError(f"{flags} cannot be used with {kind}. Leave {'them' if names[1:] else 'it'} out.")

@@ -11,8 +11,8 @@ from bibridge.files import require_empty
 from bibridge.presets import Overrides
 from bibridge.processes import Processes
 from bibridge.workflows.data_kinds import default_preset, kind_of, recipe_for
+from bibridge.workflows.flags import with_flags
 from bibridge.workflows.image_text import open_pairs
-from bibridge.workflows.train import with_flags
 
 
 def prepare(

@@ -16,21 +16,15 @@ from bibridge.data.vectors import prepare_tables
 from bibridge.errors import BibridgeError, warn
 from bibridge.files import discard
 from bibridge.pipeline.pipeline import Pipeline
-from bibridge.presets import Overrides, as_settings, changed, written_settings
+from bibridge.presets import Overrides, changed, written_settings
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.trackers import require_tracker
 from bibridge.training.trainer import Preview, Trainer
-from bibridge.workflows.data_kinds import (
-    CELL_KEYS,
-    DataKind,
-    default_preset,
-    kind_of,
-    recipe_for,
-    with_tables,
-)
+from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of, recipe_for
 from bibridge.workflows.fine_tuning_recipe import fine_tuning_recipe
+from bibridge.workflows.flags import cell_flags, with_flags, with_tables
 from bibridge.workflows.image_text import open_pairs, recipe_for_authors, recipe_for_store, sample_sheets
 from bibridge.workflows.origin import Origin
 
@@ -174,11 +168,6 @@ def _stored_pairs(store: Store, recipe: Recipe) -> TrainingData:
     return store.training_data(recipe.train.seed, with_features=recipe.repa.weight > 0)
 
 
-def cell_flags(*values: str | float | None) -> dict[str, str | None]:
-    """The cell flags, in the order of `CELL_KEYS`, as settings. A time may be any kind of number."""
-    return {key: None if value is None else str(value) for key, value in zip(CELL_KEYS, values, strict=True)}
-
-
 def fit(
     data: TrainingData, recipe: Recipe, folder: RunFolder, processes: Processes, preview: Preview | None
 ) -> Pipeline:
@@ -202,12 +191,6 @@ def _default_steps(data: TrainingData, recipe: Recipe, processes: Processes) -> 
     if data.weights is not None and recipe.train.patience and data.validation is not None:
         return most  # The run stops by itself.
     return min(most, max(fewest, _DEFAULT_PASSES * len(data.train) // recipe.train.batch_size))
-
-
-def with_flags(overrides: Overrides, **sections: dict[str, Any]) -> dict[str, Any]:
-    """`overrides`, and the flags that were given, as the settings that they stand for."""
-    flags = {key: value for key, value in as_settings(sections).items() if value is not None}
-    return as_settings(overrides) | {key: str(v) if isinstance(v, Path) else v for key, v in flags.items()}
 
 
 def _drop_stale_store(folder: RunFolder, source: PairSource, recipe: Recipe) -> None:

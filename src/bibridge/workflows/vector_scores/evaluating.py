@@ -11,11 +11,10 @@ from bibridge.errors import BibridgeError, warn
 from bibridge.pipeline.sampling import Sampling
 from bibridge.presets import changed
 from bibridge.recipe import Recipe
-from bibridge.workflows.data_kinds import with_tables
+from bibridge.workflows.flags import cell_flags, with_flags, with_tables
 from bibridge.workflows.jobs import Evaluation
 from bibridge.workflows.pages import ReportFiles
 from bibridge.workflows.results import Report
-from bibridge.workflows.train import cell_flags, with_flags
 from bibridge.workflows.vector_scores import defaults
 from bibridge.workflows.vector_scores.cells import CellScorer
 from bibridge.workflows.vector_scores.inputs import data_name, noting_warnings
