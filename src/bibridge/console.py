@@ -33,3 +33,8 @@ def progress_bar() -> Progress:
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)
+
+
+def one_line(text: str) -> str:
+    """A model can spell control characters, which a terminal would obey and text layout fails on."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import ModuleType
 
 
@@ -49,3 +49,12 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs {module}, which could not be imported ({first_line(error)}). "
             f'In your bibridge checkout, run: pip install ".[{extra}]"'
         ) from error
+
+
+def refusal(check: Callable[[], object]) -> str | None:
+    """The message that `check` raises for the user, or None if it passes."""
+    try:
+        check()
+    except BibridgeError as error:
+        return str(error)
+    return None

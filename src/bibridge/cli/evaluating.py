@@ -1,13 +1,13 @@
 """The commands that score models."""
 
 import json as json_format
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from bibridge.cli import options
+from bibridge.cli.ranks import show
 from bibridge.workflows.image_text_scores import defaults
 from bibridge.workflows.vector_scores import defaults as vector_defaults
 
@@ -247,8 +247,7 @@ def compare(
 
 
 def _show(report: dict[str, Any], json: bool, folder: Path | None) -> None:
-    """A job that scored nothing shows its `folder`. Under torchrun, one process speaks for all."""
+    """A job that scored nothing shows its `folder`."""
     from bibridge.workflows.score_tables import report_text
 
-    if os.environ.get("RANK", "0") == "0":
-        print(json_format.dumps(report, indent=2) if json else folder or report_text(report))
+    show(json_format.dumps(report, indent=2) if json else folder or report_text(report))

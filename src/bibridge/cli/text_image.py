@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from bibridge.cli import options
 from bibridge.cli.outputs import check_picture_out, write_pictures, write_strip_and_animation
+from bibridge.console import one_line
 from bibridge.errors import BibridgeError, warn
 from bibridge.files import require_free, write_text
 
@@ -141,11 +142,6 @@ def edit(
     )
     print(f"{one_line(result.caption)} -> {one_line(result.edited_caption)}")
     write_strip_and_animation(result.images, result.frame_captions, out, f"{image.stem} edit", overwrite)
-
-
-def one_line(text: str) -> str:
-    """A model can spell control characters, which a terminal would obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _images_at(path: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from bibridge.console import track
 from bibridge.devices import fast_dtype
-from bibridge.errors import BibridgeError
+from bibridge.errors import BibridgeError, first_line
 from bibridge.files import atomic, cache_folder
 from bibridge.pretrained import load_pretrained, load_weights
 
@@ -31,6 +32,27 @@ def load_tokenizer(name: str) -> Tokenizer:
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer
+
+
+def vocabulary_size(tokenizer: Tokenizer) -> int:
+    """The rows of a table for it. Ids may have gaps."""
+    return max(tokenizer.get_vocab().values()) + 1
+
+
+def read_token_table(path: Path, vocabulary: int, width: int, cure: str) -> Tensor:
+    """(vocabulary, width) of the authors' token_vocab_table.npy. `cure` is for a table that is too small."""
+    try:
+        table = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (OSError, ValueError, EOFError) as error:
+        raise BibridgeError(
+            f"Cannot read the vocabulary table {path} as a .npy array ({first_line(error)}). Copy it again."
+        ) from error
+    shape: tuple[int, ...] = getattr(table, "shape", ())
+    if len(shape) != 2 or shape[0] < vocabulary or shape[1] < width:
+        raise BibridgeError(
+            f"The table {path} has shape {shape}, but at least {(vocabulary, width)} is needed. {cure}"
+        )
+    return torch.from_numpy(np.array(table[:vocabulary, :width]))
 
 
 def build_table(name: str, vocabulary: int, width: int, device: torch.device) -> Tensor:

@@ -12,9 +12,9 @@ from bibridge.codecs.image import ImageCodec
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import TextCodec
 from bibridge.data.copies import DIGESTS, pixel_digests
-from bibridge.data.entries import Entry, Skip
+from bibridge.data.entries import SPLITS, Entry, Skip
 from bibridge.data.loading import IMAGES_PER_PASS, chunks, load_squares
-from bibridge.data.shards import SPLITS, ShardSummary
+from bibridge.data.shards import ShardSummary
 from bibridge.data.splitting import lot, split_of
 from bibridge.recipe import Recipe
 

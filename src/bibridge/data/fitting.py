@@ -14,7 +14,7 @@ from torch import Tensor
 from bibridge.codecs.image import ImageCodec
 from bibridge.codecs.packing import Packing
 from bibridge.codecs.patch_pca import PatchPCACodec
-from bibridge.codecs.pretrained_table import build_table, load_tokenizer
+from bibridge.codecs.pretrained_table import build_table, load_tokenizer, vocabulary_size
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import TextCodec
 from bibridge.codecs.text_growth import grown_by_captions
@@ -123,7 +123,7 @@ def _fit_text_codec(
     )
     token_lists = [encoded.ids for encoded in tokenizer.encode_batch(captions, add_special_tokens=False)]
     packing = Packing(shape, recipe.network.patch, settings.tokens or _enough_tokens(token_lists, shape))
-    vocabulary = max(tokenizer.get_vocab().values()) + 1
+    vocabulary = vocabulary_size(tokenizer)
     if settings.model:
         table = build_table(settings.model, vocabulary, packing.width, device)
         table = whitened(table) if settings.whiten else table

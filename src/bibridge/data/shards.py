@@ -3,16 +3,13 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
-from bibridge.data.entries import Skip, Split
+from bibridge.data.entries import SPLITS, Skip, Split
 from bibridge.data.stream import RowReader
 from bibridge.errors import BibridgeError, first_line
 from bibridge.files import atomic
-
-SPLITS: tuple[Split, ...] = get_args(Split)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from bibridge.codecs.image import ImageCodec
 from bibridge.codecs.patch_pca import PatchPCACodec
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import TextCodec
@@ -64,6 +65,16 @@ class BridgeModel(nn.Module):
         if source.modality == target.modality:
             return f"the {direction} direction"
         return f"{source.modality} to {target.modality}"
+
+    def text_and_image(self, action: str) -> tuple[TextCodec, ImageCodec]:
+        """The codecs, for an `action` that suits no other kind of model."""
+        text, image = self.codecs
+        if not (isinstance(text, TextCodec) and isinstance(image, ImageCodec)):
+            raise BibridgeError(
+                f"{action} needs a model of text and images, but this is one of {text.modality}. "
+                "Name another with --model."
+            )
+        return text, image
 
     def require(self, direction: Direction) -> None:
         if direction not in self.predictor.directions:

@@ -1,10 +1,8 @@
 """What a model of text and images cannot do, found before anyone asks it to."""
 
-from collections.abc import Callable
-
 import torch
 
-from bibridge.errors import BibridgeError
+from bibridge.errors import refusal
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.pipeline.editing import require_editable
 from bibridge.pipeline.sampling import Sampling
@@ -17,29 +15,21 @@ def missing_abilities(model: BridgeModel) -> dict[str, str]:
     The checks are the real ones, on a blank endpoint. None runs the network.
     """
     blank = torch.zeros(1, *model.x1.shape, device=model.device)
-    reads = _refusal(lambda: model.x0.encode(["a"]))
-    writes = _refusal(lambda: model.x0.decode(blank))
-    imagine = _refusal(lambda: model.require(Direction.FORWARD)) or reads
-    caption = _refusal(lambda: model.require(Direction.REVERSE)) or writes
+    reads = refusal(lambda: model.x0.encode(["a"]))
+    writes = refusal(lambda: model.x0.decode(blank))
+    imagine = refusal(lambda: model.require(Direction.FORWARD)) or reads
+    caption = refusal(lambda: model.require(Direction.REVERSE)) or writes
 
     def round_trip(away: Direction) -> str | None:
-        return _refusal(lambda: Sampling.along_path(model).round_trip(blank, away, strength=0))
+        return refusal(lambda: Sampling.along_path(model).round_trip(blank, away, strength=0))
 
     refusals = {
         "imagine": imagine,
         "caption": caption,
         "vary image": round_trip(Direction.REVERSE),
         "vary text": round_trip(Direction.FORWARD) or reads or writes,
-        "edit": _refusal(lambda: require_editable(Sampling.along_path(model))) or reads or writes,
+        "edit": refusal(lambda: require_editable(Sampling.along_path(model))) or reads or writes,
         "trace text": imagine or writes,
         "trace image": caption,
     }
     return {ability: why for ability, why in refusals.items() if why}
-
-
-def _refusal(check: Callable[[], object]) -> str | None:
-    try:
-        check()
-    except BibridgeError as error:
-        return str(error)
-    return None

@@ -124,7 +124,7 @@ class Pipeline:
         guidance: float | None = None,
     ) -> list[Image.Image]:
         """`count` images for each prompt, one prompt after the other."""
-        text, image = self._text_and_image("imagine")
+        text, image = self._model.text_and_image("imagine")
         self._model.require(Direction.FORWARD)
         require_count("count", count)
         sampling = Sampling.of(self._model, seed, sampler, steps, guidance)
@@ -147,7 +147,7 @@ class Pipeline:
         guidance: float | None = None,
     ) -> list[str]:
         """A caption for each image, which may be a PIL image or a path."""
-        text, _ = self._text_and_image("caption")
+        text, _ = self._model.text_and_image("caption")
         self._model.require(Direction.REVERSE)
         sampling = Sampling.of(self._model, seed, sampler, steps, guidance)
         items = as_images(images)
@@ -176,7 +176,7 @@ class Pipeline:
         A string that ends like the name of an image file is a path, unless `as_text` is set.
         `steps` would cross the whole bridge, and each of the two legs takes its share of them.
         """
-        text, image = self._text_and_image("vary")
+        text, image = self._model.text_and_image("vary")
         require_count("count", count)
         sampling = Sampling.along_path(self._model, seed, sampler, steps, guidance)
         away, start = _encode_either(self._model, source, as_text)
@@ -209,7 +209,7 @@ class Pipeline:
         for the instruction model `rewriter` to change. `caption` stands in for the inferred one.
         `align=False` pairs tokens by position, as the paper does.
         """
-        text, pictures = self._text_and_image("edit")
+        text, pictures = self._model.text_and_image("edit")
         if [to, replace, auto].count(None) != 2:
             raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
         require_count("frames", frames)
@@ -251,7 +251,7 @@ class Pipeline:
 
         `source` is read as in `vary`.
         """
-        self._text_and_image("trace")
+        self._model.text_and_image("trace")
         direction, start = _encode_either(self._model, source, as_text)
         return trace_states(
             Sampling.along_path(self._model, seed, sampler, steps, guidance), start, direction
@@ -303,14 +303,6 @@ class Pipeline:
         sampling, adata = Sampling.of(self._model, seed, sampler, steps, guidance), open_annotated(adata)
         sources = read_sources(self._model, adata, direction)
         return sample_fates(sampling, sources, direction, count).frame(adata, sources.rows)
-
-    def _text_and_image(self, action: str) -> tuple[TextCodec, ImageCodec]:
-        text, image = self._model.codecs
-        if not (isinstance(text, TextCodec) and isinstance(image, ImageCodec)):
-            raise BibridgeError(
-                f"{action} needs a model of text and images, but this is one of {text.modality}."
-            )
-        return text, image
 
 
 def as_model(model: str | Path | Pipeline, device: str | torch.device | None) -> BridgeModel:

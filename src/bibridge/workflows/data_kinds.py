@@ -15,6 +15,8 @@ from bibridge.recipe import Recipe
 
 DataKind = Literal["images", "cells", "tables"]
 
+KIND_OF_MODALITY: dict[str, DataKind] = {"text": "images", "cells": "cells", "vectors": "tables"}
+"""The data of a model, by the modality of its first codec."""
 CELL_KEYS = ("time_key", "from_time", "to_time", "clone_key", "label_key", "rep")
 _NUMERIC_SUFFIXES = (".npy", ".npz")
 

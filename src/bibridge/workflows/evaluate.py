@@ -8,14 +8,13 @@ from bibridge.evaluation.panel import JudgeChoices
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.processes import Processes
-from bibridge.workflows.data_kinds import DataKind
+from bibridge.workflows.data_kinds import KIND_OF_MODALITY, DataKind
 from bibridge.workflows.flags import flags_for
 from bibridge.workflows.image_text_scores.evaluating import evaluate_images
 from bibridge.workflows.jobs import Evaluation
 from bibridge.workflows.results import Report
 from bibridge.workflows.vector_scores.evaluating import evaluate_cells, evaluate_tables
 
-_KIND_OF_MODALITY: dict[str, DataKind] = {"cells": "cells", "vectors": "tables"}
 _WORK: dict[DataKind, Callable[..., Report]] = {
     "images": evaluate_images,
     "cells": evaluate_cells,
@@ -72,7 +71,7 @@ def evaluate(
         model = STARTER
     processes = Processes(device)
     bridge = None if model is None else as_model(model, processes.device)
-    kind = "images" if bridge is None else _KIND_OF_MODALITY.get(bridge.x0.modality, "images")
+    kind: DataKind = "images" if bridge is None else KIND_OF_MODALITY[bridge.x0.modality]
     flags = flags_for(
         kind,
         _WORK[kind],

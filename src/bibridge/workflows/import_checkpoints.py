@@ -4,20 +4,19 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
 from bibridge.codecs.packing import Packing
-from bibridge.codecs.pretrained_table import build_table, load_tokenizer
+from bibridge.codecs.pretrained_table import build_table, load_tokenizer, read_token_table, vocabulary_size
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import TextCodec
 from bibridge.codecs.token_decoder import TokenDecoder
 from bibridge.codecs.vae import VAECodec
 from bibridge.console import say
 from bibridge.devices import choose_device
-from bibridge.errors import BibridgeError, first_line, warn
+from bibridge.errors import BibridgeError, warn
 from bibridge.files import require_empty
 from bibridge.model.authors_checkpoint import AuthorsCheckpoint, read_checkpoint
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
@@ -65,14 +64,15 @@ def import_checkpoints(
     decoder = TokenDecoder.from_tensors(tensors) if tensors else None
     # In both of their layouts there are as many tokens as numbers in a token.
     width = tensors["net.0.weight"].shape[1] if tensors else math.isqrt(math.prod(shape))
-    vocabulary = max(tokenizer.get_vocab().values()) + 1
+    vocabulary = vocabulary_size(tokenizer)
     if decoder and decoder.vocabulary != vocabulary:
         raise BibridgeError(
             f"The checkpoint decodes {decoder.vocabulary:,} tokens, but the tokenizer of {text_name} has "
             f"{vocabulary:,}. Name the one it was trained with as --text-model."
         )
     image = _image_codec(str(vae or paper.image.vae), shape)
-    rows = _read_table(table, vocabulary, width) if table else None
+    cure = "Give the one that the checkpoint was trained with."
+    rows = read_token_table(locate_file(table), vocabulary, width, cure) if table else None
     if rebuild_table:
         rows = build_table(text_name, vocabulary, width, choose_device(device))
     _check_table(rows, decoder, tokenizer)
@@ -133,20 +133,6 @@ def _image_codec(name: str, shape: tuple[int, int, int]) -> VAECodec:
             "Name its VAE with --vae."
         )
     return codec
-
-
-def _read_table(reference: str | Path, vocabulary: int, width: int) -> Tensor:
-    path = locate_file(reference)
-    try:
-        table = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise BibridgeError(f"{reference} is not a .npy array of numbers: {first_line(error)}") from error
-    shape: tuple[int, ...] = getattr(table, "shape", ())
-    if len(shape) != 2 or shape[0] < vocabulary or shape[1] < width:
-        raise BibridgeError(
-            f"The table {reference} has shape {shape}, but at least {(vocabulary, width)} is needed."
-        )
-    return torch.from_numpy(np.array(table[:vocabulary, :width]))
 
 
 def _check_table(table: Tensor | None, decoder: TokenDecoder | None, tokenizer: Tokenizer) -> None:

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,18 +17,18 @@ from bibridge.data.authors.layout import NO_TOKENS
 from bibridge.data.authors.prepare import lack_of_pairs
 from bibridge.data.authors.rows import take_census
 from bibridge.data.cells import prepare_cells
-from bibridge.data.entries import Skip
+from bibridge.data.entries import SPLITS, Skip
 from bibridge.data.loading import load_squares
 from bibridge.data.readers import require_enough
 from bibridge.data.readers.captions import MAX_CAPTION_CHARACTERS
 from bibridge.data.readers.samples import MAX_CAPTION_FILE_BYTES
 from bibridge.data.readers.tars import MAX_IMAGE_BYTES
-from bibridge.data.shards import SPLITS, map_arrays, read_skips
+from bibridge.data.shards import map_arrays, read_skips
 from bibridge.data.splitting import require_training_rows
 from bibridge.data.store import Store, is_store
 from bibridge.data.survey import survey
 from bibridge.data.vectors import prepare_tables
-from bibridge.errors import BibridgeError
+from bibridge.errors import refusal
 from bibridge.files import atomic, read_versioned, require_empty, write_json
 from bibridge.images import MAX_PIXELS
 from bibridge.presets import Overrides
@@ -118,8 +117,8 @@ def _of_images(data: Any, recipe: Recipe) -> tuple[Inspection, Image.Image | Non
     source = open_pairs(data, recipe)
     found = survey(source, recipe.image.smallest_side)
     pairs = found.pairs.total()
-    problem = _refusal(lambda: require_enough(source, pairs, Counter(skip.reason for skip in found.skips)))
-    problem = problem or _refusal(lambda: require_training_rows(source.name, found.pairs["train"]))
+    problem = refusal(lambda: require_enough(source, pairs, Counter(skip.reason for skip in found.skips)))
+    problem = problem or refusal(lambda: require_training_rows(source.name, found.pairs["train"]))
     report = _report(
         source.format,
         pairs,
@@ -149,7 +148,7 @@ def _of_store(store: Store) -> Inspection:
         "bibridge store",
         store.pairs.total(),
         [skip for shard in store.shards for skip in read_skips(shard)],
-        _refusal(store.require_enough),
+        refusal(store.require_enough),
         images=sum(len(map_arrays(shard, ("x1",))["x1"]) for shard in store.shards),
         splits={split: store.pairs[split] for split in SPLITS},
         encoded_from=f"{header['source']['name']} ({header['source']['format']})",
@@ -199,14 +198,6 @@ def _of_tables(data: Any, recipe: Recipe) -> Inspection:
     facts = dict(prepare_tables(data, recipe).training_data().facts)
     splits = {split: facts.pop(f"{split}_pairs") for split in SPLITS}
     return _report("two tables", sum(splits.values()), [], None, splits=splits, **facts)
-
-
-def _refusal(check: Callable[[], None]) -> str | None:
-    try:
-        check()
-    except BibridgeError as error:
-        return str(error)
-    return None
 
 
 def _spread(counts: Counter[int]) -> dict[str, int]:

@@ -23,9 +23,8 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import load_model
 from bibridge.model.hub import locate_model
 from bibridge.recipe import Recipe
-from bibridge.workflows.data_kinds import DataKind, kind_of
+from bibridge.workflows.data_kinds import KIND_OF_MODALITY, kind_of
 
-_KINDS: dict[str, DataKind] = {"text": "images", "cells": "cells", "vectors": "tables"}
 _DESCRIPTIONS = {"images": "captioned images", "cells": "cells", "tables": "two tables"}
 _TOKEN_KINDS = "tokens.kinds"
 
@@ -36,7 +35,7 @@ class Origin:
         if out.resolve().is_relative_to(folder.resolve()):
             raise BibridgeError(f"Fine-tuning never changes {name}. Choose an --out outside that folder.")
         self.model = load_model(folder)
-        self.kind = _KINDS[self.model.x0.modality]
+        self.kind = KIND_OF_MODALITY[self.model.x0.modality]
         if isinstance(self.model.x0, TextCodec) and self.model.x0.table is None:
             raise BibridgeError(
                 f"{name} was imported without its vocabulary table, so it cannot read captions to train on. "

@@ -8,6 +8,7 @@ from pathlib import Path
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
+from bibridge.console import one_line
 from bibridge.files import atomic
 
 _TILE, _GAP, _LINE_HEIGHT, _LETTERS_PER_LINE, _MOST_LINES = 128, 10, 13, 20, 6
@@ -17,10 +18,9 @@ _REST_MS = 1000
 def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], columns: int = 8) -> Image.Image:
     tile = max(_TILE, min(256, max(image.width for image in images)))
     letters = _LETTERS_PER_LINE * tile // _TILE
-    # The text layout library fails on some control characters, which a model may spell.
-    captions = ["".join(letter if letter.isprintable() else " " for letter in text) for text in captions]
     wrapped = [
-        textwrap.wrap(caption, letters, max_lines=_MOST_LINES, placeholder=" ...") for caption in captions
+        textwrap.wrap(one_line(caption), letters, max_lines=_MOST_LINES, placeholder=" ...")
+        for caption in captions
     ]
     columns = min(columns, len(images))
     width, height = tile + _GAP, tile + _GAP + 4 + _LINE_HEIGHT * max(map(len, wrapped))

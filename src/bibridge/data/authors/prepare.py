@@ -5,12 +5,11 @@ import math
 from pathlib import Path
 
 import numpy as np
-import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
 from bibridge.codecs.packing import Packing
-from bibridge.codecs.pretrained_table import load_tokenizer
+from bibridge.codecs.pretrained_table import load_tokenizer, read_token_table, vocabulary_size
 from bibridge.codecs.storage import Codecs
 from bibridge.codecs.text import PADDING, TextCodec
 from bibridge.codecs.vae import VAECodec
@@ -20,7 +19,7 @@ from bibridge.data.authors.rows import AuthorsRows, Census, hold_out, take_censu
 from bibridge.data.batches import TrainingData
 from bibridge.data.fitting import MOST_CAPTIONS, text_codec, whitened
 from bibridge.data.stream import ShuffledShards
-from bibridge.errors import BibridgeError, first_line, some_of, warn
+from bibridge.errors import BibridgeError, some_of, warn
 from bibridge.pretrained import load_weights
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
@@ -35,7 +34,7 @@ def authors_training_data(folder: AuthorsFolder, recipe: Recipe, processes: Proc
     dino = _open_dino(folder, recipe) if recipe.repa.weight else None
     with_features = processes.on_main(lambda: _count_features(dino, folder, census))
     tokenizer = load_tokenizer(str(recipe.text.model))
-    vocabulary = max(tokenizer.get_vocab().values()) + 1
+    vocabulary = vocabulary_size(tokenizer)
 
     def shards(validating: bool, dino: DinoFolder | None = None) -> list[AuthorsRows]:
         return [
@@ -47,7 +46,8 @@ def authors_training_data(folder: AuthorsFolder, recipe: Recipe, processes: Proc
     validation = ShuffledShards(shards(True), 0)
     if not train:
         raise BibridgeError(f"data.validation_share leaves no row of {folder.root} to train on. Lower it.")
-    table = _read_table(folder.table_file, vocabulary, packing.width)
+    cure = "Check text.model, or raise text.tokens to make each token narrower."
+    table = read_token_table(folder.table_file, vocabulary, packing.width, cure)
     sample = processes.on_main(lambda: _sample_tokens(shards(False)))
     image = _image_codec(folder, recipe)
     codecs = Codecs(_text_codec(tokenizer, packing, table, sample, recipe), image)
@@ -118,22 +118,6 @@ def _count_features(dino: DinoFolder | None, folder: AuthorsFolder, census: Cens
             f"{dino.root} has features for no row of {folder.root}. Name the folder that does."
         )
     return count
-
-
-def _read_table(path: Path, vocabulary: int, width: int) -> Tensor:
-    try:
-        table = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (OSError, ValueError, EOFError) as error:
-        raise BibridgeError(
-            f"Cannot read the vocabulary table {path} ({first_line(error)}). Copy it again."
-        ) from error
-    shape: tuple[int, ...] = getattr(table, "shape", ())
-    if len(shape) != 2 or shape[0] < vocabulary or shape[1] < width:
-        raise BibridgeError(
-            f"The table {path} has shape {shape}, but at least {(vocabulary, width)} is needed. "
-            "Check text.model, or raise text.tokens to make each token narrower."
-        )
-    return torch.from_numpy(np.array(table[:vocabulary, :width]))
 
 
 def _sample_tokens(shards: list[AuthorsRows]) -> np.ndarray:

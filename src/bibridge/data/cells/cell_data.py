@@ -9,7 +9,7 @@ from bibridge.codecs.cells import CellCodec
 from bibridge.codecs.storage import Codecs
 from bibridge.data.batches import Pairs, TrainingData
 from bibridge.data.cells.stream import ClonePairs
-from bibridge.data.vectors.holding_out import SPLITS
+from bibridge.data.entries import SPLITS
 from bibridge.data.vectors.stream import ShuffledRows
 from bibridge.recipe import CellSettings
 

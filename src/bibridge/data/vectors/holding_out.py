@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bibridge.data.entries import SPLITS
 from bibridge.data.readers.splits import UnknownSplit, parse_split
 from bibridge.errors import BibridgeError
 from bibridge.recipe import HoldOutSettings
 
-SPLITS = ("train", "validation", "test")
-"""A split's place here is its rank: where two are named for one thing, the higher wins."""
 _FEWEST_TO_SPLIT = 5
 
 

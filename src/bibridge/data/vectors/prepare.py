@@ -9,7 +9,8 @@ from bibridge.codecs.storage import Codecs
 from bibridge.codecs.vectors import VectorCodec
 from bibridge.console import say
 from bibridge.data.batches import TrainingData
-from bibridge.data.vectors.holding_out import SPLITS, count_splits, draw_splits, split_ranks
+from bibridge.data.entries import SPLITS
+from bibridge.data.vectors.holding_out import count_splits, draw_splits, split_ranks
 from bibridge.data.vectors.pairing import line_up, read_sides, read_sides_again
 from bibridge.data.vectors.stream import ShuffledRows
 from bibridge.errors import BibridgeError, warn

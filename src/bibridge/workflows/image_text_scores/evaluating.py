@@ -15,7 +15,7 @@ from bibridge.workflows.image_text_scores import defaults
 from bibridge.workflows.image_text_scores.outside import OutsideSamples, export_rows
 from bibridge.workflows.image_text_scores.page import ImageTextFiles
 from bibridge.workflows.image_text_scores.rows import select_rows
-from bibridge.workflows.image_text_scores.scorer import Scorer, text_and_image
+from bibridge.workflows.image_text_scores.scorer import Scorer
 from bibridge.workflows.image_text_scores.settings import ScoreSettings, strength_ladder
 from bibridge.workflows.jobs import Evaluation
 from bibridge.workflows.results import Report
@@ -103,7 +103,7 @@ def refuse_store(data: Any) -> None:
 
 
 def _image_size(model: BridgeModel | None, asked: int | None, exporting: bool) -> int:
-    own = None if model is None else text_and_image(model)[1].size
+    own = None if model is None else model.text_and_image("Scoring")[1].size
     if asked is None:
         return own or _PAPER_IMAGE_SIZE
     require_count("image_size", asked)

@@ -9,12 +9,10 @@ import torch
 from torch import Tensor
 
 from bibridge.codecs.image import ImageCodec
-from bibridge.codecs.text import TextCodec
 from bibridge.console import say
 from bibridge.data.entries import Entry
 from bibridge.errors import BibridgeError, some_of, warn
 from bibridge.evaluation.panel import Panel
-from bibridge.model.bridge_model import BridgeModel
 from bibridge.pipeline.sampling import Sampling
 from bibridge.process.direction import Direction
 from bibridge.processes import Processes
@@ -31,15 +29,6 @@ from bibridge.workflows.results import Metric, Report, Result, build_report
 _ROUND_TRIP_JUDGES = {"image": "dino", "text": "text"}
 
 
-def text_and_image(model: BridgeModel) -> tuple[TextCodec, ImageCodec]:
-    text, image = model.codecs
-    if not (isinstance(text, TextCodec) and isinstance(image, ImageCodec)):
-        raise BibridgeError(
-            f"These scores need a model of text and images, but this is one of {text.modality}."
-        )
-    return text, image
-
-
 class Scorer:
     def __init__(self, selection: Selection, settings: ScoreSettings, processes: Processes) -> None:
         self.selection, self.settings, self.processes = selection, settings, processes
@@ -50,7 +39,7 @@ class Scorer:
 
     def score_model(self, name: str, sampling: Sampling) -> Result:
         model = sampling.model
-        text, image = text_and_image(model)
+        text, image = model.text_and_image("Scoring")
         if (codec := image.fingerprint()) not in self._references:
             self._references[codec] = self._read(self.selection.entries(), image.size, image, IMAGE_JUDGES)
         data = self._references[codec]
@@ -159,7 +148,7 @@ class Scorer:
         data: References,
     ) -> None:
         model, settings, role = crossing.model, self.settings, _ROUND_TRIP_JUDGES[name]
-        text, image = text_and_image(model)
+        text, image = model.text_and_image("Scoring")
         wanted = metrics.round_trip_metrics(name, settings.strengths)
         if not (sources := min(settings.sources, len(data))):
             return _leave_out(result, wanted, "not measured, since --sources is 0")

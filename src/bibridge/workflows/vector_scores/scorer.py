@@ -9,7 +9,7 @@ import numpy as np
 
 from bibridge.codecs.projection import Projection
 from bibridge.console import say
-from bibridge.data.vectors.holding_out import SPLITS
+from bibridge.data.entries import SPLITS
 from bibridge.errors import BibridgeError, did_you_mean
 from bibridge.evaluation.bootstrap import FEWEST_ROWS
 from bibridge.pipeline.sampling import Sampling, require_count
