@@ -10,10 +10,15 @@ from hypothesis.extra.numpy import arrays
 from scipy import sparse
 
 from bibridge.errors import BibridgeError, BibridgeWarning
-from bibridge.numeric import read_numbers, write_results
+from bibridge.numeric import write_results
+from bibridge.numeric.reading import open_numbers, pick
 
 VALUES = [[1.5, -2], [1234.25, 4], [5, 0.125]]
 NAMES, IDS = ["a", "b"], ["x", "y", "z"]
+
+
+def read_numbers(data, slot=None, flag="--source"):
+    return pick(*open_numbers(data), slot, flag)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from bibridge.codecs.storage import load_codecs, save_codecs
 from bibridge.codecs.vectors import VectorCodec
 from bibridge.data.vectors import prepare_tables
 from bibridge.errors import BibridgeError, BibridgeWarning
-from bibridge.numeric import read_numbers
+from bibridge.numeric.reading import open_numbers, pick
 from bibridge.recipe import Recipe, TableSettings
 
 
@@ -24,7 +24,7 @@ def prepare(data, **settings):
 
 
 def fit(values, **settings):
-    return VectorCodec.fit(read_numbers(values), TableSettings(**settings))
+    return VectorCodec.fit(pick(*open_numbers(values), None, "--source"), TableSettings(**settings))
 
 
 @pytest.fixture
@@ -91,8 +91,8 @@ def test_a_split_is_honoured_and_nothing_held_out_touches_the_codecs(frames):
     source, target = frames
     target["split"] = ["test"] * 7 + [None] * 43
     before = prepare((source, target[::-1]))
-    assert before.held_out().rows.tolist() == list(range(7))
-    assert before.held_out().target.values.tolist() == target.iloc[:7, :3].to_numpy().tolist()
+    assert np.flatnonzero(before.splits == "test").tolist() == list(range(7))
+    assert before.target.values[:7].tolist() == target.iloc[:7, :3].to_numpy().tolist()
     source[before.splits != "train"] = 1e9
     target.loc[before.splits != "train", "p"] = -5
     after = prepare((source, target))
@@ -102,10 +102,12 @@ def test_a_split_is_honoured_and_nothing_held_out_touches_the_codecs(frames):
 
 def test_each_pass_has_every_training_pair_once(frames):
     data = prepare(frames)
-    train, stream = data.held_out("train"), data.training_data().train
+    train, stream = data.splits == "train", data.training_data().train
     batch = stream.take(np.arange(80))
     first, second = torch.cat([batch.x0, batch.x1], 1).split(40)
-    assert sorted(first.tolist()) == sorted(second.tolist()) == sorted(np.c_[train.x0, train.x1].tolist())
+    assert (
+        sorted(first.tolist()) == sorted(second.tolist()) == sorted(np.c_[data.x0, data.x1][train].tolist())
+    )
     assert not torch.equal(first, second)
     assert torch.equal(stream.take(np.array([77, 3])).x0, batch.x0[[77, 3]])
 
@@ -128,7 +130,7 @@ def test_saved_codecs_find_their_slots_again(frames, tmp_path):
         codecs = load_codecs(json.loads(description), tmp_path)
         again = prepare_tables(path, Recipe(tables={} if path else files), codecs)
         assert again.training_data().fingerprint == data.training_data().fingerprint
-        assert np.array_equal(again.held_out().x1, data.held_out().x1)
+        assert np.array_equal(again.x1[again.splits == "test"], data.x1[data.splits == "test"])
         assert np.array_equal(codecs.x1.store(tmp_path / "target.npy"), data.x1)
     with pytest.warns(BibridgeWarning, match="not the rows and the split"):
         prepare_tables((source[:20], target[:20]), Recipe(), codecs)
@@ -189,6 +191,8 @@ write_results("out.parquet", data.x1[:, None])
 def test_real_data(shared_data, name, source, target, widths):
     data = prepare(shared_data / "cells" / name, source=source, target=target)
     assert (data.source_codec.width, data.target_codec.width) == widths
-    assert data.held_out("train").x0[:, : widths[0]].var() == pytest.approx(1, abs=0.01)
-    test = data.held_out()
-    assert np.allclose(data.target_codec.decode(torch.from_numpy(test.x1)), test.target.values, 1e-5, 1e-5)
+    assert data.x0[data.splits == "train", : widths[0]].var() == pytest.approx(1, abs=0.01)
+    test = data.splits == "test"
+    assert np.allclose(
+        data.target_codec.decode(torch.from_numpy(data.x1[test])), data.target.values[test], 1e-5, 1e-5
+    )

@@ -1,7 +1,6 @@
 """Tables of numbers: reading them from the forms that users have, and writing results."""
 
-from bibridge.numeric.reading import read_numbers
 from bibridge.numeric.table import NumericTable
 from bibridge.numeric.writing import require_result_format, write_results
 
-__all__ = ["NumericTable", "read_numbers", "require_result_format", "write_results"]
+__all__ = ["NumericTable", "require_result_format", "write_results"]

@@ -24,11 +24,6 @@ _ID_SLOTS = ("ids", "id", "obs_names", "barcodes", "barcode")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 
 
-def read_numbers(data: Any, slot: str | None = None, flag: str = "--source") -> NumericTable:
-    """A whole table, or one slot of it: an array of an .npz or an AnnData, or some columns of a table."""
-    return pick(*open_numbers(data), slot, flag)
-
-
 def open_numbers(data: Any, name: str = "the table") -> tuple[Any, str]:
     """A file's content, or the object itself, and what to call it. Several slots can be picked from it."""
     if not isinstance(data, str | Path):

@@ -67,9 +67,7 @@ def _counted(names: Sequence[str]) -> list[tuple[str, int]]:
     return keys
 
 
-def checked_matrix(
-    array: Any, name: str, columns: Sequence[str] | None = None, ids: Sequence[str] | None = None
-) -> Matrix:
+def checked_matrix(array: Any, name: str) -> Matrix:
     """A numeric array as a float64 matrix of finite numbers. A vector is one column."""
     if array.dtype.kind not in "biuf":
         raise BibridgeError(f"{name} holds values of type {array.dtype}. Convert them to real numbers.")
@@ -80,7 +78,7 @@ def checked_matrix(
     matrix = as_csr(array) if sparse.issparse(array) else np.asarray(array, np.float64)
     if found := first_not_finite(matrix):
         row, column, value = found
-        raise not_a_number(name, row_place(row, ids), column_place(column, columns), value)
+        raise not_a_number(name, row_place(row, None), column_place(column, None), value)
     return matrix
 
 

@@ -79,18 +79,24 @@ class CellData:
     def codecs(self) -> Codecs:
         return Codecs(self.early.codec, self.late.codec)
 
-    def fixed_pairs(self, split: str = "test", per_clone: int = PAIRS_PER_CLONE) -> CellPairs:
+    def fixed_pairs(self, split: str = "test") -> CellPairs:
         """The same number of pairs from each clone of a split, drawn and ordered as the paper's are."""
         generator = np.random.default_rng(self.settings.split_seed)
         of_clone = [cells.members.tocsc() for cells in (self.early, self.late)]
-        drawn = np.empty((2, len(self.clone_names), per_clone), np.int64)
+        drawn = np.empty((2, len(self.clone_names), PAIRS_PER_CLONE), np.int64)
         # The clones of the other splits use up random numbers too.
         for clone in range(len(self.clone_names)):
             for side, members in enumerate(of_clone):
                 cells = members.indices[members.indptr[clone] : members.indptr[clone + 1]]
-                drawn[side, clone] = generator.choice(cells, per_clone, replace=len(cells) < per_clone)
+                drawn[side, clone] = generator.choice(
+                    cells, PAIRS_PER_CLONE, replace=len(cells) < PAIRS_PER_CLONE
+                )
         chosen = np.flatnonzero(self.clone_splits == split)
-        early, late, clones = drawn[0, chosen].ravel(), drawn[1, chosen].ravel(), chosen.repeat(per_clone)
+        early, late, clones = (
+            drawn[0, chosen].ravel(),
+            drawn[1, chosen].ravel(),
+            chosen.repeat(PAIRS_PER_CLONE),
+        )
         source, places = (self.late, late) if self.settings.protocol == "paper" else (self.early, early)
         return CellPairs(
             early,

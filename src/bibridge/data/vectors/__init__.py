@@ -1,5 +1,5 @@
 """Any two tables whose rows belong together."""
 
-from bibridge.data.vectors.prepare import HeldOutRows, TableData, prepare_tables
+from bibridge.data.vectors.prepare import TableData, prepare_tables
 
-__all__ = ["HeldOutRows", "TableData", "prepare_tables"]
+__all__ = ["TableData", "prepare_tables"]

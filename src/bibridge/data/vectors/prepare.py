@@ -1,7 +1,7 @@
 """From two paired tables to what the trainer and the evaluation read."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +17,6 @@ from bibridge.errors import BibridgeError, warn
 from bibridge.numeric.matrices import digest
 from bibridge.numeric.table import NumericTable
 from bibridge.recipe import Recipe, TableSettings
-
-
-class HeldOutRows(NamedTuple):
-    rows: np.ndarray
-    """Row numbers in the source."""
-    source: NumericTable
-    target: NumericTable
-    x0: np.ndarray
-    x1: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -44,11 +35,6 @@ class TableData:
     @property
     def codecs(self) -> Codecs:
         return Codecs(self.source_codec, self.target_codec)
-
-    def held_out(self, split: str = "test") -> HeldOutRows:
-        """The rows of one split. "train" is one too, for fitting a baseline."""
-        rows = np.flatnonzero(self.splits == split)
-        return HeldOutRows(rows, self.source.take(rows), self.target.take(rows), self.x0[rows], self.x1[rows])
 
     def training_data(self) -> TrainingData:
         train, validation = self.splits == "train", self.splits == "validation"
