@@ -21,7 +21,8 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         raise BibridgeError(f"There is no device {str(name)!r} here. Use {' or '.join(present)}.")
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise BibridgeError(
-            f"There is no device {device}: this machine has {torch.cuda.device_count()} GPUs."
+            f"There is no device {device}: this machine has {torch.cuda.device_count()} GPUs, numbered from 0. "
+            "Name one of those, or just cuda."
         )
     return device
 

@@ -29,7 +29,9 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return load_file(path)
     except (OSError, SafetensorError) as error:
-        raise BibridgeError(f"{path} is missing or damaged: {first_line(error)}") from error
+        raise BibridgeError(
+            f"{path} is missing or damaged ({first_line(error)}). Copy or download it again."
+        ) from error
 
 
 def widened(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

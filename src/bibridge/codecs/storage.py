@@ -9,7 +9,7 @@ from bibridge.codecs.patch_pca import PatchPCACodec
 from bibridge.codecs.text import TextCodec
 from bibridge.codecs.vae import VAECodec
 from bibridge.codecs.vectors import VectorCodec
-from bibridge.errors import BibridgeError
+from bibridge.errors import BibridgeError, first_line
 from bibridge.files import write_text
 from bibridge.tensor_files import read_tensors, widened, write_tensors
 
@@ -58,4 +58,7 @@ def _load_codec(end: str, description: dict[str, Any], folder: Path) -> Codec:
     except BibridgeError:
         raise
     except Exception as error:  # tokenizers raises a bare Exception for a damaged file.
-        raise BibridgeError(f"The {end}-* codec files in {folder} are missing or damaged: {error}") from error
+        raise BibridgeError(
+            f"The {end}-* codec files in {folder} are missing or damaged ({first_line(error)}). "
+            "Copy or download them again."
+        ) from error

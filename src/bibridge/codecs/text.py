@@ -80,7 +80,10 @@ class TextCodec(Codec):
     def read_tokens(self, endpoints: Tensor) -> Tensor:
         """(B, length) ids, with PADDING after the end."""
         if self.decoder is None:
-            raise BibridgeError("This model has no token decoder, so it cannot write text.")
+            raise BibridgeError(
+                "This model has no token decoder, so it cannot write text. "
+                "Import a checkpoint that has one, such as a reverse one."
+            )
         real = torch.arange(self.packing.length, device=endpoints.device) < self.lengths(endpoints)[:, None]
         ids = torch.full(real.shape, PADDING, device=endpoints.device)
         ids[real] = self.decoder.read(self.packing.unpack(endpoints)[real])

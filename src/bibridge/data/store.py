@@ -116,7 +116,9 @@ class Store:
         source = PairSource(origin["name"], origin["format"], [], lambda: origin["fingerprint"])
         require_enough(source, self.pairs.total(), self.skipped)
         if not self.pairs["train"]:
-            raise BibridgeError(f"None of the training rows of {source.name} could be read.")
+            raise BibridgeError(
+                f"None of the training rows of {source.name} could be read. `bibridge inspect` says why."
+            )
 
     def stream(self, split: Split, seed: int, with_features: bool = False) -> ShuffledShards:
         left_out = self.copies if split == "validation" else np.empty(0, np.uint64)

@@ -49,7 +49,8 @@ def load_model(folder: Path) -> BridgeModel:
         model.predictor.load_state_dict(widened(read_tensors(folder / _WEIGHTS_FILE)), assign=True)
     except (KeyError, ValidationError, RuntimeError) as error:
         raise BibridgeError(
-            f"The model in {folder} is damaged: its files do not fit {CONFIG_FILE} ({first_line(error)})."
+            f"The model in {folder} is damaged: its files do not fit {CONFIG_FILE} ({first_line(error)}). "
+            "Copy or download the whole folder again."
         ) from error
     return model.eval().requires_grad_(False)
 

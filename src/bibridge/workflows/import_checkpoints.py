@@ -146,5 +146,8 @@ def _check_table(table: Tensor | None, decoder: TokenDecoder | None, tokenizer: 
     agreement = float((decoder.read(table[ids].float()) == ids).float().mean())
     message = f"The checkpoint's decoder recognises {agreement:.0%} of {len(ids)} common tokens in the table."
     if agreement < _LEAST_AGREEMENT:
-        raise BibridgeError(f"{message} It is not the table that this model was trained with.")
+        raise BibridgeError(
+            f"{message} It is not the table that this model was trained with. "
+            "Give that one as --table, or rebuild it from the right --text-model."
+        )
     (say if agreement >= _GOOD_AGREEMENT else warn)(message)
