@@ -78,11 +78,30 @@ def test_passes_of_a_batch_add_up_to_the_batch(shapes, tmp_path):
 def test_a_finished_run_is_left_alone_and_a_larger_budget_goes_on(shapes, tmp_path, capsys):
     train(shapes, tmp_path / "m")
     shutil.copytree(tmp_path / "m", tmp_path / "before")
+    (card := tmp_path / "m" / "README.md").write_text("My licence")
     train(shapes, tmp_path / "m")
     assert "has finished" in capsys.readouterr().err
+    assert card.read_text() == "My licence"
     assert same_weights(tmp_path / "m", tmp_path / "before")
     train(shapes, tmp_path / "m", steps=9)
     assert checkpoints(tmp_path / "m") == ["step-000000006", "step-000000009"]
+    assert "Steps: 9" in card.read_text()
+
+
+def test_a_run_that_stopped_early_goes_on_without_its_patience(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Learner, "validate", lambda *_: {"forward": 1.0, "reverse": 1.0})
+    table = torch.arange(40.0).reshape(20, 2).numpy()
+
+    def kept_step(patience):
+        settings = {"train": {"patience": patience, "validate_every": 1, "batch_size": 4}, "network.width": 8}
+        bibridge.train((table, -table), tmp_path / "m", steps=5, set=settings, device="cpu")
+        return json.loads((tmp_path / "m" / "config.json").read_text())["history"]["steps"]
+
+    assert kept_step(1) == kept_step(1) == 1
+    assert "A larger train.patience would go on from step 2" in capsys.readouterr().err
+    best = shutil.copytree(tmp_path / "m", tmp_path / "best")
+    assert kept_step(None) == 5
+    assert not same_weights(tmp_path / "m", best)
 
 
 def test_a_budget_in_minutes_is_spent(shapes, tmp_path):

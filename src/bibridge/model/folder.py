@@ -1,6 +1,8 @@
 """The model folder: JSON, safetensors and a card. docs/formats.md describes it."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import ValidationError
@@ -26,12 +28,19 @@ def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor
     """
     codecs = save_codecs(model.codecs, folder)
     write_tensors(folder / _WEIGHTS_FILE, weights or model.predictor.state_dict())
-    write_text(folder / CARD_FILE, model_card(model))
-    header = {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}
-    write_json(
-        folder / CONFIG_FILE,
-        header | {"model": model.config.model_dump(), "codecs": codecs, "history": model.history},
-    )
+    header: dict[str, Any] = {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}
+    header |= {"model": model.config.model_dump(), "codecs": codecs, "history": model.history}
+    # A finished run that is started again saves the same model, whose card its author may have added to.
+    if not ((folder / CARD_FILE).is_file() and _has_header(folder, header)):
+        write_text(folder / CARD_FILE, model_card(model))
+    write_json(folder / CONFIG_FILE, header)
+
+
+def _has_header(folder: Path, header: dict[str, Any]) -> bool:
+    try:
+        return json.loads((folder / CONFIG_FILE).read_bytes()) == json.loads(json.dumps(header))
+    except (OSError, ValueError):
+        return False
 
 
 def load_model(folder: Path) -> BridgeModel:

@@ -64,7 +64,11 @@ class Trainer:
         if checkpoint := processes.on_main(lambda: newest_sound_checkpoint(folder.checkpoints)):
             self.progress, groups = load_checkpoint(checkpoint)
             self.learner.load_state_dict(groups)
-            self._best = groups.get("best", {})
+            if self.settings.patience:
+                self._best = groups.get("best", {})
+            else:
+                # Nothing would replace an earlier best, which would be saved in place of all that follows.
+                self.progress = RunProgress(self.progress.step, self.progress.seconds)
         self._log: LossLog | None = None
         self._saved_at, self._saving_took = self.progress.seconds, 0.0
 
@@ -100,14 +104,20 @@ class Trainer:
 
     @property
     def _finished(self) -> bool:
+        return self._spent >= 1 or self._out_of_patience
+
+    @property
+    def _out_of_patience(self) -> bool:
         patience = self.settings.patience
-        return self._spent >= 1 or (patience is not None and self.progress.validations_since_best >= patience)
+        return patience is not None and self.progress.validations_since_best >= patience
 
     def _introduce(self) -> None:
         step, settings = self.progress.step, self.settings
         if self._finished:
+            limits = ["budget"] * (self._spent >= 1) + ["train.patience"] * self._out_of_patience
             return say(
-                f"{self.folder.root} has finished training. A larger budget would go on from step {step:,}."
+                f"{self.folder.root} has finished training. "
+                f"A larger {' and '.join(limits)} would go on from step {step:,}."
             )
         weights = sum(weight.numel() for weight in self.model.predictor.parameters())
         budget = f"{settings.minutes:g} minutes" if settings.minutes else f"{settings.steps:,} steps"
