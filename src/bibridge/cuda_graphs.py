@@ -8,6 +8,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from bibridge.errors import first_line, warn
+
 # A graph keeps its memory to itself. Work that needs more than this gains little from one anyway.
 _LARGEST_SHARE_OF_MEMORY = 0.2
 
@@ -17,6 +19,8 @@ class Graphed:
 
     The first `warm_up` calls run it as it is. Arguments may be on the CPU, or None.
     """
+
+    _can_capture = True
 
     def __init__(self, function: Callable[..., Tensor], device: torch.device, warm_up: int) -> None:
         self._function, self._device, self._warm_up = function, device, warm_up
@@ -44,13 +48,23 @@ class Graphed:
         self._warm_up -= 1
         side.wait_stream(main)
         with torch.cuda.stream(side):
-            if self._warm_up == -1 and _has_room():
-                with _capturing() as graph:
-                    self._output = self._function(*self._inputs)
-                self._graph = graph
-            else:
+            if self._warm_up == -1 and Graphed._can_capture and _has_room():
+                self._capture()
+            if self._graph is None:
                 self._output = self._function(*self._inputs)
         main.wait_stream(side)
+
+    def _capture(self) -> None:
+        """Capturing runs no kernel, so a failure leaves nothing half done and costs only speed."""
+        try:
+            with _capturing() as graph:
+                self._output = self._function(*self._inputs)
+            self._graph = graph
+        except RuntimeError as error:
+            Graphed._can_capture = False
+            # Ending a spoiled capture raises too, and hides the cause.
+            cause = first_line(error.__context__ or error)
+            warn(f"A CUDA graph could not be captured ({cause}). Going on without graphs, more slowly.")
 
 
 @contextmanager
@@ -60,14 +74,16 @@ def _capturing() -> Iterator[torch.cuda.CUDAGraph]:
     torch.cuda.empty_cache()  # The memory of graphs that are gone comes back only so.
     graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
     gc.disable()  # Destroying an older graph now would spoil this one.
-    # The reading thread goes on pinning memory meanwhile.
-    graph.capture_begin(capture_error_mode="thread_local")
     try:
-        yield graph
+        # The reading thread goes on pinning memory meanwhile.
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            yield graph
+        finally:
+            graph.capture_end()
     finally:
         if collecting:
             gc.enable()
-        graph.capture_end()
 
 
 def _has_room() -> bool:

@@ -40,12 +40,17 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 @contextmanager
 def tf32(enabled: bool) -> Iterator[None]:
     """Whether float32 products on CUDA may use TensorFloat-32. The caller's own choice is put back."""
-    before = torch.backends.cuda.matmul.allow_tf32
-    torch.backends.cuda.matmul.allow_tf32 = enabled
+    matmul = torch.backends.cuda.matmul
+    value: bool | str
+    try:
+        switch, value, before = "allow_tf32", enabled, matmul.allow_tf32
+    except RuntimeError:  # torch refuses to read the older switch once the caller has set the newer one.
+        switch, value, before = "fp32_precision", "tf32" if enabled else "ieee", matmul.fp32_precision
+    setattr(matmul, switch, value)
     try:
         yield
     finally:
-        torch.backends.cuda.matmul.allow_tf32 = before
+        setattr(matmul, switch, before)
 
 
 @contextmanager

@@ -102,6 +102,14 @@ def test_before_any_step_it_is_the_original(
     assert (start._model.history["recipe"]["train"]["steps"], new.config) == (300, old.config)
 
 
+def test_the_first_machines_compiler_is_not_assumed(crosses, shapes_model, tmp_path, before_any_step):
+    config = shutil.copytree(shapes_model, tmp_path / "compiled") / "config.json"
+    header = json.loads(config.read_text())
+    header["history"]["recipe"]["train"]["compile"] = True
+    config.write_text(json.dumps(header))
+    assert tune(crosses, tmp_path / "m", config.parent)._model.history["recipe"]["train"]["compile"] is None
+
+
 def test_learned_rows_follow_their_tokens_when_an_unused_one_joins(
     shapes_model, shapes_pipeline, tmp_path, before_any_step
 ):

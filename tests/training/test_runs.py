@@ -104,6 +104,17 @@ def test_a_run_that_stopped_early_goes_on_without_its_patience(tmp_path, monkeyp
     assert not same_weights(tmp_path / "m", best)
 
 
+def test_a_compiler_that_fails_is_explained_and_can_be_left_out_on_resuming(shapes, tmp_path, monkeypatch):
+    def no_compiler(*_):
+        raise torch._dynamo.exc.BackendCompilerFailed(no_compiler, OSError("no C compiler"), None)
+
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: no_compiler)
+    train(shapes, tmp_path / "m", steps=1)
+    with pytest.raises(bibridge.BibridgeError, match="train.compile=false"):
+        train(shapes, tmp_path / "m", steps=2, settings={"train.compile": True})
+    train(shapes, tmp_path / "m", steps=2, settings={"train.compile": False})
+
+
 def test_a_budget_in_minutes_is_spent(shapes, tmp_path):
     bibridge.train(shapes, tmp_path / "m", minutes=0.01, set=TINY)
     assert json.loads((tmp_path / "m" / "config.json").read_text())["history"]["minutes"] >= 0.01

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from bibridge.console import console, progress_bar, say
 from bibridge.data.batches import Batch, TrainingData
-from bibridge.errors import BibridgeError
+from bibridge.errors import BibridgeError, first_line
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.model.folder import save_model
 from bibridge.processes import Processes
@@ -186,6 +186,10 @@ class Trainer:
                 f"{self.processes.device} ran out of memory. The same batch fits in smaller passes: "
                 f"add --set train.micro_batch={max(1, (self.settings.micro_batch or len(batch)) // 2)}."
             ) from None
+        except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
+            raise BibridgeError(
+                f"torch.compile failed ({first_line(error)}). Add --set train.compile=false to train without it."
+            ) from error
 
     def _agree(self, seconds: float, signals: list[int]) -> tuple[float, int]:
         """One clock and one decision to stop, since a process that went on alone would hang."""

@@ -32,6 +32,7 @@ _NOT_INHERITED = (
     "tables.source",
     "tables.target",
     "train.checkpoint_every",
+    "train.compile",
     "train.ema_warmup",
     "train.minutes",
     "train.precision",
