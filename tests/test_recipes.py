@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from bibridge import BibridgeError
+from bibridge import BibridgeError, inspect
 from bibridge.presets import load_recipe, preset_names
 
 
@@ -38,6 +39,14 @@ def test_a_file_builds_on_its_base_and_a_new_budget_replaces_the_old(tmp_path):
     recipe = load_recipe(tmp_path / "mine.toml", {"train.minutes": 2})
     assert (recipe.network.depth, recipe.network.width, recipe.network.patch) == (10, 384, 2)
     assert (recipe.train.steps, recipe.train.minutes) == (None, 2)
+
+
+def test_a_file_is_judged_together_with_its_overrides_and_may_lie_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mine.toml").write_text("[network]\nwidth = 96\nheads = 5")
+    table = np.arange(40.0).reshape(20, 2)
+    report = inspect((table, -table), recipe="~/mine.toml", set={"network.heads": 3, "network.kind": "mlp"})
+    assert report["pairs"] == 20
 
 
 @pytest.mark.parametrize(

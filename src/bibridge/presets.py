@@ -1,5 +1,6 @@
 """Making a recipe from a preset or a TOML file, and from single settings."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
@@ -87,7 +88,7 @@ def _parse_value(text: str) -> Any:
 def _read_settings(
     name_or_path: str | Path, default_base: str | None, followed: tuple[str, ...] = ()
 ) -> dict[str, Any]:
-    name = str(name_or_path)
+    name = os.path.expanduser(name_or_path)  # noqa: PTH111 - a Path would drop the ./ of ./laptop
     if name in followed:
         raise BibridgeError(f"The recipe {name} is its own base.")
     is_preset = name in preset_names()

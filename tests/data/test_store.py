@@ -12,6 +12,7 @@ import bibridge
 from bibridge.codecs.text import PADDING
 from bibridge.data import prepare, stream
 from bibridge.data.readers import open_source
+from bibridge.data.store import Store
 from bibridge.presets import load_recipe
 from bibridge.processes import Processes
 
@@ -82,6 +83,21 @@ def test_other_data_settings_or_codecs_are_noticed(store, tmp_path):
     codec.write_bytes(codec.read_bytes()[:-4] + bytes(4))
     with pytest.raises(bibridge.BibridgeError, match="image codec .* is not the one that encoded"):
         bibridge.train(copy, tmp_path / "m", steps=1)
+
+
+def test_a_store_has_repa_features_in_all_of_its_shards_or_in_none(store, tmp_path):
+    with pytest.raises(bibridge.BibridgeError, match="encoded without REPA features"):
+        prepared(store.folder, recipe=load_recipe("laptop", TINY | {"repa.weight": 0.5}))
+    copy = Store(shutil.copytree(store.folder, tmp_path / "store"))
+    copy.header["feature_width"], source = 8, numbered().fingerprint()
+    assert not copy.mismatch(source, RECIPE)
+    shutil.rmtree(max((copy.folder / "shards").iterdir()))
+    assert "begun with REPA features" in copy.mismatch(source, RECIPE)
+
+
+def test_a_store_is_found_in_the_home_folder(store, monkeypatch):
+    monkeypatch.setenv("HOME", str(store.folder.parent))
+    assert bibridge.inspect(f"~/{store.folder.name}")["format"] == "bibridge store"
 
 
 def test_a_large_set_holds_out_whole_images_that_the_tokenizer_never_sees(tmp_path):

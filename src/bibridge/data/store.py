@@ -41,7 +41,7 @@ def encoding_settings(recipe: Recipe) -> dict[str, Any]:
 
 
 def is_store(data: Any) -> bool:
-    return isinstance(data, str | Path) and (Path(data) / CONTENTS / HEADER_FILE).is_file()
+    return isinstance(data, str | Path) and Path(data, CONTENTS, HEADER_FILE).expanduser().is_file()
 
 
 def shard_folder(store: Path, part: int, index: int) -> Path:
@@ -50,8 +50,8 @@ def shard_folder(store: Path, part: int, index: int) -> Path:
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.header = read_versioned(folder / CONTENTS / HEADER_FILE, "store", FORMAT_VERSION)
+        self.folder = folder.expanduser()
+        self.header = read_versioned(self.folder / CONTENTS / HEADER_FILE, "store", FORMAT_VERSION)
 
     @cached_property
     def codecs(self) -> Codecs:
@@ -68,6 +68,11 @@ class Store:
         """Why this store is not that data under that recipe. Empty if it is."""
         if source_fingerprint != self.header["source"]["fingerprint"]:
             return f"the data has changed since it was encoded from {self.header['source']['name']}"
+        has_features, parts = bool(self.header["feature_width"]), range(self.header["parts"])
+        if recipe.repa.weight and not has_features:
+            return "it was encoded without REPA features, and repa.weight is now above 0"
+        if has_features and not recipe.repa.weight and not all(map(self.finished_shards, parts)):
+            return "it was begun with REPA features, and repa.weight is now 0"
         return differences(self.header["settings"], encoding_settings(recipe))
 
     def finished_shards(self, part: int) -> dict[Path, ShardSummary] | None:
@@ -132,7 +137,9 @@ class Store:
         header = self.header
         self.require_enough()
         if with_features and not header["feature_width"]:
-            raise BibridgeError(f"{self.folder} holds no REPA features. Prepare it with repa.weight above 0.")
+            raise BibridgeError(
+                f"{self.folder} holds no REPA features. Prepare a new one with repa.weight above 0."
+            )
         identity = [
             header["source"]["fingerprint"],
             *(codec["fingerprint"] for codec in header["codecs"].values()),

@@ -10,7 +10,7 @@ from bibridge.annotated.larry import is_larry_folder
 from bibridge.annotated.opening import is_annotated
 from bibridge.data.cells import LARRY
 from bibridge.errors import BibridgeError
-from bibridge.presets import load_recipe
+from bibridge.presets import load_recipe, written_settings
 from bibridge.recipe import Recipe
 
 DataKind = Literal["images", "cells", "tables"]
@@ -23,13 +23,10 @@ _NUMERIC_SUFFIXES = (".npy", ".npz")
 
 def kind_of(data: Any, recipe: str | Path | None, overrides: Mapping[str, Any]) -> DataKind:
     """By what the user asked for, and otherwise by what the data is."""
-    asked = load_recipe(
-        recipe or "laptop", {k: v for k, v in overrides.items() if k.startswith(("cells.", "tables."))}
-    )
-    tables, cells = (
-        asked.tables.source or asked.tables.target,
-        any(getattr(asked.cells, key) for key in CELL_KEYS),
-    )
+    # Not validated yet: a file may make sense only with its overrides, or over the preset for its kind.
+    asked = {key for key, value in written_settings(recipe, overrides).items() if value not in (None, "")}
+    tables = "tables.source" in asked or "tables.target" in asked
+    cells = any(f"cells.{key}" in asked for key in CELL_KEYS)
     if tables and cells:
         raise BibridgeError(
             "--source and --target pair rows, and the cell flags pair clones. Give one or the other."
