@@ -110,6 +110,19 @@ def test_the_first_machines_compiler_is_not_assumed(crosses, shapes_model, tmp_p
     assert tune(crosses, tmp_path / "m", config.parent)._model.history["recipe"]["train"]["compile"] is None
 
 
+def test_it_is_scored_on_prompts_in_the_letter_case_that_it_learned(
+    crosses, shapes_model, tmp_path, before_any_step
+):
+    pipe = tune(crosses, tmp_path / "m", shapes_model)
+
+    def error(spell):
+        rows = [(draw_shape(caption), spell(caption), "test") for caption in TRAIN_CAPTIONS[:4]]
+        report = bibridge.evaluate(rows, model=pipe, judge="all=none", sources=0, steps=2)
+        return report["results"][0]["scores"]["pixel_mse"]["value"]
+
+    assert error(str.title) == error(str)
+
+
 def test_learned_rows_follow_their_tokens_when_an_unused_one_joins(
     shapes_model, shapes_pipeline, tmp_path, before_any_step
 ):

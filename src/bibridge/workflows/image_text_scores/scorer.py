@@ -47,8 +47,13 @@ class Scorer:
         result = _new_result(name, data)
         result.facts |= {key: getattr(sampling, key) for key in ("sampler", "steps", "guidance", "seed")}
 
+        prompts = data.prompts
+        if text.words is not None and "origin" in model.history:
+            # Fine-tuning read its captions so, and never learned the tokens of their own letter case.
+            prompts = [text.words.recase(prompt) for prompt in prompts]
+
         def texts(rows: slice) -> Tensor:
-            return text.encode(data.prompts[rows])
+            return text.encode(prompts[rows])
 
         def images(rows: slice) -> Tensor:
             return image.endpoint(torch.from_numpy(data.columns["stored"][rows]).to(model.device))
