@@ -1,10 +1,10 @@
 """What each of CUDA's fast paths gains, in training steps and in sampling, on the built-in emoji."""
 
 import argparse
+import os
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,6 +14,7 @@ import torch
 from plain import PlainSampling
 
 import bibridge
+from bibridge.cuda_graphs import SWITCH
 from bibridge.data.store import Store
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.pipeline.sampling import Sampling
@@ -50,7 +51,7 @@ def seconds(job: Callable[[], object], repeats: int = 1) -> float:
 
 
 def graphs(allowed: bool):
-    return nullcontext() if allowed else patch("bibridge.cuda_graphs._has_room", lambda: False)
+    return patch.dict(os.environ, {SWITCH: str(int(allowed))})
 
 
 def measure(name: str, scratch: Path, compiling: bool) -> None:
@@ -63,17 +64,17 @@ def measure(name: str, scratch: Path, compiling: bool) -> None:
             continue
         recipe = load_recipe(preset, settings | {"train.precision": precision, "train.compile": compiled})
         model = BridgeModel(ModelConfig.of(recipe), data.codecs)
-        learner, steps = Learner(model, recipe, Processes("cuda")), count()
+        with graphs(graphed):
+            learner, steps = Learner(model, recipe, Processes("cuda")), count()
         batch = data.train.take(learner.my_positions(0)).pinned()
 
         def step(learner=learner, batch=batch, steps=steps) -> None:
             learner.learn(batch, next(steps), 0.0)
 
-        with graphs(graphed):
-            start_up = 4 * seconds(step, 4)
-            print(
-                f"{name}, {way}: {1e3 * seconds(step, 12):.1f} ms a step, after {start_up:.1f} s for the first 4"
-            )
+        start_up = 4 * seconds(step, 4)
+        print(
+            f"{name}, {way}: {1e3 * seconds(step, 12):.1f} ms a step, after {start_up:.1f} s for the first 4"
+        )
 
     sources, ours = (
         model.x0.encode(["fox", "pizza", "rocket", "panda"]),

@@ -59,7 +59,8 @@ def test_tables_train_and_translate(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"train.jitter": 0.03, "train.micro_batch": 12, "text.decoder": "trained"}]
+    "settings",
+    [{}, {"train.compile": True}, {"train.jitter": 0.03, "train.micro_batch": 12, "text.decoder": "trained"}],
 )
 def test_a_graph_learns_what_plain_steps_do(shapes, tmp_path, monkeypatch, settings):
     def weights(name):
@@ -68,19 +69,19 @@ def test_a_graph_learns_what_plain_steps_do(shapes, tmp_path, monkeypatch, setti
         )
         return pipe._model.predictor.state_dict()
 
-    replays = count_replays(monkeypatch)
+    replays = switch_graphs_on(monkeypatch)
     graphed = weights("graphed")
     assert len(replays) >= 6
-    monkeypatch.setattr(cuda_graphs, "_has_room", lambda: False)
+    monkeypatch.delenv(cuda_graphs.SWITCH)
     torch.testing.assert_close(graphed, weights("plain"), atol=2e-3, rtol=0)
 
 
 def test_a_graph_samples_what_plain_steps_do(shapes, tmp_path, monkeypatch):
     pipe = bibridge.train(shapes, tmp_path / "m", recipe="laptop", steps=100, set=TINY)
-    replays = count_replays(monkeypatch)
+    replays = switch_graphs_on(monkeypatch)
     graphed = np.array(pipe.imagine(TRAIN_CAPTIONS, count=2, guidance=0.5, steps=12), dtype=int)
     assert len(replays) >= 5
-    monkeypatch.setattr(cuda_graphs, "_has_room", lambda: False)
+    monkeypatch.delenv(cuda_graphs.SWITCH)
     assert (
         np.abs(np.array(pipe.imagine(TRAIN_CAPTIONS, count=2, guidance=0.5, steps=12)) - graphed).mean() < 0.5
     )
@@ -94,7 +95,9 @@ def test_a_loss_that_is_not_finite_stops_the_run_though_it_is_read_late(shapes, 
     assert not (tmp_path / "m" / "config.json").exists()
 
 
-def count_replays(monkeypatch):
+def switch_graphs_on(monkeypatch):
+    """Returns a list that grows by one at each replay."""
+    monkeypatch.setenv(cuda_graphs.SWITCH, "1")
     replays, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     return replays

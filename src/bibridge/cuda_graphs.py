@@ -1,6 +1,7 @@
 """Replaying a function as one CUDA graph. A small network is otherwise bound by launching its kernels."""
 
 import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,6 +13,12 @@ from bibridge.errors import first_line, warn
 
 # A graph keeps its memory to itself. Work that needs more than this gains little from one anyway.
 _LARGEST_SHARE_OF_MEMORY = 0.2
+SWITCH = "BIBRIDGE_CUDA_GRAPHS"
+
+
+def uses_graphs(device: torch.device) -> bool:
+    """Only on request, for as long as tests/test_cuda.py has not passed with them on a GPU."""
+    return device.type == "cuda" and os.environ.get(SWITCH) == "1"
 
 
 class Graphed:

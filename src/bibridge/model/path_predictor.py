@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from bibridge.cuda_graphs import Graphed
+from bibridge.cuda_graphs import Graphed, uses_graphs
 from bibridge.devices import autocast, fast_dtype
 from bibridge.errors import BibridgeError
 from bibridge.model.predictor import NetworkPredictor
@@ -31,7 +31,7 @@ class PathPredictor:
             evaluate = partial(
                 _evaluate, self._predictor, self._guidance, self._label, Memo(), direction, condition
             )
-            graphed = state.is_cuda and self._steps >= _FEWEST_STEPS_FOR_A_GRAPH
+            graphed = uses_graphs(state.device) and self._steps >= _FEWEST_STEPS_FOR_A_GRAPH
             return Graphed(evaluate, state.device, warm_up=1) if graphed else evaluate
 
         try:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bibridge.cuda_graphs import Graphed
+from bibridge.cuda_graphs import Graphed, uses_graphs
 from bibridge.data.batches import Batch, Pairs
 from bibridge.devices import autocast, fast_dtype, tf32
 from bibridge.model.bridge_model import BridgeModel
@@ -42,7 +42,7 @@ class Learner:
         self._terms: list[str] = []
         self._coming: tuple[Tensor, torch.cuda.Event] | None = None
         self._gradients: Callable[..., Tensor] = self._find_gradients
-        if device.type == "cuda" and processes.count == 1 and not recipe.train.activation_checkpointing:
+        if uses_graphs(device) and processes.count == 1 and not recipe.train.activation_checkpointing:
             self._gradients = Graphed(self._find_gradients, device, warm_up=2)
 
     def my_positions(self, step: int) -> np.ndarray:
