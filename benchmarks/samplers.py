@@ -39,7 +39,7 @@ TUNING = [
     {"fresh_noise": 0.5},
     {"fresh_noise": 1.0},
     {"fresh_noise": 1.0, "order": 1},
-    {"guided_share": 0.6},
+    {"guided_share": 1.0},
     {"smallest_noise": 0.2},
     {"smallest_noise": 0.2, "fresh_noise": 0.5},
     {"largest_noise": 20},

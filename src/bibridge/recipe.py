@@ -79,7 +79,7 @@ class SamplingSettings(Settings):
     sampler: Sampler = "multistep"
     steps: PositiveInt = 20
     guidance: NonNegativeFloat = 0.0
-    guided_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    guided_share: Annotated[float, Field(gt=0, le=1)] = 0.6
     fresh_noise: Share = 0.0
     path_steps: PositiveInt = 50
     largest_noise: PositiveFloat = 60.0

@@ -136,7 +136,8 @@ class Sampling:
     ) -> Iterator[Tensor]:
         grid, start = self.grid(direction), self.model.transport.start(sources, noise)
         predictor = self.predictor(label)
-        if self.guidance and (share := self.model.config.sampling.guided_share) < 1:
+        share = self.model.config.sampling.guided_share if self.sampler == "multistep" else 1
+        if self.guidance and share < 1:
             plain = replace(self, guidance=0.0).predictor(label)
             predictor = switching(predictor, plain, at=grid[math.ceil(share * (len(grid) - 1))])
         return trace(predictor, start, grid, self.stepper, noise, sources)

@@ -13,7 +13,7 @@ from bibridge.workflows.pages import picture_uri, render_page, require_replaceab
 
 _SEEN = ("fox", "pizza", "flag: Japan", "red heart", "grinning face", "rocket", "panda", "sunflower")
 _SOURCE, _EDITED = "woman farmer: dark skin tone", "woman cook: light skin tone"
-_STRENGTHS, _VARIATIONS = (0.4, 0.6), 4
+_VARIED, _STRENGTHS, _VARIATIONS = "grinning face", (0.25, 0.45), 4
 _PATH_FRAMES, _STEPS_PER_FRAME = 9, 3
 
 
@@ -35,8 +35,7 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
         "Emoji that it was trained on": _SEEN,
         "Combinations that it never saw": held_out[:: -(-len(held_out) // len(_SEEN))],
     }
-    source = originals[_SOURCE]
-    edit = pipeline.edit(source, to=_EDITED)
+    source, edit = originals[_VARIED], pipeline.edit(originals[_SOURCE], to=_EDITED)
     states = pipeline.trace(_SOURCE, steps=(_PATH_FRAMES - 1) * _STEPS_PER_FRAME)[::_STEPS_PER_FRAME]
     content = {
         "examples": {
