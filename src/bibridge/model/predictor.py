@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from bibridge.allocator import keep_freed_memory
 from bibridge.codecs.covariance import Covariance
 from bibridge.devices import full_precision
 from bibridge.model.token_posterior import TokenPosterior
@@ -57,6 +58,7 @@ class NetworkPredictor(nn.Module):
     ) -> None:
         """`tokens` makes the reverse direction classify, and `covariance` is that of the forward target."""
         super().__init__()
+        keep_freed_memory()
         self.settings, self.transport, self.tokens = settings, transport, tokens
         # The codec saves it, so this copy is not part of the weights.
         self.covariance = covariance and Covariance(covariance.axes, covariance.variances, persistent=False)

@@ -18,7 +18,7 @@ from bibridge.recipe import Recipe
 from bibridge.training.objective import Objective
 from bibridge.training.sharding import blocks_of, gathered, my_slice, shard_networks
 
-# Below these, compiling takes longer than it saves (docs/speed.md).
+# Compiling has a start-up that only long runs of wide networks can earn back.
 _STEPS_WORTH_COMPILING, _MINUTES_WORTH_COMPILING, _WIDTH_WORTH_COMPILING = 10_000, 10, 384
 
 
