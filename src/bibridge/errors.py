@@ -47,7 +47,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     except ImportError as error:
         raise BibridgeError(
             f"This needs {module}, which could not be imported ({first_line(error)}). "
-            f'In your bibridge checkout, run: pip install ".[{extra}]"'
+            f'Install bibridge again with its {extra} extra. In a checkout: pip install ".[{extra}]"'
         ) from error
 
 

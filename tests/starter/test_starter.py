@@ -52,6 +52,8 @@ def test_it_captions_what_people_bring(pipe, originals, as_given):
 def test_it_suggests_words_for_one_that_it_does_not_know(pipe):
     with pytest.warns(bibridge.BibridgeWarning, match="never saw the word 'pizzza'. Near ones: pizza"):
         pipe.imagine("pizzza")
+    with pytest.warns(bibridge.BibridgeWarning, match="never saw the symbol.*'slice of pizza'"):
+        pipe.imagine("\N{SLICE OF PIZZA}")
 
 
 def test_it_was_trained_by_the_committed_recipe_on_the_training_rows(pipe):
@@ -65,4 +67,6 @@ def test_it_was_trained_by_the_committed_recipe_on_the_training_rows(pipe):
 def test_it_is_fine_tuned_by_its_name(shapes, tmp_path):
     tuned = bibridge.train(shapes, tmp_path / "m", from_model="emoji", steps=2, set={"train.batch_size": 4})
     assert tuned.imagine("large red disc")[0].size == (64, 64)
-    assert not tuned._model.config.sampling.trim_margins  # The new pictures need not be cut-outs.
+    # The new pictures need not be cut-outs, nor have one picture to a caption.
+    sampling = tuned._model.config.sampling
+    assert (sampling.trim_margins, sampling.smallest_noise) == (False, 0.02)

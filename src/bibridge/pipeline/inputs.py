@@ -1,6 +1,7 @@
 """Checking the prompts and images that users pass in."""
 
 import os
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def as_prompts(prompts: str | Iterable[str], codec: TextCodec) -> list[str]:
             warn(
                 f"Training never saw the word {word!r}." + (f" Near ones: {', '.join(near)}." if near else "")
             )
+        _warn_of_symbols(texts, codec)
     _warn_if_cut(texts, codec)
     return texts
 
@@ -41,6 +43,17 @@ def as_images(images: ImageInput | Iterable[ImageInput]) -> list[ImageInput]:
         if not isinstance(item, Image.Image | str | os.PathLike):
             raise BibridgeError(f"Expected a PIL image or the path of one, but got {type(item).__name__}.")
     return items
+
+
+def _warn_of_symbols(texts: Sequence[str], codec: TextCodec) -> None:
+    """An emoji character is no word, and is spelled from bytes that training may never have seen."""
+    if (counts := codec.token_counts) is None:
+        return
+    for symbol in dict.fromkeys(sign for sign in "".join(texts) if unicodedata.category(sign) == "So"):
+        spaced, attached = codec.tokenize([symbol, f"a{symbol}"])
+        if not (counts[spaced].all() or counts[attached[1:]].all()):
+            name = unicodedata.name(symbol, "its name").lower()
+            warn(f"Training never saw the symbol {symbol!r}. Write it in words, such as {name!r}.")
 
 
 def _warn_if_cut(texts: Sequence[str], codec: TextCodec) -> None:

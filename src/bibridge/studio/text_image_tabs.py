@@ -12,6 +12,7 @@ from bibridge.studio.views import view
 from bibridge.studio.workbench import UPLOAD_MEGABYTES, Workbench, result_pane
 
 _LONGEST_TEXT = 2000
+_EMOJI_HINT = "An emoji's name: fox, or man cook: dark skin tone"
 _WORDS_SHOWN = 24
 # In the browser, so that dragging the slider never waits for the server.
 _TIME_SLIDER = """
@@ -76,11 +77,11 @@ class _Tabs:
             images = self.pipeline.imagine(prompt, count=count, **choices)
             return view("pictures", images, [prompt] * count), images[0], gr.Button(interactive=True)
 
+        of_emoji = str(self.bench.model.history.get("data")).split()[:1] == ["emoji"]
         with gr.Column(scale=2):
-            prompt, count = (
-                _text("Prompt", "Describe a picture"),
-                gr.Slider(1, 8, 4, step=1, label="Pictures"),
-            )
+            prompt = _text("Prompt", _EMOJI_HINT if of_emoji else "A caption like those that it learned from")
+            # An emoji's name has one picture, so more would only repeat it.
+            count = gr.Slider(1, 8, 1 if of_emoji else 4, step=1, label="Pictures")
             button = gr.Button("Draw", variant="primary")
             self.reuse.render()
             self.drawn.render()

@@ -116,6 +116,11 @@ def _gentler(recipe: Recipe, origin: Origin, for_gpu: bool) -> Recipe:
         "train.warmup_steps": _WARMUP_STEPS,
         "train.ema": min(train.ema, _SLOWEST_AVERAGE),
     }
+    if origin.kind == "images":
+        # The starter stops sampling early, which would cost the new data its spread.
+        settings["sampling.smallest_noise"] = min(
+            recipe.sampling.smallest_noise, Recipe().sampling.smallest_noise
+        )
     # A run that does not stop on validation data has to end well by its budget.
     ending = (
         {} if train.patience else {"train.cooldown": Recipe().train.cooldown, "train.validate_every": None}
