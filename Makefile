@@ -14,8 +14,9 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/bibridge demo
 
+# The tests' networks are too small to gain from threads, which only wait for one another on a busy machine.
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest
 
 lint: setup
 	$(BIN)/ruff check .

@@ -94,6 +94,15 @@ def assert_same_training(ours, theirs):
     assert validation[0] and validation[0] == pytest.approx(validation[1], rel=1e-4)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """As on the nodes. Another number of threads sums in another order, and so rounds differently."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     """Everything that the two nodes are to do, done in one start."""
