@@ -8,9 +8,12 @@ import argparse
 import copy
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from unittest.mock import patch
 
+import numpy as np
 import torch
 from diffusers import DiTTransformer2DModel
 from plain import two_passes
@@ -20,40 +23,61 @@ from torch.utils.flop_counter import FlopCounterMode
 from bibridge.model.path_predictor import PathPredictor
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.model.transports import build_transport
+from bibridge.networks import cpu_kernels
+from bibridge.pipeline.sampling import rows_per_batch
 from bibridge.presets import load_recipe
 from bibridge.process.direction import Direction
-from bibridge.training.replicas import compile_blocks
+from bibridge.training.compiling import compile_blocks
 
 SHAPE, GUIDANCE, FORWARD = (4, 32, 32), 0.5, Direction.FORWARD
+_SIDE = 2048
 
 
 def operations(job: Callable[[], object]) -> float:
-    """Of matrix products alone, two to a multiply-add. The counter cannot see into fused attention."""
-    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+    """Of matrix products alone, two to a multiply-add. The counter cannot see into fused kernels."""
+    with (
+        FlopCounterMode(display=False) as counter,
+        sdpa_kernel(SDPBackend.MATH),
+        patch.object(cpu_kernels, "suit", return_value=False),
+    ):
         job()
     return counter.get_total_flops()
 
 
-def median_seconds(jobs: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """The jobs take turns, so that a change in the machine's speed touches all alike."""
-    taken: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(rounds + 1):
-        for name, job in jobs.items():
-            began = time.perf_counter()
-            job()
-            taken[name].append(time.perf_counter() - began)
-    return {name: sorted(seconds[1:])[rounds // 2] for name, seconds in taken.items()}
+def timed(job: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    job()
+    return time.perf_counter() - began
+
+
+def take_turns(jobs: dict[str, Callable[[], object]], rounds: int) -> tuple[dict, dict]:
+    """Each job's seconds (rounds,), and the matrix-product rate just before and after each of those.
+
+    A shared machine's speed can change by a third within a minute, so only neighbouring figures compare.
+    """
+    square, result = torch.randn(2, _SIDE, _SIDE)
+
+    def product_rate() -> float:
+        return 4 * 2 * _SIDE**3 / sum(timed(partial(torch.mm, square, square, out=result)) for _ in range(4))
+
+    seconds, rates, before = defaultdict(list), defaultdict(list), product_rate()
+    for name, job in list(jobs.items()) * (rounds + 1):
+        seconds[name].append(timed(job))
+        after = product_rate()
+        rates[name].append((before + after) / 2)
+        before = after
+    return tuple({name: np.array(found[name][1:]) for name in jobs} for found in (seconds, rates))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch", type=int, default=4)
+    parser.add_argument("--batch", type=int, help="by default, as many rows as sampling takes at a time")
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--compile", action="store_true", help="train with train.compile too")
     options = parser.parse_args()
 
     torch.manual_seed(0)
     recipe = load_recipe("paper-l", {"network": {"size": "S", "repa_width": 0, "shared": True}})
+    batch = options.batch or rows_per_batch(recipe.network, SHAPE, torch.device("cpu"))
     predictor = NetworkPredictor(recipe.network, build_transport(recipe.transport), SHAPE)
     for weight in predictor.parameters():
         if not weight.any():  # A new network's gates are shut, which would make any two outputs equal.
@@ -61,12 +85,12 @@ def main() -> int:
     dit = DiTTransformer2DModel(
         6, 64, 4, 4, num_layers=12, sample_size=32, patch_size=2, num_embeds_ada_norm=3
     )
-    state, source = torch.randn(2, options.batch, *SHAPE)
-    t, rows = torch.tensor(0.5, dtype=torch.float64), torch.zeros(options.batch, dtype=torch.long)
+    state, source = torch.randn(2, batch, *SHAPE)
+    t, rows = torch.tensor(0.5, dtype=torch.float64), torch.zeros(batch, dtype=torch.long)
     fast, plain = PathPredictor(predictor, GUIDANCE, steps=20), two_passes(predictor, GUIDANCE)
 
     def train(learner: NetworkPredictor) -> None:
-        query = Query(state, t.expand(options.batch), FORWARD, source, rows == 0)
+        query = Query(state, t.expand(batch), FORWARD, source, rows == 0)
         learner.losses(query, source, source)[0].mean().backward()
         learner.zero_grad()
 
@@ -74,9 +98,7 @@ def main() -> int:
         dit(state, rows + 500, rows).sample.square().mean().backward()
         dit.zero_grad()
 
-    square = torch.randn(2048, 2048)
     jobs = {
-        "matrix product": partial(torch.mm, square, square, out=torch.empty_like(square)),
         "two plain passes": partial(plain, state, t, FORWARD, source),
         "guided evaluation": partial(fast, state, t, FORWARD, source),
         "training": partial(train, predictor),
@@ -85,25 +107,28 @@ def main() -> int:
     }
     error = (jobs["guided evaluation"]() - jobs["two plain passes"]()).abs().max().item()
     work = {name: operations(job) for name, job in jobs.items()}
-    if options.compile:
-        compiled, began = copy.deepcopy(predictor), time.perf_counter()
-        compile_blocks(compiled)
-        train(compiled)
-        print(f"Compiling took {time.perf_counter() - began:.0f} s.")
-        jobs["training, compiled"], work["training, compiled"] = partial(train, compiled), work["training"]
+    compiled = copy.deepcopy(predictor)
+    compile_blocks(compiled)
+    jobs["training, compiled"], work["training, compiled"] = partial(train, compiled), work["training"]
+    print(f"The first compiled step took {timed(jobs['training, compiled']):.0f} s.")
 
-    seconds = median_seconds(jobs, options.rounds)
-    rates = {name: work[name] / seconds[name] for name in jobs}
-    shares = {name: rate / rates["matrix product"] for name, rate in rates.items()}
-    print(f"{torch.get_num_threads()} threads, batch {options.batch}")
-    for name in jobs:
-        print(f"{name:26} {seconds[name]:6.3f} s {rates[name] / 1e9:6.1f} GFLOP/s {shares[name]:4.0%}")
-    gain = seconds["two plain passes"] / seconds["guided evaluation"]
+    seconds, products = take_turns(jobs, options.rounds)
+    shares = {name: work[name] / seconds[name] / products[name] for name in jobs}
+    slowest, usual, fastest = np.percentile(list(products.values()), [0, 50, 100]) / 1e9
+    print(f"{torch.get_num_threads()} threads, batch {batch}, medians of {options.rounds} rounds")
+    print(f"Matrix products: {usual:.0f} GFLOP/s ({slowest:.0f} to {fastest:.0f})")
+    for name, share in shares.items():
+        taken = np.median(seconds[name])
+        print(
+            f"{name:26} {taken:6.3f} s {work[name] / taken / 1e9:4.0f} GFLOP/s "
+            f"{np.median(share):5.1%} ({share.min():.0%} to {share.max():.0%})"
+        )
+    gain = np.median(seconds["two plain passes"] / seconds["guided evaluation"])
     print(
         f"A guided evaluation is {gain:.3f} times as fast (bar 1.15), and differs by {error:.1e} (bar 1e-5)."
     )
-    training = max(share for name, share in shares.items() if name.startswith("training"))
-    return int(gain < 1.15 or error > 1e-5 or shares["guided evaluation"] < 0.8 or training < 0.7)
+    sampling, training = (np.median(shares[name]) for name in ("guided evaluation", "training, compiled"))
+    return int(gain < 1.15 or error > 1e-5 or sampling < 0.8 or training < 0.7)
 
 
 if __name__ == "__main__":

@@ -6,25 +6,48 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bibridge.networks import cpu_kernels
+from bibridge.networks.cpu_attention import attend_by_row
+
 _FLOAT32_EPSILON = torch.finfo(torch.float32).eps
 # Up to here, two plain products beat the CPU's fused attention kernel.
 _SHORT_SEQUENCE = 64
+# From here, one row's attention weights no longer fit in the cache.
+_LONG_SEQUENCE = 512
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_compiling() and cpu_kernels.suit(input):
+            return cpu_kernels.compiled_linear(input, self.weight, self.bias)
+        return super().forward(input)
 
 
 def linear(inputs: int, outputs: int, *, zero: bool = False) -> nn.Linear:
     """Xavier-uniform, or zero so that a residual branch starts switched off."""
-    layer = nn.Linear(inputs, outputs)
+    layer = Linear(inputs, outputs)
     (nn.init.zeros_ if zero else nn.init.xavier_uniform_)(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
 
 
-def two_layers(inputs: int, hidden: int, outputs: int, activation: nn.Module | None = None) -> nn.Sequential:
-    return nn.Sequential(linear(inputs, hidden), activation or nn.SiLU(), linear(hidden, outputs))
+def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(linear(inputs, hidden), nn.SiLU(), linear(hidden, outputs))
 
 
-def feed_forward(width: int, ratio: int) -> nn.Sequential:
-    return two_layers(width, ratio * width, width, nn.GELU(approximate="tanh"))
+class FeedForward(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        up, _, down = self
+        assert isinstance(up, Linear)
+        if cpu_kernels.suit(input):
+            return down(cpu_kernels.linear_and_gelu(input, up))
+        return super().forward(input)
+
+
+def feed_forward(width: int, ratio: int) -> FeedForward:
+    return FeedForward(
+        linear(width, ratio * width), nn.GELU(approximate="tanh"), linear(ratio * width, width)
+    )
 
 
 def normalise(h: Tensor) -> Tensor:
@@ -60,6 +83,8 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int, *, unit_rm
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))  # (B, heads, tokens, head width)
     if q.device.type == "cpu" and k.shape[2] <= _SHORT_SEQUENCE:
         mixed = (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
+    elif unit_rms and cpu_kernels.suit(v) and k.shape[2] < _LONG_SEQUENCE:
+        mixed = attend_by_row(q, k, v)
     else:
         mixed = F.scaled_dot_product_attention(q, k, v)
     return mixed.transpose(1, 2).flatten(2)

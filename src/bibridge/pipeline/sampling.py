@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
@@ -19,9 +19,20 @@ from bibridge.process.predictor import Predictor, switching
 from bibridge.process.round_trip import round_trip
 from bibridge.process.steppers import stepper_for
 from bibridge.process.times import noise_level_grid
+from bibridge.recipe import NetworkSettings
 
-# Activations per batch: about a cache's worth on a CPU, and enough to fill a GPU.
-_BATCH_ELEMENTS = {"cpu": 2**18, "mps": 2**21, "cuda": 2**24}
+# Activations per batch: enough to fill a GPU.
+_BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
+# On a CPU, about a cache's worth. A wide network needs more, to earn back the reading of its weights.
+_CPU_ELEMENTS, _CPU_TOKENS_PER_WIDTH = (2**18, 3 * 2**19), 11
+
+
+def rows_per_batch(network: NetworkSettings, shape: Sequence[int], device: torch.device) -> int:
+    tokens = math.prod(shape[1:]) // network.patch**2 if len(shape) > 1 else 1
+    tokens = -(-shape[0] // network.patch) if network.kind == "vector-dit" else tokens
+    fewest, most = _CPU_ELEMENTS
+    on_cpu = min(most, max(fewest, _CPU_TOKENS_PER_WIDTH * network.width**2))
+    return max(1, _BATCH_ELEMENTS.get(device.type, on_cpu) // (tokens * network.width))
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:
@@ -91,10 +102,7 @@ class Sampling:
 
     @property
     def batch_size(self) -> int:
-        network, shape = self.model.config.network, self.model.x1.shape
-        tokens = math.prod(shape[1:]) // network.patch**2 if len(shape) > 1 else 1
-        tokens = -(-shape[0] // network.patch) if network.kind == "vector-dit" else tokens
-        return max(1, _BATCH_ELEMENTS.get(self.model.device.type, 2**18) // (tokens * network.width))
+        return rows_per_batch(self.model.config.network, self.model.x1.shape, self.model.device)
 
     def batches(self, rows: int) -> Iterator[slice]:
         return (slice(start, min(rows, start + self.batch_size)) for start in range(0, rows, self.batch_size))

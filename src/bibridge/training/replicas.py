@@ -5,36 +5,17 @@ import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.model.predictor import NetworkPredictor
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
+from bibridge.training.compiling import compile_blocks, compiles
 from bibridge.training.objective import Objective
 from bibridge.training.sharding import blocks_of, gathered, my_slice, shard_networks
-
-# Compiling has a start-up that only long runs of wide networks can earn back.
-_STEPS_WORTH_COMPILING, _MINUTES_WORTH_COMPILING, _WIDTH_WORTH_COMPILING = 10_000, 10, 384
-
-
-def _compiles(recipe: Recipe, device: torch.device) -> bool:
-    train = recipe.train
-    if train.compile is not None:
-        return train.compile
-    is_long = (train.steps or 0) >= _STEPS_WORTH_COMPILING or (train.minutes or 0) >= _MINUTES_WORTH_COMPILING
-    can_compile = device.type == "cuda" and find_spec("triton") is not None and not train.fsdp
-    return can_compile and is_long and recipe.network.width >= _WIDTH_WORTH_COMPILING
-
-
-def compile_blocks(predictor: NetworkPredictor) -> None:
-    """In place. All blocks share one compiled function, so the start-up does not grow with the depth."""
-    for block in (block for network in predictor.networks for block in blocks_of(network)):
-        block.forward = torch.compile(block.forward, fullgraph=True, dynamic=False)
 
 
 class Replicas:
@@ -56,7 +37,7 @@ class Replicas:
         else:
             average = model.to(processes.device).predictor
             live = copy.deepcopy(average)
-        if _compiles(recipe, processes.device):
+        if compiles(recipe, processes.device):
             compile_blocks(live)
         if recipe.train.activation_checkpointing:
             for block in (block for network in live.networks for block in blocks_of(network)):
