@@ -6,6 +6,7 @@ Runs that have finished are kept in --out, so the same command goes on after a s
 import argparse
 import json
 import multiprocessing
+import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
@@ -24,7 +25,9 @@ from bibridge.pipeline.sampling import Sampling
 
 @cache
 def held_out(name: str, data: str, device: str) -> HeldOut:
-    return (HeldOut.of_emoji if name == "emoji" else HeldOut.of_photos)(data, "validation", device)
+    if name == "emoji":
+        return HeldOut.of_emoji(data, "validation", device)
+    return HeldOut.of_photos(data, "validation", device, count=600)
 
 
 def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[str, float]:
@@ -42,6 +45,7 @@ def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[
                 bibridge.prepare(data, store, recipe="laptop", device=options.device)
                 Path(f"{store}.done").touch()
         settings = SETTINGS[design] | {"train.validate_every": options.steps}
+        began = time.process_time()
         pipe = bibridge.train(
             store,
             folder,
@@ -51,7 +55,9 @@ def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[
             set=settings,
             device=options.device,
         )
-        scores = rows.scores(Sampling.of(pipe._model))
+        seconds = time.process_time() - began
+        sampling = Sampling.of(pipe._model)
+        scores = rows.scores(sampling) | rows.denoising_errors(sampling) | {"CPU seconds": seconds}
     kept.write_text(json.dumps(scores))
     return scores
 

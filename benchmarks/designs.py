@@ -19,8 +19,10 @@ from bibridge.networks.layers import linear, modulate
 SETTINGS = {
     "default": {},
     "raw score": {"network.output": "raw"},
+    "text by squared error": {"network.classify_tokens": False},
     "uniform times": {"times.kind": "uniform"},
     "volatility 0.95": {"transport.volatility": 0.95},
+    "source by its MLP alone": {"network.source_as_input": False},
     "source by cross-attention": {
         "network": {"cross_attention": True, "source_as_input": False, "source_mlp": 0}
     },

@@ -11,15 +11,16 @@ from PIL import Image
 import bibridge
 from bibridge.evaluation import captions as caption_scores
 from bibridge.evaluation.frechet import FittedGaussian, frechet_distance
-from bibridge.evaluation.judges import DinoJudge, LanguageModel
-from bibridge.evaluation.similarity import cosine, mutual_cosine
+from bibridge.evaluation.judges import DinoJudge, LanguageModel, TextEmbedder
+from bibridge.evaluation.similarity import cosine, mutual_cosine, pixel_errors, retrieval_ranks, unit
 from bibridge.images import to_square
 from bibridge.pipeline.sampling import Sampling
 from bibridge.process.direction import Direction
+from bibridge.process.times import time_at_log_noise
 
 _DINO_SIZE = 112
-_PHOTOS = 300
 _SOURCES, _SAMPLES = 50, 3
+_NOISE_LEVELS = torch.tensor([1.0, 3.0, 10.0, 30.0], dtype=torch.float64)
 
 
 class HeldOut:
@@ -43,9 +44,9 @@ class HeldOut:
         return cls(emoji.pairs, split, device, emoji)
 
     @classmethod
-    def of_photos(cls, data: str, split: str, device: str) -> "HeldOut":
+    def of_photos(cls, data: str, split: str, device: str, count: int = 300) -> "HeldOut":
         pairs = list(bibridge.read_pairs(f"{data}/{split}.parquet"))
-        first = set(list(dict.fromkeys(pair.item for pair in pairs))[:_PHOTOS])
+        first = set(list(dict.fromkeys(pair.item for pair in pairs))[:count])
         return cls([pair for pair in pairs if pair.item in first], split, device)
 
     @cached_property
@@ -57,8 +58,20 @@ class HeldOut:
         return LanguageModel(self.judges["language"], self.device)
 
     @cached_property
+    def embedder(self) -> TextEmbedder:
+        return TextEmbedder("sentence-transformers/all-MiniLM-L6-v2", self.device)
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        return np.stack([to_square(image, 32) for image in self.images])
+
+    @cached_property
     def features(self) -> np.ndarray:
-        return self.dino.images(np.stack([to_square(image, 32) for image in self.images]))
+        return self.dino.images(self.squares)
+
+    @cached_property
+    def meanings(self) -> np.ndarray:
+        return np.stack([unit(self.embedder.texts(captions)).mean(0) for captions in self.captions])
 
     def translate(self, sampling: Sampling, rows: int | None = None) -> tuple[np.ndarray, list[str]]:
         """An image for each caption, and a caption for each image."""
@@ -77,6 +90,7 @@ class HeldOut:
             scores["exact"] = np.mean(list(map(same_caption, written, self.prompts)))
         else:
             scores["CIDEr"] = caption_scores.cider(written, self.captions).mean()
+            scores["caption match"] = _match(self.embedder.texts(written), self.meanings)
         if everything or self.emoji is None:
             scores["Frechet"] = self._frechet(self.dino.images(drawn), self.features)
         if everything:
@@ -86,6 +100,24 @@ class HeldOut:
             scores["diversity"] = 1 - mutual_cosine(features.reshape(-1, _SAMPLES, features.shape[1])).mean()
             scores["perplexity"] = caption_scores.perplexity(self.language.losses(written).sum(0))
         return {name: float(value) for name, value in scores.items()}
+
+    def denoising_errors(self, sampling: Sampling) -> dict[str, float]:
+        """The expected target's squared error, whatever loss a design trains on. It has no sampling noise."""
+        (text, image), transport = sampling.model.codecs, sampling.model.transport
+        x0, x1 = text.encode(self.prompts), image.encode(self.images)
+        errors = defaultdict(list)
+        for direction in Direction:
+            source, target = direction.order(x0, x1)
+            for t in time_at_log_noise(_NOISE_LEVELS.log(), transport, direction):
+                state = transport.draw(source, target, t, direction, sampling.noise(0, len(x0)).normal(x0))
+                expected = sampling.predictor()(state, t, direction, source)
+                if direction is Direction.FORWARD:
+                    errors["image error"].append(
+                        pixel_errors(image.decode_squares(expected), self.squares).mean()
+                    )
+                else:
+                    errors["text error"].append((expected - target).square().mean().item())
+        return {name: float(np.mean(values)) for name, values in errors.items()}
 
     def variation_scores(self, sampling: Sampling, strength: float) -> dict[str, float]:
         image = sampling.model.x1
@@ -105,6 +137,15 @@ class HeldOut:
     @staticmethod
     def _frechet(made: np.ndarray, real: np.ndarray) -> float:
         return float(frechet_distance(FittedGaussian(made), FittedGaussian(real)).value)
+
+
+def _match(made: np.ndarray, real: np.ndarray) -> float:
+    """How often row i of `made` is nearer to row i of `real` than to another row, by cosine. Chance is 0.5.
+
+    It tells weak models apart, where CIDEr and the Frechet distance are mostly noise.
+    """
+    made, real = (unit(rows - rows.mean(0)) for rows in (made, real))
+    return 1 - retrieval_ranks(made, real).mean() / (len(real) - 1)
 
 
 def _cross(sampling: Sampling, sources: torch.Tensor, direction: Direction) -> torch.Tensor:
