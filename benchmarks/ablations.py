@@ -31,7 +31,7 @@ def held_out(name: str, data: str, device: str) -> HeldOut:
 
 
 def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[str, float]:
-    folder = options.out / f"{name} {design} {seed}"
+    folder = options.out / f"{name} {design} {options.steps} {seed}"
     if (kept := folder / "scores.json").exists():
         return json.loads(kept.read_text())
     rows = held_out(name, getattr(options, name), options.device)
@@ -42,7 +42,9 @@ def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[
         with FileLock(f"{store}.lock"):
             if not Path(f"{store}.done").exists():
                 data = rows.emoji.pairs if rows.emoji else getattr(options, name)
+                began = time.process_time()
                 bibridge.prepare(data, store, recipe="laptop", device=options.device)
+                print(f"Preparing the {store.name} took {time.process_time() - began:.0f} CPU seconds.")
                 Path(f"{store}.done").touch()
         settings = SETTINGS[design] | {"train.validate_every": options.steps}
         began = time.process_time()
@@ -68,7 +70,7 @@ def main() -> None:
     parser.add_argument("--flickr", help="a folder with Flickr8k's train.parquet and validation.parquet")
     parser.add_argument("--out", type=Path, default=Path("runs/ablations"))
     parser.add_argument("--design", action="append", choices=SETTINGS)
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--workers", type=int, default=1)
