@@ -20,6 +20,7 @@ from plain import two_passes
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from bibridge.allocator import keeping_all_freed_memory
 from bibridge.model.path_predictor import PathPredictor
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.model.transports import build_transport
@@ -112,7 +113,9 @@ def main() -> int:
     jobs["training, compiled"], work["training, compiled"] = partial(train, compiled), work["training"]
     print(f"The first compiled step took {timed(jobs['training, compiled']):.0f} s.")
 
-    seconds, products = take_turns(jobs, options.rounds)
+    # As in a run of `bibridge train`. diffusers' DiT gains by it too.
+    with keeping_all_freed_memory():
+        seconds, products = take_turns(jobs, options.rounds)
     shares = {name: work[name] / seconds[name] / products[name] for name in jobs}
     slowest, usual, fastest = np.percentile(list(products.values()), [0, 50, 100]) / 1e9
     print(f"{torch.get_num_threads()} threads, batch {batch}, medians of {options.rounds} rounds")

@@ -7,13 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bibridge.networks import cpu_kernels
-from bibridge.networks.cpu_attention import attend_by_row
 
 _FLOAT32_EPSILON = torch.finfo(torch.float32).eps
 # Up to here, two plain products beat the CPU's fused attention kernel.
 _SHORT_SEQUENCE = 64
-# From here, one row's attention weights no longer fit in the cache.
-_LONG_SEQUENCE = 512
 
 
 class Linear(nn.Linear):
@@ -83,8 +80,6 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int, *, unit_rm
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))  # (B, heads, tokens, head width)
     if q.device.type == "cpu" and k.shape[2] <= _SHORT_SEQUENCE:
         mixed = (q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v
-    elif unit_rms and cpu_kernels.suit(v) and k.shape[2] < _LONG_SEQUENCE:
-        mixed = attend_by_row(q, k, v)
     else:
         mixed = F.scaled_dot_product_attention(q, k, v)
     return mixed.transpose(1, 2).flatten(2)

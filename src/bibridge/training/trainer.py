@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bibridge.allocator import keeping_all_freed_memory
 from bibridge.console import console, progress_bar, say
 from bibridge.data.batches import Batch, TrainingData
 from bibridge.errors import BibridgeError, first_line
@@ -130,7 +131,7 @@ class Trainer:
     def _loop(self, signals: list[int]) -> int:
         """Returns the signal that stopped it, or 0."""
         progress, began = self.progress, time.monotonic() - self.progress.seconds
-        with progress_bar() as bar, closing(self._batches()) as batches:
+        with progress_bar() as bar, closing(self._batches()) as batches, keeping_all_freed_memory():
             task = bar.add_task("Training", total=1.0)
             bar.update(task, completed=self._spent)
             while not self._finished:
