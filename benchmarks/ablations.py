@@ -1,4 +1,4 @@
-"""Change one thing in the default recipe at a time, and score equal numbers of steps on validation rows.
+"""Change one thing in the laptop recipe at a time, and score equal numbers of steps on validation rows.
 
 Runs that have finished are kept in --out, so the same command goes on after a stop.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from designs import SETTINGS, patched
+from designs import BASE, SETTINGS, patched
 from filelock import FileLock
 from quality import HeldOut, table
 
@@ -46,7 +46,7 @@ def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[
                 bibridge.prepare(data, store, recipe="laptop", device=options.device)
                 print(f"Preparing the {store.name} took {time.process_time() - began:.0f} CPU seconds.")
                 Path(f"{store}.done").touch()
-        settings = SETTINGS[design] | {"train.validate_every": options.steps}
+        settings = BASE | SETTINGS[design] | {"train.validate_every": options.steps}
         began = time.process_time()
         pipe = bibridge.train(
             store,

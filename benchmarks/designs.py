@@ -19,12 +19,14 @@ from bibridge.networks.layers import linear, modulate
 from bibridge.process.broadcast import per_row
 from bibridge.process.direction import Direction
 
-# Each is one change to the default recipe.
+# The laptop recipe with one network for both directions, and one change to that at a time.
+BASE = {"network.shared": True}
 SETTINGS = {
-    "default": {},
+    "base": {},
     "raw score": {"network.output": "raw"},
     "text by squared error": {"network.classify_tokens": False},
     "filtered input": {},
+    "separate networks": {"network.shared": False},
     "uniform times": {"times.kind": "uniform"},
     "volatility 0.95": {"transport.volatility": 0.95},
     "source by its MLP alone": {"network.source_as_input": False},

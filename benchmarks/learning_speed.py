@@ -21,6 +21,7 @@ PAPER = {
         "cross_attention": True,
         "source_as_input": False,
         "source_mlp": 0,
+        "shared": True,
     },
     "network.output": "raw",
     "times": {"kind": "uniform", "shared": True},

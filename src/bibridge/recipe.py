@@ -48,7 +48,7 @@ class NetworkSettings(Settings):
     output: Literal["endpoint", "raw"] = "endpoint"
     classify_tokens: bool = True
     directions: Literal["both", "forward", "reverse"] = "both"
-    shared: bool = True
+    shared: bool = False
     labels: NonNegativeInt = 0
     label_dropout: ProperShare = 0.0
     repa_width: NonNegativeInt = 0

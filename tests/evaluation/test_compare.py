@@ -48,6 +48,13 @@ def test_methods_are_trained_alike_scored_once_and_tested_against_bit(shapes, ju
     assert "Scoring bit" in compare(method="bit", sources=0, steps=3)[1]
 
 
+def test_a_method_that_joins_later_has_as_many_networks_as_the_first(shapes, tmp_path):
+    options = {"steps": 1, "train_only": True}
+    bibridge.compare(shapes, tmp_path, method="bit", set=TINY | {"network.shared": True}, **options)
+    bibridge.compare(shapes, tmp_path, method=["bit", "regression"], set=TINY, **options)
+    assert json.loads((tmp_path / "regression" / "config.json").read_text())["model"]["network"]["shared"]
+
+
 def test_repa_features_are_stored_only_for_a_method_that_needs_them(shapes, judges, tmp_path):
     settings = TINY | {"repa": {"model": judges["dino"], "image_size": 28, "share": 1}}
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,17 @@ def test_a_run_resumes_from_its_checkpoint_and_store(version, tmp_path, capsys):
     pipe = bibridge.train(run / "run" / "store", run, steps=22, set=SMALLEST["images"], device="cpu")
     assert "Resuming from step 20" in capsys.readouterr().err
     assert pipe._model.history["steps"] == 22
+
+
+def test_a_run_keeps_a_default_that_has_changed_unless_told_otherwise(tmp_path):
+    run = shutil.copytree(Path(__file__).with_name("v1") / "images", tmp_path / "m")
+    (tmp_path / "two.toml").write_text("network.shared = false")
+    resume = partial(
+        bibridge.train, run / "run" / "store", run, steps=22, set=SMALLEST["images"], device="cpu"
+    )
+    with pytest.raises(bibridge.BibridgeError, match="network.shared was True and is now False"):
+        resume(recipe=tmp_path / "two.toml")
+    assert len(resume(recipe="laptop")._model.predictor.networks) == 1
 
 
 @every_version

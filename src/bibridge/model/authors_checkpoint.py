@@ -94,6 +94,7 @@ def _interpret(name: str, content: dict[str, Any], heads: int | None) -> Authors
         output="raw",
         classify_tokens=False,
         directions="both" if transport.kind == "flow" else one_way,  # type: ignore[arg-type]
+        shared=True,
         labels=len(theirs["y_embedder.embedding_table.weight"]) - (dropout > 0),
         label_dropout=dropout,
         repa_width=len(repa_head),

@@ -1,5 +1,6 @@
 """The folder of a run: the model at the top, `run/` to resume from, and `progress/` to look at."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,8 @@ _FREE_TO_CHANGE = (
     "train.tracker",
     "train.validate_every",
 )
+# Settings whose default differs between releases.
+_CHANGED_DEFAULTS = ("network.shared",)
 
 
 class RunFolder:
@@ -61,6 +64,11 @@ class RunFolder:
     def header(self) -> dict[str, Any]:
         """What the run being resumed was started with. Empty for a new run."""
         return read_versioned(self._header, "run", FORMAT_VERSION) if self.has_checkpoint else {}
+
+    def earlier_defaults(self, written: Container[str]) -> dict[str, Any]:
+        """What lets a run resume with the command that began it, for the settings that are not `written` out."""
+        begun = self.header().get("settings", {})
+        return {key: begun[key] for key in _CHANGED_DEFAULTS if key in begun and key not in written}
 
     def require_origin(self, origin: dict[str, str] | None) -> None:
         """Refuse to resume from another start. `origin` has the name and fingerprint of the --from model."""

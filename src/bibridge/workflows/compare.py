@@ -6,7 +6,7 @@ from typing import Any
 
 from bibridge.errors import BibridgeError
 from bibridge.evaluation.panel import JudgeChoices
-from bibridge.presets import Overrides
+from bibridge.presets import Overrides, written_settings
 from bibridge.processes import Processes
 from bibridge.workflows.comparison_folder import ComparisonFolder
 from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of
@@ -94,6 +94,9 @@ def compare(
     )
     folder = ComparisonFolder(Path(out).expanduser(), Processes(device))
     preset = folder.header().get("preset") or default_preset(kind, folder.processes.device)
+    if kind == "images" and (begun := folder.begun_runs):
+        # A method that joins later must be trained like those that are there.
+        overrides |= begun[0].earlier_defaults(written_settings(recipe or preset, overrides))
     job = Comparison(
         data=data,
         kind=kind,

@@ -55,8 +55,9 @@ class ComparisonFolder:
         return self.root / method.name
 
     @property
-    def has_learned(self) -> bool:
-        return any(RunFolder(path).has_checkpoint for path in self.root.iterdir() if path.is_dir())
+    def begun_runs(self) -> list[RunFolder]:
+        runs = (RunFolder(path) for path in sorted(self.root.glob("*")) if path.is_dir())
+        return [run for run in runs if run.has_checkpoint]
 
     def train_each(self, methods: Sequence[Method], train: Callable[[Method, Path], object]) -> None:
         """`train` must resume, and so do nothing for a method that has spent its budget."""

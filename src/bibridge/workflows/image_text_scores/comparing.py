@@ -115,5 +115,5 @@ def _prepare_stores(
 
 def _drop_stale_store(store: Path, source: PairSource, recipe: Recipe, folder: ComparisonFolder) -> None:
     """Until something has been learned, mended data or settings simply replace the first attempt."""
-    if is_store(store) and not folder.has_learned and Store(store).mismatch(source.fingerprint(), recipe):
+    if is_store(store) and not folder.begun_runs and Store(store).mismatch(source.fingerprint(), recipe):
         discard(store)
