@@ -16,7 +16,7 @@ from bibridge.pipeline.sampling import Sampling
 PAPER = {
     "transport.volatility": 0.95,
     "network": {
-        "depth": 7,
+        "depth": 8,
         "mlp_ratio": 4,
         "cross_attention": True,
         "source_as_input": False,

@@ -85,8 +85,8 @@ def test_repa_learns_real_dinov2_features_in_both_directions_from_the_rows_that_
     after = load_file(tmp_path / "m" / "network.safetensors")
     assert first["train/repa"] == pytest.approx(2, abs=0.2)
     assert last_log_line(tmp_path / "m")["train/repa"] < 0.6
-    for head in ("forward", "reverse"):
-        name = f"networks.0.repa_heads.{head}_head.4.weight"
+    for network, head in enumerate(("forward", "reverse")):
+        name = f"networks.{network}.repa_heads.{head}_head.4.weight"
         assert not torch.allclose(before[name], after[name], atol=0.01)
 
     pairs = Store(tmp_path / "m" / "run" / "store").stream("train", 0, with_features=True)
