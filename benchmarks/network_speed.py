@@ -58,8 +58,18 @@ def take_turns(jobs: dict[str, Callable[[], object]], rounds: int) -> tuple[dict
     """
     square, result = torch.randn(2, _SIDE, _SIDE)
 
+    # torch.mm alone would flatter the network on a processor where oneDNN is faster.
+    ways = [partial(torch.mm, square, square, out=result), partial(cpu_kernels.product, square, square)]
+    rates_alone = [2 * _SIDE**3 / min(timed(way) for _ in range(8)) for way in ways]
+    print(
+        "torch.mm reaches {:.0f} GFLOP/s at best, and the network's own product {:.0f}.".format(
+            *np.divide(rates_alone, 1e9)
+        )
+    )
+    fastest = ways[np.argmax(rates_alone)]
+
     def product_rate() -> float:
-        return 4 * 2 * _SIDE**3 / sum(timed(partial(torch.mm, square, square, out=result)) for _ in range(4))
+        return 4 * 2 * _SIDE**3 / sum(timed(fastest) for _ in range(4))
 
     seconds, rates, before = defaultdict(list), defaultdict(list), product_rate()
     for name, job in list(jobs.items()) * (rounds + 1):

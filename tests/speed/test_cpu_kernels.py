@@ -1,6 +1,7 @@
 """The CPU's own kernels give the numbers of torch's plain ones."""
 
 import copy
+from itertools import product
 
 import pytest
 import torch
@@ -10,6 +11,38 @@ from bibridge.networks import cpu_kernels
 from bibridge.networks.ditxa import Block, Source
 from bibridge.networks.layers import feed_forward
 from bibridge.recipe import NetworkSettings
+
+
+@pytest.fixture(autouse=True, params=["MKL", "oneDNN"])
+def library(request, monkeypatch):
+    """Both ways to multiply, whichever this processor prefers and however small the product."""
+    if request.param == "oneDNN" and not cpu_kernels._HAS_ONEDNN:
+        pytest.skip("needs an x86 processor")
+    monkeypatch.setattr(cpu_kernels, "_ONEDNN_IS_FASTER", request.param == "oneDNN")
+    monkeypatch.setattr(cpu_kernels, "_LEAST_WORK", 1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_products_and_their_gradients_are_right_however_the_numbers_lie_in_memory(seed):
+    torch.manual_seed(seed)
+    rows, inputs, outputs = torch.randint(1, 12, (3,)).tolist()
+
+    def layouts(height, width):
+        return [
+            torch.randn(height, width),
+            torch.randn(width, height).T,
+            torch.randn(2 * height, 2 * width)[::2, 1::2],
+            torch.randn(1, width).expand(height, width),
+        ]
+
+    bias = torch.randn(outputs, requires_grad=True)
+    for x, weight, gradient in product(
+        layouts(rows, inputs), layouts(outputs, inputs), layouts(rows, outputs)
+    ):
+        factors = x.requires_grad_(), weight.requires_grad_(), bias
+        found, expected = cpu_kernels.linear(*factors), F.linear(*factors)
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(y, factors, gradient) for y in (found, expected)))
 
 
 @pytest.mark.parametrize("shape", [(3, 24), (2, 17, 24), (0, 24)])

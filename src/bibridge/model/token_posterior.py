@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from bibridge.codecs.text import PADDING, TextCodec
 from bibridge.devices import full_precision
+from bibridge.networks.cpu_kernels import product
 
 _NEVER_USED = -1
 # On a CPU the logits of one pass should stay in the cache.
@@ -68,7 +69,8 @@ class TokenPosterior(nn.Module):
     def mean(self, queries: Tensor) -> Tensor:
         """The expected endpoint (B, ...)."""
         with torch.no_grad(), full_precision(queries.device):
-            means = [shares @ self.vectors for shares, _ in _softmax_passes(queries.flatten(0, 1), self.keys)]
+            passes = _softmax_passes(queries.flatten(0, 1), self.keys)
+            means = [product(shares, self.vectors.T) for shares, _ in passes]
         return self.packing.pack(torch.cat(means).unflatten(0, queries.shape[:2]))
 
     def cross_entropy(self, queries: Tensor, ids: Tensor) -> Tensor:
@@ -92,17 +94,17 @@ class _LogSumExp(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         queries, keys, *passes = context.saved_tensors
-        of_keys = torch.zeros_like(keys)
+        of_keys = keys.new_zeros(keys.T.shape)
         for shares, weighted in zip(passes, (gradient[:, None] * queries).split(len(passes[0])), strict=True):
-            of_keys.addmm_(shares.T, weighted)
-        return gradient[:, None] * torch.cat([shares @ keys for shares in passes]), of_keys
+            of_keys += product(weighted.T, shares.T)
+        return gradient[:, None] * torch.cat([product(shares, keys.T) for shares in passes]), of_keys.T
 
 
 def _softmax_passes(queries: Tensor, keys: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """The softmax and the log-sum-exp of the logits, some rows at a time."""
     logits_per_pass = _LOGITS_PER_PASS.get(queries.device.type, _LOGITS_PER_PASS["other"])
     for chunk in queries.split(max(64, logits_per_pass // len(keys))):
-        logits = chunk @ keys.T
+        logits = product(chunk, keys)
         peak = logits.amax(1, keepdim=True)
         # The floor keeps exp away from subnormal numbers, which are very slow.
         weights = logits.sub_(peak).clamp_(min=-40).exp_()

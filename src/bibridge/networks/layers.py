@@ -15,8 +15,8 @@ _SHORT_SEQUENCE = 64
 
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        if torch.compiler.is_compiling() and cpu_kernels.suit(input):
-            return cpu_kernels.compiled_linear(input, self.weight, self.bias)
+        if cpu_kernels.suit(input):
+            return cpu_kernels.linear(input, self.weight, self.bias)
         return super().forward(input)
 
 
