@@ -6,6 +6,7 @@ Runs that have finished are kept in --out, so the same command goes on after a s
 import argparse
 import json
 import multiprocessing
+import shutil
 import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -15,7 +16,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from designs import BASE, SETTINGS, patched
+from designs import SETTINGS, patched
 from filelock import FileLock
 from quality import HeldOut, table
 
@@ -46,7 +47,9 @@ def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[
                 bibridge.prepare(data, store, recipe="laptop", device=options.device)
                 print(f"Preparing the {store.name} took {time.process_time() - began:.0f} CPU seconds.")
                 Path(f"{store}.done").touch()
-        settings = BASE | SETTINGS[design] | {"train.validate_every": options.steps}
+        # The time of a run that was stopped halfway is lost, so it starts again.
+        shutil.rmtree(folder, ignore_errors=True)
+        settings = SETTINGS[design] | {"train.validate_every": options.steps}
         began = time.process_time()
         pipe = bibridge.train(
             store,

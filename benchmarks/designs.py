@@ -19,14 +19,13 @@ from bibridge.networks.layers import linear, modulate
 from bibridge.process.broadcast import per_row
 from bibridge.process.direction import Direction
 
-# The laptop recipe with one network for both directions, and one change to that at a time.
-BASE = {"network.shared": True}
+# The laptop recipe, and one change to it at a time.
 SETTINGS = {
-    "base": {},
+    "default": {},
     "raw score": {"network.output": "raw"},
     "text by squared error": {"network.classify_tokens": False},
     "filtered input": {},
-    "separate networks": {"network.shared": False},
+    "one network": {"network.shared": True},
     "uniform times": {"times.kind": "uniform"},
     "volatility 0.95": {"transport.volatility": 0.95},
     "source by its MLP alone": {"network.source_as_input": False},
