@@ -1,10 +1,14 @@
+from functools import partial
+
 import pytest
 import torch
+from toy_data import TINY
 
+import bibridge
 from bibridge.presets import load_recipe
 from bibridge.training import compiling
 
-CPU = torch.device("cpu")
+CPU, COMPILE = torch.device("cpu"), torch.compile
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +42,25 @@ def test_a_machine_without_a_compiler_trains_without_one(monkeypatch):
 
     monkeypatch.setattr(torch, "compile", lambda *_, **__: no_compiler)
     assert not compiling.compiles(load_recipe("gpu-pretrained"), CPU)
+
+
+def test_a_run_that_never_asked_for_the_compiler_outlives_its_failure(shapes, tmp_path, monkeypatch, capsys):
+    def broken(*_):
+        raise OSError("the compiler is broken")
+
+    monkeypatch.setattr(torch, "compile", partial(COMPILE, backend=broken))
+    monkeypatch.setattr("bibridge.training.replicas.compiles", lambda *_: True)
+    pipe = bibridge.train(shapes, tmp_path / "m", steps=2, set=TINY, device="cpu")
+    assert pipe._model.history["steps"] == 2
+    assert capsys.readouterr().err.count("torch.compile failed") == 1
+
+
+def test_a_sweep_in_one_process_compiles_every_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(COMPILE, backend="eager"))
+    source, target = torch.randn(2, 40, 2, generator=torch.Generator().manual_seed(0)).numpy()
+    with torch._dynamo.config.patch(cache_size_limit=2):
+        for width in (8, 16, 24):
+            settings = {"train.compile": True, "network": {"width": width, "depth": 1}}
+            out = tmp_path / str(width)
+            pipe = bibridge.train(source=source, target=target, out=out, steps=1, set=settings, device="cpu")
+            assert pipe._model.history["steps"] == 1

@@ -1,13 +1,18 @@
 """torch.compile, for the runs that earn back its start-up."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import torch
+from torch._dynamo.exc import FailOnRecompileLimitHit, TorchDynamoException
 
+from bibridge.console import say
+from bibridge.errors import first_line
 from bibridge.model.predictor import NetworkPredictor
 from bibridge.recipe import Recipe
 from bibridge.training.sharding import blocks_of
 
+COMPILER_ERRORS = (TorchDynamoException, FailOnRecompileLimitHit)
 _STEPS_WORTH_COMPILING = {"cpu": 1_000, "cuda": 10_000}
 _MINUTES_WORTH_COMPILING, _WIDTH_WORTH_COMPILING = 10, 384
 
@@ -24,10 +29,29 @@ def compiles(recipe: Recipe, device: torch.device) -> bool:
     return (has_steps or (train.minutes or 0) >= _MINUTES_WORTH_COMPILING) and _compiler_works(device)
 
 
-def compile_blocks(predictor: NetworkPredictor) -> None:
-    """In place. All blocks share one compiled function, so the start-up does not grow with the depth."""
-    for block in (block for network in predictor.networks for block in blocks_of(network)):
-        block.forward = torch.compile(block.forward, fullgraph=True, dynamic=False)
+def compile_blocks(predictor: NetworkPredictor, *, optional: bool = False) -> None:
+    """In place. All blocks share one compiled function, so the start-up does not grow with the depth.
+
+    Where compiling is `optional`, a failure leaves the blocks running as they were.
+    """
+    blocks = [block for network in predictor.networks for block in blocks_of(network)]
+    # torch keeps only eight versions of a function, which the earlier runs of a sweep would use up.
+    torch._dynamo.eval_frame.remove_from_cache(type(blocks[0]).forward.__code__)
+    failed = False
+
+    def compiled_or_plain(compiled: Callable, plain: Callable, *arguments: object) -> object:
+        nonlocal failed
+        if not failed:
+            try:
+                return compiled(*arguments)
+            except COMPILER_ERRORS as error:
+                failed = True
+                say(f"torch.compile failed ({first_line(error)}), so training goes on without it.")
+        return plain(*arguments)
+
+    for block in blocks:
+        compiled = torch.compile(block.forward, fullgraph=True, dynamic=False)
+        block.forward = partial(compiled_or_plain, compiled, block.forward) if optional else compiled
 
 
 @cache

@@ -38,7 +38,7 @@ class Replicas:
             average = model.to(processes.device).predictor
             live = copy.deepcopy(average)
         if compiles(recipe, processes.device):
-            compile_blocks(live)
+            compile_blocks(live, optional=recipe.train.compile is None)
         if recipe.train.activation_checkpointing:
             for block in (block for network in live.networks for block in blocks_of(network)):
                 # A wrapper module would rename the weights. The blocks draw no random numbers.

@@ -26,6 +26,7 @@ from bibridge.training.checkpoints import (
     newest_sound_checkpoint,
     save_checkpoint,
 )
+from bibridge.training.compiling import COMPILER_ERRORS
 from bibridge.training.learner import Learner, NotFinite
 from bibridge.training.log import LossLog
 from bibridge.training.run_folder import RunFolder
@@ -187,7 +188,7 @@ class Trainer:
                 f"{self.processes.device} ran out of memory. The same batch fits in smaller passes: "
                 f"add --set train.micro_batch={max(1, (self.settings.micro_batch or len(batch)) // 2)}."
             ) from None
-        except (torch._dynamo.exc.TorchDynamoException, torch._dynamo.exc.FailOnRecompileLimitHit) as error:
+        except COMPILER_ERRORS as error:
             raise BibridgeError(
                 f"torch.compile failed ({first_line(error)}). Add --set train.compile=false to train without it."
             ) from error
