@@ -24,12 +24,12 @@ def test_the_xl_recipe_changes_what_appendix_q_says_and_keeps_the_rest():
 
 
 def test_settings_come_as_text_dotted_keys_or_sections():
-    as_text = load_recipe("laptop", ["train.batch_size=8", "train.betas=[0.5, 0.6]", "network.shared=false"])
+    as_text = load_recipe("laptop", ["train.batch_size=8", "train.betas=[0.5, 0.6]", "network.shared=true"])
     mixed = load_recipe(
-        "laptop", {"train.batch_size": 8, "train": {"betas": (0.5, 0.6)}, "network.shared": False}
+        "laptop", {"train.batch_size": 8, "train": {"betas": (0.5, 0.6)}, "network.shared": True}
     )
     assert as_text == mixed
-    assert (mixed.train.batch_size, mixed.train.betas, mixed.network.shared) == (8, (0.5, 0.6), False)
+    assert (mixed.train.batch_size, mixed.train.betas, mixed.network.shared) == (8, (0.5, 0.6), True)
 
 
 def test_a_file_builds_on_its_base_and_a_new_budget_replaces_the_old(tmp_path):

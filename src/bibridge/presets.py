@@ -45,6 +45,12 @@ def written_settings(name_or_path: str | Path | None, overrides: Overrides) -> d
     return _layered(_read_settings(name_or_path, None) if name_or_path else {}, as_settings(overrides))
 
 
+def own_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[str, Any]:
+    """Those of the written settings that come from the user's files and `overrides`, and from no preset."""
+    in_files = _read_settings(name_or_path, None, presets=False) if name_or_path else {}
+    return _layered(in_files, as_settings(overrides))
+
+
 def changed(recipe: Recipe, overrides: Overrides) -> Recipe:
     return _validated(_layered(flatten(recipe.model_dump()), as_settings(overrides)))
 
@@ -86,12 +92,14 @@ def _parse_value(text: str) -> Any:
 
 
 def _read_settings(
-    name_or_path: str | Path, default_base: str | None, followed: tuple[str, ...] = ()
+    name_or_path: str | Path, default_base: str | None, followed: tuple[str, ...] = (), presets: bool = True
 ) -> dict[str, Any]:
     name = os.path.expanduser(name_or_path)  # noqa: PTH111 - a Path would drop the ./ of ./laptop
     if name in followed:
         raise BibridgeError(f"The recipe {name} is its own base.")
     is_preset = name in preset_names()
+    if is_preset and not presets:
+        return {}
     if not is_preset and not Path(name).is_file():
         raise BibridgeError(
             f"{name!r} is neither a recipe file nor a preset. {did_you_mean(name, preset_names())}"
@@ -105,7 +113,7 @@ def _read_settings(
     if base is None:
         return _layered({}, settings)
     base = base if base in preset_names() else Path(name).resolve().parent / str(base)
-    return _layered(_read_settings(base, default_base, (*followed, name)), settings)
+    return _layered(_read_settings(base, default_base, (*followed, name), presets), settings)
 
 
 def _layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

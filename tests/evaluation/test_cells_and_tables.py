@@ -189,3 +189,13 @@ def test_mistakes_are_named_before_any_training(
     ]:
         status, _, err = cli(*command)
         assert status == 2 and message in err and not (tmp_path / "out").exists(), command
+
+
+def test_a_comparison_of_tables_keeps_as_many_networks_as_it_began_with(tmp_path):
+    source, target = np.random.default_rng(0).normal(size=(2, 50, 2))
+    options = {"source": source, "target": target, "out": tmp_path, "steps": 1, "train_only": True}
+    options["recipe"] = tmp_path.with_suffix(".toml")
+    options["recipe"].write_text('base = "laptop"\nnetwork.kind = "mlp"')
+    bibridge.compare(method="flow", set={"network.shared": True}, **options)
+    bibridge.compare(method=["flow", "bit"], **options)
+    assert len(bibridge.Pipeline.from_pretrained(tmp_path / "bit")._model.predictor.networks) == 1

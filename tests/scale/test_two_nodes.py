@@ -39,7 +39,7 @@ FLOW = {
     "times.kind": "uniform",
 }
 VARIANTS = {
-    "plain": {"train.activation_checkpointing": True},
+    "plain": {"train.activation_checkpointing": True, "network.shared": True},
     "one-direction": {"network.directions": "reverse", "train.optimizer": "adamw"},
     "flow": FLOW,
     "rare-repa": {"repa": {"weight": 0.5, "share": 0.15, "image_size": 28}, "network.shared": False},

@@ -257,8 +257,13 @@ def test_cells_stay_in_the_models_space(tmp_path, monkeypatch):
 def test_a_preset_tunes_a_model_that_has_a_network_for_each_direction(tmp_path):
     sides = dict(zip(("source", "target"), np.random.default_rng(0).normal(size=(2, 50, 2)), strict=True))
     bibridge.train(out=tmp_path / "base", steps=1, set={"network.shared": False}, device="cpu", **sides)
-    tuned = tune(None, tmp_path / "m", tmp_path / "base", steps=1, recipe="tables", **sides)
-    assert len(tuned._model.predictor.networks) == 2
+    (tmp_path / "mine.toml").write_text('base = "tables"')
+    (tmp_path / "one.toml").write_text('base = "tables"\nnetwork.shared = true')
+    for number, recipe in enumerate(["tables", tmp_path / "mine.toml"]):
+        tuned = tune(None, tmp_path / str(number), tmp_path / "base", steps=1, recipe=recipe, **sides)
+        assert len(tuned._model.predictor.networks) == 2
+    with pytest.raises(bibridge.BibridgeError, match="network.shared"):
+        tune(None, tmp_path / "m", tmp_path / "base", steps=1, recipe=tmp_path / "one.toml", **sides)
 
 
 def test_tables_learn_a_new_relation_in_the_same_slots(tmp_path):

@@ -13,6 +13,7 @@ from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of
 from bibridge.workflows.flags import cell_flags, flags_for, given_flags, refuse_flags, with_flags, with_tables
 from bibridge.workflows.image_text_scores.comparing import compare_images
 from bibridge.workflows.jobs import Comparison
+from bibridge.workflows.methods import overrules_sharing
 from bibridge.workflows.results import Report
 from bibridge.workflows.vector_scores.comparing import compare_cells, compare_tables
 
@@ -94,7 +95,7 @@ def compare(
     )
     folder = ComparisonFolder(Path(out).expanduser(), Processes(device))
     preset = folder.header().get("preset") or default_preset(kind, folder.processes.device)
-    if kind == "images" and (begun := folder.begun_runs):
+    if begun := [run for run in folder.begun_runs if not overrules_sharing(run.root.name)]:
         # A method that joins later must be trained like those that are there.
         overrides |= begun[0].earlier_defaults(written_settings(recipe or preset, overrides))
     job = Comparison(

@@ -80,6 +80,11 @@ def own_bridge_name(recipe: Recipe) -> str:
     return next((each.name for each in _table_3_bridges() if each.overrides.items() <= settings.items()), BIT)
 
 
+def overrules_sharing(name: str) -> bool:
+    """Whether a method has its own number of networks, whatever the recipe says."""
+    return any(method.name == name for method in _table_3_bridges())
+
+
 def _own_bridge() -> Method:
     return Method(BIT, "The recipe's own bridge", {"transport.kind": "bridge"})
 

@@ -16,7 +16,7 @@ from bibridge.data.vectors import prepare_tables
 from bibridge.errors import BibridgeError, warn
 from bibridge.files import discard
 from bibridge.pipeline.pipeline import Pipeline
-from bibridge.presets import Overrides, changed, preset_names, written_settings
+from bibridge.presets import Overrides, changed, own_settings, written_settings
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.training.run_folder import RunFolder
@@ -91,7 +91,7 @@ def train(
         settings = recipe_for(kind, name, overrides)
     else:
         origin, asked = Origin(from_model, folder.root), written_settings(recipe, overrides)
-        if recipe in preset_names() and "network.shared" not in overrides:
+        if "network.shared" not in own_settings(recipe, overrides):
             asked.pop("network.shared", None)  # A preset suits a model of one network or of two.
         origin.require_suitable(data, asked)
         folder.require_usable()
