@@ -12,19 +12,15 @@ from bibridge.codecs.covariance import Covariance
 from bibridge.codecs.image import as_pixels
 from bibridge.codecs.patch_pca import PatchPCACodec
 from bibridge.data import fitting
-from bibridge.model.predictor import _NOISE_LEVELS, NetworkPredictor, Query
 from bibridge.networks import ditxa
-from bibridge.networks.base import NetworkOutput
 from bibridge.networks.layers import linear, modulate
-from bibridge.process.broadcast import per_row
-from bibridge.process.direction import Direction
 
 # The laptop recipe, and one change to it at a time.
 SETTINGS = {
     "default": {},
     "raw score": {"network.output": "raw"},
     "text by squared error": {"network.classify_tokens": False},
-    "filtered input": {},
+    "unfiltered state": {"network.filter_state": False},
     "one network": {"network.shared": True},
     "uniform times": {"times.kind": "uniform"},
     "volatility 0.95": {"transport.volatility": 0.95},
@@ -43,7 +39,6 @@ SETTINGS = {
 
 def patched(design: str) -> ExitStack:
     changes = {
-        "filtered input": [patch.object(NetworkPredictor, "_run", _run_on_filtered_state)],
         "RMSNorm": [patch.object(ditxa, "normalise_and_modulate", _rms_norm_and_modulate)],
         "SwiGLU": [patch.object(ditxa, "feed_forward", SwiGLU)],
         "3 blocks, shared modulation": [patch.object(ditxa.DiTXA, "__init__", _with_shared_modulation)],
@@ -56,20 +51,6 @@ def patched(design: str) -> ExitStack:
     for change in changes.get(design, []):
         stack.enter_context(change)
     return stack
-
-
-def _run_on_filtered_state(
-    predictor: NetworkPredictor, query: Query, scaled: Tensor, time: Tensor, run=NetworkPredictor._run
-) -> NetworkOutput:
-    """Toward images, the network sees the state's Wiener estimate, which fades where the state is all noise."""
-    if query.direction is Direction.FORWARD:
-        transport, where = predictor.transport, (query.t, query.direction)
-        given, without = transport.given_source(*where), transport.without_source(*where)
-        keep = torch.tensor(query.condition is not None) if query.keep is None else query.keep
-        sigma = torch.where(keep, given.noise_level, without.noise_level).clamp(*_NOISE_LEVELS)
-        observed = scaled * per_row((1 + sigma**2).sqrt(), scaled)
-        scaled = predictor.covariance.denoise(observed, per_row(sigma**-2, scaled))
-    return run(predictor, query, scaled, time)
 
 
 def _rms_norm_and_modulate(h: Tensor, shift: Tensor, scale: Tensor) -> Tensor:

@@ -24,6 +24,9 @@ NETWORK_SIZES = {
     "XL": (28, 1152, 16),
 }
 
+CHANGED_DEFAULTS = ("network.shared", "network.filter_state")
+"""Presets differ in these between releases, so a run or a model keeps its own unless the user names another."""
+
 Overrides = Mapping[str, Any] | Iterable[str]
 """{"train.batch_size": 32}, {"train": {"batch_size": 32}} or ["train.batch_size=32"]."""
 

@@ -47,6 +47,7 @@ class NetworkSettings(Settings):
     source_mlp: NonNegativeInt = 768
     output: Literal["endpoint", "raw"] = "endpoint"
     classify_tokens: bool = True
+    filter_state: bool = False
     directions: Literal["both", "forward", "reverse"] = "both"
     shared: bool = False
     labels: NonNegativeInt = 0

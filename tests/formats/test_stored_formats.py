@@ -41,7 +41,17 @@ def test_a_run_keeps_a_default_that_has_changed_unless_told_otherwise(tmp_path):
     )
     with pytest.raises(bibridge.BibridgeError, match="network.shared was True and is now False"):
         resume(recipe=tmp_path / "two.toml")
-    assert len(resume(recipe="laptop")._model.predictor.networks) == 1
+    # The run is older than this setting.
+    with pytest.raises(bibridge.BibridgeError, match="network.filter_state was False and is now True"):
+        resume(set=SMALLEST["images"] | {"network.filter_state": True})
+    network = resume(recipe="laptop")._model.config.network
+    assert network.shared and not network.filter_state
+
+
+def test_todays_preset_fine_tunes_an_older_model(shapes, tmp_path):
+    older = Path(__file__).with_name("v1") / "images"
+    pipe = bibridge.train(shapes, tmp_path / "m", from_model=older, recipe="laptop", steps=1, device="cpu")
+    assert pipe._model.config.network == bibridge.Pipeline.from_pretrained(older)._model.config.network
 
 
 @every_version

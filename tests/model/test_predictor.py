@@ -48,11 +48,13 @@ def test_a_dropped_row_is_the_null_condition_and_cannot_see_its_source(shapes_pi
     torch.testing.assert_close(mixed[1], predictor(state, t, Direction.FORWARD, None)[1], atol=1e-4, rtol=0)
 
 
-def test_with_the_datas_covariance_a_new_network_is_exact_for_correlated_gaussians():
+@pytest.mark.parametrize("filtered", [True, False])
+def test_with_the_datas_covariance_a_new_network_is_exact_for_correlated_gaussians(filtered):
     mixing, transport = randn(32, 32, seed=2) / 3 + torch.eye(32), Bridge(Periodic(3.0))
     targets = randn(500, 32) @ mixing
     covariance = Covariance.fit(targets.reshape(-1, *SHAPE))
-    predictor = NetworkPredictor(load_recipe("laptop").network, transport, SHAPE, covariance=covariance)
+    settings = load_recipe("laptop", {"network.filter_state": filtered}).network
+    predictor = NetworkPredictor(settings, transport, SHAPE, covariance=covariance)
     state, source, t = randn(3, 32), randn(3, 32, seed=1), torch.tensor(0.6, dtype=torch.float64)
     a, b, c = map(float, transport.given_source(t, Direction.FORWARD))
     second_moment = targets.T @ targets / len(targets)
@@ -61,8 +63,12 @@ def test_with_the_datas_covariance_a_new_network_is_exact_for_correlated_gaussia
         * (state - a * source)
         @ torch.linalg.solve(b**2 * second_moment + c**2 * torch.eye(32), second_moment)
     )
+    seen = []
+    predictor.networks[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].state))
     ours = predictor(state.reshape(3, *SHAPE), t, Direction.FORWARD, source.reshape(3, *SHAPE))
     torch.testing.assert_close(ours.flatten(1), expected, atol=0.03, rtol=0)
+    shown = expected if filtered else (state - a * source) / (b**2 + c**2) ** 0.5
+    torch.testing.assert_close(seen[0].flatten(1), shown, atol=0.03, rtol=0)
 
 
 def test_the_token_posterior_follows_bayes_rule(shapes_pipeline):

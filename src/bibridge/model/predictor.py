@@ -127,21 +127,26 @@ class NetworkPredictor(nn.Module):
         scaled = rest / per_row(torch.hypot(seen.target, seen.noise).clamp(min=1e-6), state)
         sigma = seen.noise_level.clamp(*_NOISE_LEVELS)
         spread = (1 + sigma**2).sqrt()
+        observed, precision = scaled * per_row(spread, state), per_row(sigma**-2, state)
+        covariance = self.covariance if direction is Direction.FORWARD else None
+        if covariance is not None and self.settings.filter_state:
+            # The Wiener estimate fades where the state is all noise, so the network need not learn to ignore it.
+            with full_precision(state.device):
+                scaled = covariance.denoise(observed, precision)
         # The time features are sinusoids of 1000 times this: up to 2.5 radians per unit of log noise.
         output, aligned = self._run(query, scaled, given.noise_level.log().clamp(-5, 5) / 400)
         guess, log_variance = output.chunk(2, dim=1)
-        observed, precision = scaled * per_row(spread, state), per_row(sigma**-2, state)
 
         if self.tokens is not None and direction is Direction.REVERSE:
             # Probabilities need no variance, so that half of the output names the kind of token.
             return Estimate(self.tokens.queries(guess, log_variance, observed, precision), None, aligned)
         # The posterior mean under a Gaussian prior: the state counts for variance / (variance + sigma^2).
         trust, surprise = torch.sigmoid(log_variance + precision.log()), observed - guess
-        if self.covariance is not None and direction is Direction.FORWARD:
+        if covariance is not None:
             # The data's covariance replaces the unit one. Otherwise each patch is drawn by itself until
             # attention has learned better, which on photographs takes far longer than a laptop has.
             with full_precision(state.device):
-                surprise = self.covariance.denoise(surprise, precision) * (1 + 1 / precision)
+                surprise = covariance.denoise(surprise, precision) * (1 + 1 / precision)
         return Estimate(torch.addcmul(guess, trust, surprise), 1 + precision, aligned)
 
     def _run(self, query: Query, state: Tensor, time: Tensor) -> NetworkOutput:

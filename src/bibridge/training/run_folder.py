@@ -7,7 +7,7 @@ from typing import Any
 from bibridge.errors import BibridgeError
 from bibridge.files import atomic, discard, read_versioned, remove_partials, require_empty, write_json
 from bibridge.model.folder import CONFIG_FILE
-from bibridge.presets import differences, flatten
+from bibridge.presets import CHANGED_DEFAULTS, differences, flatten
 from bibridge.recipe import Recipe
 from bibridge.training.checkpoints import list_checkpoints
 
@@ -32,8 +32,6 @@ _FREE_TO_CHANGE = (
     "train.tracker",
     "train.validate_every",
 )
-# Settings whose default differs between releases.
-_CHANGED_DEFAULTS = ("network.shared",)
 
 
 class RunFolder:
@@ -65,10 +63,12 @@ class RunFolder:
         """What the run being resumed was started with. Empty for a new run."""
         return read_versioned(self._header, "run", FORMAT_VERSION) if self.has_checkpoint else {}
 
-    def earlier_defaults(self, written: Container[str]) -> dict[str, Any]:
-        """What lets a run resume with the command that began it, for the settings that are not `written` out."""
-        begun = self.header().get("settings", {})
-        return {key: begun[key] for key in _CHANGED_DEFAULTS if key in begun and key not in written}
+    def earlier_defaults(self, chosen: Container[str]) -> dict[str, Any]:
+        """What lets a run resume with the command that began it, for settings that the user has not `chosen`."""
+        if not (header := self.header()):
+            return {}
+        begun = flatten(Recipe().model_dump()) | header.get("settings", {})
+        return {key: begun[key] for key in CHANGED_DEFAULTS if key not in chosen}
 
     def require_origin(self, origin: dict[str, str] | None) -> None:
         """Refuse to resume from another start. `origin` has the name and fingerprint of the --from model."""
@@ -92,7 +92,7 @@ class RunFolder:
         settings = flatten(recipe.model_dump(mode="json"))
         header = self.header()
         fixed = {key: value for key, value in settings.items() if not key.startswith(_FREE_TO_CHANGE)}
-        if changes := differences(header.get("settings", {}), fixed):
+        if changes := differences(header.get("settings", {}) | self.earlier_defaults(chosen=()), fixed):
             raise BibridgeError(
                 f"{self.root} was started with other settings: {changes}. "
                 "Use the same ones to resume, or choose another --out."

@@ -6,7 +6,7 @@ from typing import Any
 
 from bibridge.errors import BibridgeError
 from bibridge.evaluation.panel import JudgeChoices
-from bibridge.presets import Overrides, written_settings
+from bibridge.presets import Overrides, own_settings
 from bibridge.processes import Processes
 from bibridge.workflows.comparison_folder import ComparisonFolder
 from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of
@@ -97,7 +97,7 @@ def compare(
     preset = folder.header().get("preset") or default_preset(kind, folder.processes.device)
     if begun := [run for run in folder.begun_runs if not overrules_sharing(run.root.name)]:
         # A method that joins later must be trained like those that are there.
-        overrides |= begun[0].earlier_defaults(written_settings(recipe or preset, overrides))
+        overrides |= begun[0].earlier_defaults(own_settings(recipe or preset, overrides))
     job = Comparison(
         data=data,
         kind=kind,

@@ -16,7 +16,7 @@ from bibridge.data.vectors import prepare_tables
 from bibridge.errors import BibridgeError, warn
 from bibridge.files import discard
 from bibridge.pipeline.pipeline import Pipeline
-from bibridge.presets import Overrides, changed, own_settings, written_settings
+from bibridge.presets import CHANGED_DEFAULTS, Overrides, changed, own_settings, written_settings
 from bibridge.processes import Processes
 from bibridge.recipe import Recipe
 from bibridge.training.run_folder import RunFolder
@@ -87,12 +87,12 @@ def train(
         suitable = _AUTHORS_PRESET if is_authors_folder(data) else default_preset(kind, processes.device)
         name = recipe or folder.header().get("preset") or suitable
         run = _Run(folder, processes, None if recipe else str(name), None)
-        overrides |= folder.earlier_defaults(written_settings(name, overrides))
+        overrides |= folder.earlier_defaults(own_settings(name, overrides))
         settings = recipe_for(kind, name, overrides)
     else:
         origin, asked = Origin(from_model, folder.root), written_settings(recipe, overrides)
-        if "network.shared" not in own_settings(recipe, overrides):
-            asked.pop("network.shared", None)  # A preset suits a model of one network or of two.
+        chosen = own_settings(recipe, overrides)
+        asked = {key: value for key, value in asked.items() if key in chosen or key not in CHANGED_DEFAULTS}
         origin.require_suitable(data, asked)
         folder.require_usable()
         folder.require_origin(origin.identity)
