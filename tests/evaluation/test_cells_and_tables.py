@@ -199,3 +199,6 @@ def test_a_comparison_of_tables_keeps_as_many_networks_as_it_began_with(tmp_path
     bibridge.compare(method="flow", set={"network.shared": True}, **options)
     bibridge.compare(method=["flow", "bit"], **options)
     assert len(bibridge.Pipeline.from_pretrained(tmp_path / "bit")._model.predictor.networks) == 1
+    bibridge.compare(method="regression", set={"network.shared": False}, **options)
+    bibridge.compare(method="regression", **options)
+    assert len(bibridge.Pipeline.from_pretrained(tmp_path / "regression")._model.predictor.networks) == 2

@@ -33,6 +33,14 @@ def test_a_run_resumes_from_its_checkpoint_and_store(version, tmp_path, capsys):
     assert pipe._model.history["steps"] == 22
 
 
+@every_version
+def test_a_finished_run_that_is_started_again_keeps_its_edited_card(version, tmp_path):
+    run = shutil.copytree(version / "images", tmp_path / "m")
+    (run / "README.md").write_text("My licence")
+    bibridge.train(run / "run" / "store", run, steps=20, set=SMALLEST["images"], device="cpu")
+    assert (run / "README.md").read_text() == "My licence"
+
+
 def test_a_run_keeps_a_default_that_has_changed_unless_told_otherwise(tmp_path):
     run = shutil.copytree(Path(__file__).with_name("v1") / "images", tmp_path / "m")
     (tmp_path / "two.toml").write_text("network.shared = false")

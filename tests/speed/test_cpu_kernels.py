@@ -35,7 +35,7 @@ def test_products_and_their_gradients_are_right_however_the_numbers_lie_in_memor
             torch.randn(1, width).expand(height, width),
         ]
 
-    bias = torch.randn(outputs, requires_grad=True)
+    bias = torch.randn(2 * outputs)[::2].requires_grad_()
     for x, weight, gradient in product(
         layouts(rows, inputs), layouts(outputs, inputs), layouts(rows, outputs)
     ):

@@ -37,10 +37,18 @@ def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor
 
 
 def _has_header(folder: Path, header: dict[str, Any]) -> bool:
+    """But for what a later release adds: its own version, and settings that did not exist."""
     try:
-        return json.loads((folder / CONFIG_FILE).read_bytes()) == json.loads(json.dumps(header))
-    except (OSError, ValueError):
+        saved = json.loads((folder / CONFIG_FILE).read_bytes()) | {"bibridge_version": VERSION}
+    except (OSError, TypeError, ValueError):
         return False
+    return _is_within(saved, json.loads(json.dumps(header)))
+
+
+def _is_within(part: Any, whole: Any) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(key in whole and _is_within(value, whole[key]) for key, value in part.items())
+    return part == whole
 
 
 def load_model(folder: Path) -> BridgeModel:

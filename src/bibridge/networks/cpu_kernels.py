@@ -34,6 +34,7 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return F.linear(x, weight, bias)
     # oneDNN is fast only for a whole matrix or its transpose.
     weight = weight if weight.T.is_contiguous() else weight.contiguous()
+    bias = None if bias is None else bias.contiguous()
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
@@ -51,7 +52,9 @@ def linear_and_gelu(x: Tensor, layer: nn.Linear) -> Tensor:
         x = layer(x)
         return x * torch.sigmoid(x * (_GELU_SLOPE + _GELU_SLOPE * _GELU_CUBIC * x * x))
     if _HAS_ONEDNN and torch.backends.mkldnn.enabled and not torch.is_grad_enabled():
-        return torch.ops.mkldnn._linear_pointwise(x, layer.weight, layer.bias, "gelu", [], "tanh")
+        return torch.ops.mkldnn._linear_pointwise(
+            x, layer.weight, layer.bias.contiguous(), "gelu", [], "tanh"
+        )
     return F.gelu(layer(x), approximate="tanh")
 
 
@@ -77,7 +80,7 @@ def _factor_gradients(context: Any, gradient: Tensor, multiply: Any) -> tuple[Te
 
 
 class _Linear(torch.autograd.Function):
-    """torch has no gradient for oneDNN's product."""
+    """torch has no gradient for oneDNN's product. This gives the first only, and forbids changing the output."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

@@ -97,7 +97,9 @@ def compare(
     preset = folder.header().get("preset") or default_preset(kind, folder.processes.device)
     if begun := [run for run in folder.begun_runs if not overrules_sharing(run.root.name)]:
         # A method that joins later must be trained like those that are there.
-        overrides |= begun[0].earlier_defaults(own_settings(recipe or preset, overrides))
+        named = [method] if isinstance(method, str) else method
+        example = next((run for run in begun if run.root.name in named), begun[0])
+        overrides |= example.earlier_defaults(own_settings(recipe or preset, overrides))
     job = Comparison(
         data=data,
         kind=kind,
