@@ -29,9 +29,11 @@ def atomic(path: Path) -> Iterator[Path]:
 
     A file replaces an existing one. A folder must be new, since no system swaps folders atomically.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
+    # A folder, since safetensors puts a temporary file of its own beside the one that it is asked for.
+    partial = _partial_beside(path)
+    partial.mkdir(parents=True)
     # The suffix stays, for writers that choose a format by it.
-    scratch = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
+    scratch = partial / f"new{path.suffix}"
     try:
         yield scratch
         for written in scratch.rglob("*") if scratch.is_dir() else [scratch]:
@@ -40,7 +42,11 @@ def atomic(path: Path) -> Iterator[Path]:
                     os.fsync(file.fileno())
         scratch.replace(path)
     finally:
-        remove(scratch)
+        remove(partial)
+
+
+def _partial_beside(path: Path) -> Path:
+    return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}")
 
 
 def remove(path: Path) -> None:
@@ -53,7 +59,7 @@ def remove(path: Path) -> None:
 def discard(path: Path) -> None:
     """Remove a folder so that a crash cannot leave half of it under its name."""
     if path.exists():
-        remove(path.rename(path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}")))
+        remove(path.rename(_partial_beside(path)))
 
 
 def remove_partials(folder: Path) -> None:

@@ -6,6 +6,8 @@ import random
 import resource
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -16,6 +18,7 @@ from toy_data import TINY
 
 import bibridge
 from bibridge.cli import main
+from bibridge.files import remove_partials
 
 SETTINGS = {"text.decoder": "trained", "train.batch_size": 8, "sampling.steps": 1}
 PATIENCE = 120
@@ -77,6 +80,22 @@ def test_a_run_killed_at_random_moments_ends_as_one_left_alone(tmp_path):
     assert not list(run.rglob(".partial-*"))
     steps = [json.loads(line)["step"] for line in (run / "progress" / "log.jsonl").read_text().splitlines()]
     assert steps == sorted(set(steps)) and steps[-1] == 60
+
+
+def test_a_job_killed_inside_safetensors_leaves_nothing_that_the_next_cannot_clear(tmp_path):
+    # The system kills the job at the write that passes the limit.
+    job = """
+import pathlib, resource, signal, torch
+from bibridge.tensor_files import write_tensors
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+write_tensors(pathlib.Path("network.safetensors"), {"weight": torch.ones(1000)})
+"""
+    assert subprocess.run([sys.executable, "-c", job], cwd=tmp_path).returncode == -signal.SIGXFSZ
+    assert list(tmp_path.iterdir())
+    remove_partials(tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.fixture(scope="module")
