@@ -29,9 +29,10 @@ def atomic(path: Path) -> Iterator[Path]:
 
     A file replaces an existing one. A folder must be new, since no system swaps folders atomically.
     """
+    path.parent.mkdir(parents=True, exist_ok=True)
     # A folder, since safetensors puts a temporary file of its own beside the one that it is asked for.
     partial = _partial_beside(path)
-    partial.mkdir(parents=True)
+    partial.mkdir()
     # The suffix stays, for writers that choose a format by it.
     scratch = partial / f"new{path.suffix}"
     try:
