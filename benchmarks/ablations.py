@@ -21,7 +21,7 @@ from filelock import FileLock
 from quality import HeldOut, table
 
 import bibridge
-from bibridge.pipeline.sampling import Sampling
+from bibridge.sampling.sampling import Sampling
 
 
 @cache

@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bibridge.codecs import storage
-from bibridge.codecs.covariance import Covariance
-from bibridge.codecs.image import as_pixels
-from bibridge.codecs.patch_pca import PatchPCACodec
-from bibridge.data import fitting
+from bibridge.modalities.image.codec import as_pixels
+from bibridge.modalities.image.patch_pca import PatchPCACodec
+from bibridge.model import codec_files as storage
+from bibridge.model.covariance import Covariance
 from bibridge.networks import ditxa
 from bibridge.networks.layers import linear, modulate
+from bibridge.tasks.captions import fitting
 
 # The laptop recipe, and one change to it at a time.
 SETTINGS = {

@@ -14,13 +14,13 @@ import torch
 from plain import PlainSampling
 
 import bibridge
-from bibridge.cuda_graphs import SWITCH
+from bibridge.config.presets import load_recipe
+from bibridge.core.direction import Direction
 from bibridge.data.store import Store
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
-from bibridge.pipeline.sampling import Sampling
-from bibridge.presets import load_recipe
-from bibridge.process.direction import Direction
-from bibridge.processes import Processes
+from bibridge.runtime.cuda_graphs import SWITCH
+from bibridge.runtime.processes import Processes
+from bibridge.sampling.sampling import Sampling
 from bibridge.training.learner import Learner
 
 # 256 tokens of 16 numbers, like the paper's 4x32x32 latents in patches of 2.

@@ -10,7 +10,7 @@ from pathlib import Path
 from quality import HeldOut, table
 
 import bibridge
-from bibridge.pipeline.sampling import Sampling
+from bibridge.sampling.sampling import Sampling
 
 # The paper's network, objective, times and optimiser. One network serves both directions, as in paper-xl.
 PAPER = {

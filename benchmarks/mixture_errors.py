@@ -8,14 +8,14 @@ from pathlib import Path
 
 import torch
 
-from bibridge.process.direction import Direction
-from bibridge.process.integrate import integrate
-from bibridge.process.noise import SeededNoise
-from bibridge.process.schedules import Periodic
-from bibridge.process.steppers import stepper_for
-from bibridge.process.times import noise_level_grid
-from bibridge.process.transport import Bridge
-from bibridge.recipe import SamplingSettings
+from bibridge.config.recipe import SamplingSettings
+from bibridge.core.direction import Direction
+from bibridge.core.integrate import integrate
+from bibridge.core.noise import SeededNoise
+from bibridge.core.schedules import Periodic
+from bibridge.core.steppers import stepper_for
+from bibridge.core.times import noise_level_grid
+from bibridge.core.transport import BrownianBridge
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from mixture import Mixture
@@ -25,7 +25,7 @@ WAYS = [("multistep", 10), ("multistep", 20), ("bridge", 20), ("euler", 20), ("e
 
 
 def errors(sampler: str, steps: int, direction: Direction) -> tuple[float, float]:
-    mixture, bridge = Mixture.standard(), Bridge(Periodic())
+    mixture, bridge = Mixture.standard(), BrownianBridge(Periodic())
     grid = bridge.uniform_grid(direction, steps)
     if sampler == "multistep":
         grid = noise_level_grid(bridge, direction, steps, DEFAULTS.largest_noise, DEFAULTS.smallest_noise)

@@ -20,14 +20,14 @@ from plain import two_passes
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from bibridge.allocator import keeping_all_freed_memory
-from bibridge.model.path_predictor import PathPredictor
+from bibridge.config.presets import load_recipe
+from bibridge.core.direction import Direction
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.model.transports import build_transport
 from bibridge.networks import cpu_kernels
-from bibridge.pipeline.sampling import rows_per_batch
-from bibridge.presets import load_recipe
-from bibridge.process.direction import Direction
+from bibridge.runtime.allocator import keeping_all_freed_memory
+from bibridge.sampling.along_path import PathPredictor
+from bibridge.sampling.sampling import rows_per_batch
 from bibridge.training.compiling import compile_blocks
 
 SHAPE, GUIDANCE, FORWARD = (4, 32, 32), 0.5, Direction.FORWARD

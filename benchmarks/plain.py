@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from bibridge.devices import autocast, fast_dtype
+from bibridge.core.direction import Direction
+from bibridge.core.predictor import Predictor
 from bibridge.model.predictor import NetworkPredictor, Query
-from bibridge.pipeline.sampling import Sampling
-from bibridge.process.direction import Direction
-from bibridge.process.predictor import Predictor
+from bibridge.runtime.devices import autocast, fast_dtype
+from bibridge.sampling.sampling import Sampling
 
 
 def two_passes(predictor: NetworkPredictor, guidance: float) -> Predictor:

@@ -21,8 +21,8 @@ from plain import PlainSampling
 from quality import HeldOut, table
 
 import bibridge
-from bibridge.pipeline.sampling import Sampling
-from bibridge.process import steppers
+from bibridge.core import steppers
+from bibridge.sampling.sampling import Sampling
 
 GUIDANCE, BASELINE, DEFAULT = 0.5, "paper: euler 500", "default"
 LADDER = [

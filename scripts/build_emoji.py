@@ -20,12 +20,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bibridge.images import open_image, to_square
+from bibridge.modalities.image.files import open_image, to_square
 
 PICTURES = "emoji-datasource-google@16.0.0"
 NAMES = "cldr-annotations-full@48.2.0"
 DERIVED_NAMES = "cldr-annotations-derived-full@48.2.0"
-PACKAGED = Path(__file__).resolve().parents[1] / "src" / "bibridge" / "data" / "emoji"
+PACKAGED = Path(__file__).resolve().parents[1] / "src" / "bibridge" / "tasks" / "captions" / "emoji"
 VARIATION_SELECTOR = "\ufe0f"
 
 

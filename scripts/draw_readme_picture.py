@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import bibridge
-from bibridge.workflows.sheets import captioned_sheet
+from bibridge.modalities.image.sheets import captioned_sheet
 
 PROMPTS = ["fox", "pizza", "flag: Japan", "rocket", "sunflower", "panda", "woman farmer: dark skin tone"]
 EDITED = "woman astronaut: light skin tone"

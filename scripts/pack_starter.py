@@ -7,9 +7,9 @@ import argparse
 import shutil
 from pathlib import Path
 
-from bibridge.files import read_versioned, write_json
 from bibridge.model.folder import CONFIG_FILE, FORMAT_VERSION
-from bibridge.tensor_files import read_tensors, write_tensors
+from bibridge.runtime.files import read_versioned, write_json
+from bibridge.runtime.tensor_files import read_tensors, write_tensors
 
 STARTER = Path(__file__).parents[1] / "src" / "bibridge" / "model" / "starter"
 

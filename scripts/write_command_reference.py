@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from bibridge.files import write_text
+from bibridge.runtime.files import write_text
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))

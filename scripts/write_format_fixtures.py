@@ -13,7 +13,7 @@ from contextlib import chdir
 from pathlib import Path
 
 import bibridge
-from bibridge.files import atomic, remove, require_empty
+from bibridge.runtime.files import atomic, remove, require_empty
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from stored_things import SMALLEST, compare_tables, outputs, two_tables

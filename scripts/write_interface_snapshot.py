@@ -6,7 +6,7 @@ Read the difference before you commit it: every line that goes is something that
 import sys
 from pathlib import Path
 
-from bibridge.files import write_text
+from bibridge.runtime.files import write_text
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from public_interface import SNAPSHOT, interface_lines

@@ -54,7 +54,7 @@ def less_waiting(shapes_model):
     """
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bibridge.training.log.LossLog.plot", lambda *_: None)
-        patch.setattr("bibridge.pipeline.fates._CLASSIFIER_STEPS", 40)
+        patch.setattr("bibridge.tasks.cells.fates._CLASSIFIER_STEPS", 40)
         yield
 
 

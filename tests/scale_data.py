@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from toy_data import CAPTIONS, TINY, draw_shape
 
-from bibridge.presets import flatten
+from bibridge.config.presets import flatten
 
 
 def write_tar(path, samples):

@@ -4,8 +4,8 @@ import torch
 from toy_data import TINY, TRAIN_CAPTIONS, draw_shape, nearest_shape
 
 import bibridge
-from bibridge import cuda_graphs
-from bibridge.process.noise import SeededNoise
+from bibridge.core.noise import SeededNoise
+from bibridge.runtime import cuda_graphs
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 FLOAT32 = {"train.precision": "float32", "train.optimizer": "adamw"}

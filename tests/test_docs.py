@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from toy_cells import branching_cells
 
-from bibridge.presets import flatten
-from bibridge.recipe import Recipe
+from bibridge.config.presets import flatten
+from bibridge.config.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]
 

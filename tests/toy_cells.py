@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bibridge.recipe import Recipe
+from bibridge.config.recipe import Recipe
 
 FATES = ["Erythroid", "Monocyte", "Neutrophil"]
 KEYS = {"time_key": "day", "from_time": 2, "to_time": 6, "clone_key": "clone", "label_key": "cell_type"}

@@ -6,16 +6,16 @@ The names in `__all__` are the public interface. Submodules are internal, and ma
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from bibridge.version import VERSION
+from bibridge.runtime.version import VERSION
 
 if TYPE_CHECKING:
-    from bibridge.data.readers import read_pairs
-    from bibridge.errors import BibridgeError, BibridgeWarning
     from bibridge.pipeline.pipeline import Pipeline
+    from bibridge.runtime.errors import BibridgeError, BibridgeWarning
+    from bibridge.tasks.authors.importing import import_checkpoints
+    from bibridge.tasks.captions.readers import read_pairs
+    from bibridge.tasks.cells.annotating import annotate_fates
     from bibridge.workflows.compare import compare
     from bibridge.workflows.evaluate import evaluate
-    from bibridge.workflows.fates import annotate_fates
-    from bibridge.workflows.import_checkpoints import import_checkpoints
     from bibridge.workflows.inspect import inspect
     from bibridge.workflows.prepare import prepare
     from bibridge.workflows.theory import mutual_information
@@ -41,18 +41,18 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, and `bibridge --help` must not wait for it.
 _HOMES = {
-    "BibridgeError": "errors",
-    "BibridgeWarning": "errors",
+    "BibridgeError": "runtime.errors",
+    "BibridgeWarning": "runtime.errors",
     "Pipeline": "pipeline.pipeline",
     "compare": "workflows.compare",
     "evaluate": "workflows.evaluate",
-    "import_checkpoints": "workflows.import_checkpoints",
+    "import_checkpoints": "tasks.authors.importing",
     "inspect": "workflows.inspect",
     "prepare": "workflows.prepare",
-    "annotate_fates": "workflows.fates",
+    "annotate_fates": "tasks.cells.annotating",
     "translate_to_file": "workflows.translate",
     "mutual_information": "workflows.theory",
-    "read_pairs": "data.readers",
+    "read_pairs": "tasks.captions.readers",
     "train": "workflows.train",
 }
 

@@ -14,11 +14,11 @@ from safetensors.torch import load_file
 from tiny_models import authors_checkpoint, save_tiny_vae, save_word_tokenizer
 
 import bibridge
-from bibridge.model.authors_weights import convert_weights
+from bibridge.config.presets import load_recipe
+from bibridge.config.recipe import TransportSettings
 from bibridge.model.predictor import NetworkPredictor
 from bibridge.model.transports import build_transport
-from bibridge.presets import load_recipe
-from bibridge.recipe import TransportSettings
+from bibridge.tasks.authors.weight_names import convert_weights
 
 PATH = Path(os.environ.get("BIBRIDGE_REFERENCE_VECTORS") or Path(__file__).with_name("vectors.safetensors"))
 

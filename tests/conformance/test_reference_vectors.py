@@ -5,17 +5,17 @@ from functools import partial
 import pytest
 import torch
 
-from bibridge.codecs.packing import Packing
+from bibridge.core.direction import Direction
+from bibridge.core.integrate import integrate, trace
+from bibridge.core.noise import RecordedNoise
+from bibridge.core.predictor import guided
+from bibridge.core.replay import backsolve, replay
+from bibridge.core.round_trip import round_trip
+from bibridge.core.steppers import stepper_for
+from bibridge.modalities.text.packing import Packing
 from bibridge.model.predictor import Query
 from bibridge.networks.base import NetworkInput
 from bibridge.networks.ditxa import position_table
-from bibridge.process.direction import Direction
-from bibridge.process.integrate import integrate, trace
-from bibridge.process.noise import RecordedNoise
-from bibridge.process.predictor import guided
-from bibridge.process.replay import backsolve, replay
-from bibridge.process.round_trip import round_trip
-from bibridge.process.steppers import stepper_for
 from bibridge.training.objective import repa_losses
 
 DIRECTIONS = {"fwd": Direction.FORWARD, "rev": Direction.REVERSE}

@@ -9,12 +9,13 @@ from PIL import Image
 from toy_data import TINY
 
 import bibridge
-from bibridge.codecs.text import PADDING
-from bibridge.data import prepare, stream
-from bibridge.data.readers import open_source
+from bibridge.config.presets import load_recipe
+from bibridge.data import shuffled_shards as stream
+from bibridge.data import store_writer as prepare
 from bibridge.data.store import Store
-from bibridge.presets import load_recipe
-from bibridge.processes import Processes
+from bibridge.modalities.text.codec import PADDING
+from bibridge.runtime.processes import Processes
+from bibridge.tasks.captions.readers import open_source
 
 IMAGES = 45
 RECIPE = load_recipe("laptop", TINY)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from bibridge.evaluation import captions, frechet, similarity
+from bibridge.evaluation import frechet, similarity
 from bibridge.evaluation.bootstrap import bootstrap, paired_difference
+from bibridge.modalities.text import scores as captions
 
 
 def distance(first, second):

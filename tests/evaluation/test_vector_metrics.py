@@ -5,14 +5,14 @@ import pytest
 from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 
-from bibridge.evaluation import lineage
 from bibridge.evaluation.agreement import mean_correlation, r_squared
 from bibridge.evaluation.bootstrap import Score, bootstrap, bootstrap_groups
 from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
+from bibridge.evaluation.results import Result
 from bibridge.evaluation.ridge import fit_ridges, tuned_ridge
 from bibridge.evaluation.similarity import nearest_rows
-from bibridge.workflows.results import Result
-from bibridge.workflows.vector_scores.cells import METRICS, rank_methods
+from bibridge.tasks.cells import kinship as lineage
+from bibridge.tasks.cells.scorer import METRICS, rank_methods
 
 # The paper's Table 3: its seven numbers a method, in the order of METRICS, and then its average rank.
 TABLE_3 = [

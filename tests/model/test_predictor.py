@@ -2,16 +2,16 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bibridge.codecs.covariance import Covariance
-from bibridge.codecs.text import PADDING
-from bibridge.model import token_posterior
+from bibridge.config.presets import load_recipe
+from bibridge.core.baselines import NoiseToData
+from bibridge.core.direction import Direction
+from bibridge.core.schedules import Periodic
+from bibridge.core.transport import BrownianBridge
+from bibridge.modalities.text import head as token_posterior
+from bibridge.modalities.text.codec import PADDING
+from bibridge.model.covariance import Covariance
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.networks.ditxa import DiTXA
-from bibridge.presets import load_recipe
-from bibridge.process.baselines import NoiseToData
-from bibridge.process.direction import Direction
-from bibridge.process.schedules import Periodic
-from bibridge.process.transport import Bridge
 
 SHAPE = (8, 2, 2)
 
@@ -28,7 +28,7 @@ def test_the_papers_parameter_counts(recipe, expected):
 
 
 @pytest.mark.parametrize("direction", Direction)
-@pytest.mark.parametrize("transport", [Bridge(Periodic(3.0)), NoiseToData(Periodic())])
+@pytest.mark.parametrize("transport", [BrownianBridge(Periodic(3.0)), NoiseToData(Periodic())])
 @pytest.mark.parametrize("conditioned", [True, False])
 def test_a_new_network_is_exact_for_a_unit_gaussian_target(transport, direction, conditioned):
     predictor = NetworkPredictor(load_recipe("laptop").network, transport, SHAPE)
@@ -50,7 +50,7 @@ def test_a_dropped_row_is_the_null_condition_and_cannot_see_its_source(shapes_pi
 
 @pytest.mark.parametrize("filtered", [True, False])
 def test_with_the_datas_covariance_a_new_network_is_exact_for_correlated_gaussians(filtered):
-    mixing, transport = randn(32, 32, seed=2) / 3 + torch.eye(32), Bridge(Periodic(3.0))
+    mixing, transport = randn(32, 32, seed=2) / 3 + torch.eye(32), BrownianBridge(Periodic(3.0))
     targets = randn(500, 32) @ mixing
     covariance = Covariance.fit(targets.reshape(-1, *SHAPE))
     settings = load_recipe("laptop", {"network.filter_state": filtered}).network
@@ -91,7 +91,7 @@ def test_cross_entropy_and_its_gradients_are_the_plain_ones(shapes_pipeline, mon
     monkeypatch.setitem(token_posterior._LOGITS_PER_PASS, "cpu", 1)
     codec = shapes_pipeline._model.x0
     tokens, ids = (
-        token_posterior.TokenPosterior(codec),
+        token_posterior.TokenHead(codec),
         torch.from_numpy(codec.store(["small red disc", "large"] * 20)),
     )
     queries = randn(40, 4, 2 * codec.packing.width + 2).requires_grad_()

@@ -4,7 +4,7 @@ from PIL import Image
 from toy_data import CAPTIONS, TINY, TRAIN_CAPTIONS, draw_shape, nearest_shape, pixels
 
 import bibridge
-from bibridge.pipeline.sampling import Sampling
+from bibridge.sampling.sampling import Sampling
 
 
 @pytest.mark.parametrize("sampler", ["multistep", "bridge", "euler"])

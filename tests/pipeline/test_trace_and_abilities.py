@@ -2,7 +2,7 @@ import pytest
 from toy_data import TINY, draw_shape, nearest_shape
 
 import bibridge
-from bibridge.pipeline.abilities import missing_abilities
+from bibridge.tasks.captions.abilities import missing_abilities
 
 
 def test_a_trace_runs_from_its_source_to_the_other_side(shapes_pipeline):

@@ -6,18 +6,18 @@ from hypothesis import strategies as st
 from toy_data import TINY, draw_shape, nearest_shape, pixels
 
 import bibridge
-from bibridge.codecs.text import PADDING
-from bibridge.pipeline.alignment import align, blend
-from bibridge.pipeline.editing import edit_frames
-from bibridge.pipeline.rewriting import (
+from bibridge.modalities.text.alignment import align, blend
+from bibridge.modalities.text.codec import PADDING
+from bibridge.modalities.text.rewriting import (
     DEFAULT_REWRITER,
     as_replacements,
     replace_words,
     rewrite,
     words_changed,
 )
-from bibridge.pipeline.sampling import Sampling
-from bibridge.pretrained import load_pretrained
+from bibridge.runtime.pretrained import load_pretrained
+from bibridge.sampling.sampling import Sampling
+from bibridge.tasks.captions.editing import edit_frames
 
 DISC = draw_shape("large red disc")
 STRAIGHT = {"network.output": "raw", "sampling.sampler": "euler", "times.kind": "uniform"}

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from bibridge.cli import main
-from bibridge.data import prepare
+from bibridge.data import store_writer as prepare
 from bibridge.training import learner as learning
 from bibridge.training.learner import Learner
 from bibridge.training.sharding import my_slice

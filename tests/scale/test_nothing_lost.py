@@ -18,7 +18,7 @@ from toy_data import TINY
 
 import bibridge
 from bibridge.cli import main
-from bibridge.files import remove_partials
+from bibridge.runtime.files import remove_partials
 
 SETTINGS = {"text.decoder": "trained", "train.batch_size": 8, "sampling.steps": 1}
 PATIENCE = 120

@@ -18,8 +18,9 @@ from scale_data import model_tensors, set_flags, write_shape_tars, write_tar
 from tiny_judges import tiny_dino
 from toy_data import draw_shape
 
-from bibridge import BibridgeError, processes
-from bibridge.data import prepare
+from bibridge import BibridgeError
+from bibridge.data import store_writer as prepare
+from bibridge.runtime import processes
 from bibridge.training import learner
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")

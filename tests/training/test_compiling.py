@@ -5,7 +5,7 @@ import torch
 from toy_data import TINY
 
 import bibridge
-from bibridge.presets import load_recipe
+from bibridge.config.presets import load_recipe
 from bibridge.training import compiling
 
 CPU, COMPILE = torch.device("cpu"), torch.compile

@@ -11,7 +11,7 @@ from toy_data import TINY, TRAIN_CAPTIONS
 
 import bibridge
 from bibridge.data.store import Store
-from bibridge.pretrained import load_pretrained
+from bibridge.runtime.pretrained import load_pretrained
 
 
 def small_sizes(folder, tokenizer):

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from toy_data import TEST_CAPTIONS, TINY, TRAIN_CAPTIONS, draw_shape
 
 import bibridge
-from bibridge.files import locked
+from bibridge.runtime.files import locked
 from bibridge.training.learner import Learner
 
 

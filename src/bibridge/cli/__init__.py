@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from bibridge.cli import cells_and_tables, data, evaluating, studio, text_image, training
-from bibridge.cli.ranks import show_error, show_warning
-from bibridge.errors import BibridgeError, BibridgeWarning
-from bibridge.version import VERSION
+from bibridge.cli import captions, cells_and_tables, data, evaluating, studio, training
+from bibridge.cli.printing import show_error, show_warning
+from bibridge.runtime.errors import BibridgeError, BibridgeWarning
+from bibridge.runtime.version import VERSION
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -20,10 +20,10 @@ for command in (
     data.inspect,
     data.prepare,
     training.train,
-    text_image.imagine,
-    text_image.caption,
-    text_image.vary,
-    text_image.edit,
+    captions.imagine,
+    captions.caption,
+    captions.vary,
+    captions.edit,
     cells_and_tables.translate,
     cells_and_tables.fates,
     evaluating.evaluate,

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from bibridge.cli import options
-from bibridge.cli.ranks import show
-from bibridge.errors import BibridgeError
+from bibridge.cli.printing import show
+from bibridge.runtime.errors import BibridgeError
 
 _SKIPS_SHOWN = 10
 

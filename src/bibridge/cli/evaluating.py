@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from bibridge.cli import options
-from bibridge.cli.ranks import show
-from bibridge.workflows.image_text_scores import defaults
-from bibridge.workflows.vector_scores import defaults as vector_defaults
+from bibridge.cli.printing import show
+from bibridge.evaluation import defaults as vector_defaults
+from bibridge.tasks.captions.scoring import defaults
 
 Split = Annotated[str, Option(help="test (or else validation), validation, train or, for images, all.")]
 Samples = Annotated[
@@ -248,6 +248,6 @@ def compare(
 
 def _show(report: dict[str, Any], json: bool, folder: Path | None) -> None:
     """A job that scored nothing shows its `folder`."""
-    from bibridge.workflows.score_tables import report_text
+    from bibridge.evaluation.score_tables import report_text
 
     show(json_format.dumps(report, indent=2) if json else folder or report_text(report))

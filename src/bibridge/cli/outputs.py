@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bibridge.errors import BibridgeError
-from bibridge.files import require_free, unused_path
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import require_free, unused_path
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -38,7 +38,7 @@ def write_pictures(
     images: Sequence["Image.Image"], captions: Sequence[str], out: Path | None, columns: int
 ) -> None:
     """Exactly the file that `out` names, as a sheet if there are several; or else a file each in a folder."""
-    from bibridge.workflows.sheets import captioned_sheet, save_image
+    from bibridge.modalities.image.sheets import captioned_sheet, save_image
 
     if out is not None and names_picture(out):
         save_image(images[0] if len(images) == 1 else captioned_sheet(images, captions, columns), out)
@@ -53,7 +53,7 @@ def write_strip_and_animation(
     images: Sequence["Image.Image"], captions: Sequence[str], out: Path | None, name: str, overwrite: bool
 ) -> None:
     """`out` names one of the two files, and the other goes beside it."""
-    from bibridge.workflows.sheets import captioned_sheet, save_animation, save_image
+    from bibridge.modalities.image.sheets import captioned_sheet, save_animation, save_image
 
     named = (
         out

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from bibridge.cli import options
-from bibridge.console import say
+from bibridge.runtime.console import say
 
 
 def studio(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bibridge.cli import options
-from bibridge.cli.ranks import show
+from bibridge.cli.printing import show
 
 
 def demo(
@@ -98,7 +98,7 @@ def import_(
     device: options.Device = None,
 ) -> None:
     """Turn the authors' checkpoints into a model folder."""
-    from bibridge.workflows.import_checkpoints import import_checkpoints
+    from bibridge.tasks.authors.importing import import_checkpoints
 
     import_checkpoints(
         checkpoints,

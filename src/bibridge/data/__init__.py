@@ -1,1 +1,1 @@
-"""Readers of users' files, and the encoded store that training streams from."""
+"""File formats, the encoded store, and the streams of batches that training reads."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bibridge.codecs.storage import Codecs
+from bibridge.model.codec_files import Codecs
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from rich.progress import Progress
 
-from bibridge.console import console, progress_bar, say
+from bibridge.runtime.console import console, progress_bar, say
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bibridge.data.entries import SPLITS, Skip, Split
-from bibridge.data.stream import RowReader
-from bibridge.errors import BibridgeError, first_line
-from bibridge.files import atomic
+from bibridge.data.shuffled_shards import RowReader
+from bibridge.data.sources import SPLITS, Skip, Split
+from bibridge.runtime.errors import BibridgeError, first_line
+from bibridge.runtime.files import atomic
 
 
 @dataclass(frozen=True)

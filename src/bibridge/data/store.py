@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from bibridge.codecs.storage import Codecs, load_codecs
+from bibridge.config.presets import differences, flatten
+from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
 from bibridge.data.copies import find_copies, without_copies
-from bibridge.data.entries import PairSource, Split
-from bibridge.data.readers import require_enough
 from bibridge.data.shards import ShardRows, ShardSummary, read_summary
-from bibridge.data.stream import ShuffledShards
-from bibridge.errors import BibridgeError
-from bibridge.files import read_versioned
-from bibridge.presets import differences, flatten
-from bibridge.recipe import Recipe
+from bibridge.data.shuffled_shards import ShuffledShards
+from bibridge.data.sources import PairSource, Split
+from bibridge.model.codec_files import Codecs, load_codecs
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import read_versioned
+from bibridge.tasks.captions.readers import require_enough
 
 FORMAT_VERSION = 1
 # The header and the codecs share a subfolder, so that they appear together.

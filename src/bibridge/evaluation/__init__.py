@@ -1,1 +1,1 @@
-"""Metrics as plain functions of arrays, and the pretrained models that judge samples."""
+"""Scores, their intervals, and the scorer that each task builds on."""

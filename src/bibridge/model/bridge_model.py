@@ -5,16 +5,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from bibridge.codecs.image import ImageCodec
-from bibridge.codecs.patch_pca import PatchPCACodec
-from bibridge.codecs.storage import Codecs
-from bibridge.codecs.text import TextCodec
-from bibridge.errors import BibridgeError
+from bibridge.config.recipe import NetworkSettings, Recipe, SamplingSettings, Settings, TransportSettings
+from bibridge.core.direction import Direction
+from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.image.patch_pca import PatchPCACodec
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.head import TokenHead
+from bibridge.model.codec_files import Codecs
 from bibridge.model.predictor import NetworkPredictor
-from bibridge.model.token_posterior import TokenPosterior
 from bibridge.model.transports import build_transport
-from bibridge.process.direction import Direction
-from bibridge.recipe import NetworkSettings, Recipe, SamplingSettings, Settings, TransportSettings
+from bibridge.runtime.errors import BibridgeError
 
 
 class ModelConfig(Settings):
@@ -48,7 +48,7 @@ class BridgeModel(nn.Module):
         classifies = (
             network.output == "endpoint" and network.classify_tokens and network.directions != "forward"
         )
-        tokens = TokenPosterior(self.x0) if classifies and isinstance(self.x0, TextCodec) else None
+        tokens = TokenHead(self.x0) if classifies and isinstance(self.x0, TextCodec) else None
         covariance = self.x1.covariance if isinstance(self.x1, PatchPCACodec) else None
         self.predictor = NetworkPredictor(network, self.transport, self.x1.shape, tokens, covariance)
 

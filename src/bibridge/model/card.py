@@ -1,7 +1,7 @@
 """The README of a model folder."""
 
+from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.process.direction import Direction
 
 _USAGE = {
     ("text", Direction.FORWARD): 'images = pipe.imagine(["a prompt"])',

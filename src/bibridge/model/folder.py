@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 
-from bibridge.codecs.storage import load_codecs, save_codecs
-from bibridge.errors import BibridgeError, first_line
-from bibridge.files import read_versioned, write_json, write_text
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.model.card import model_card
-from bibridge.tensor_files import read_tensors, widened, write_tensors
-from bibridge.version import VERSION
+from bibridge.model.codec_files import load_codecs, save_codecs
+from bibridge.runtime.errors import BibridgeError, first_line
+from bibridge.runtime.files import read_versioned, write_json, write_text
+from bibridge.runtime.tensor_files import read_tensors, widened, write_tensors
+from bibridge.runtime.version import VERSION
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"

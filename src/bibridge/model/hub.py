@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from bibridge.errors import BibridgeError, first_line, warn
-from bibridge.version import VERSION
+from bibridge.runtime.errors import BibridgeError, first_line, warn
+from bibridge.runtime.version import VERSION
 
 STARTER = "emoji"
 _STARTER_FOLDER = Path(__file__).with_name("starter")

@@ -7,18 +7,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from bibridge.allocator import keep_freed_memory
-from bibridge.codecs.covariance import Covariance
-from bibridge.devices import full_precision
-from bibridge.model.token_posterior import TokenPosterior
+from bibridge.config.recipe import NetworkSettings
+from bibridge.core.broadcast import per_row
+from bibridge.core.direction import Direction
+from bibridge.core.transport import Transport
+from bibridge.modalities.text.head import TokenHead
+from bibridge.model.covariance import Covariance
 from bibridge.networks.base import Memo, NetworkInput, NetworkOutput
 from bibridge.networks.ditxa import DiTXA
 from bibridge.networks.mlp import ResidualMLP
 from bibridge.networks.vector_dit import VectorDiT
-from bibridge.process.broadcast import per_row
-from bibridge.process.direction import Direction
-from bibridge.process.transport import Transport
-from bibridge.recipe import NetworkSettings
+from bibridge.runtime.allocator import keep_freed_memory
+from bibridge.runtime.devices import full_precision
 
 _NETWORKS = {"ditxa": DiTXA, "vector-dit": VectorDiT, "mlp": ResidualMLP}
 _NOISE_LEVELS = (1e-2, 1e4)
@@ -40,7 +40,7 @@ class Query:
 
 class Estimate(NamedTuple):
     value: Tensor
-    """The expected target (B, ...), or `TokenPosterior.queries` where `loss_weight` is None."""
+    """The expected target (B, ...), or `TokenHead.queries` where `loss_weight` is None."""
     loss_weight: Tensor | None
     aligned: Tensor | None
 
@@ -53,7 +53,7 @@ class NetworkPredictor(nn.Module):
         settings: NetworkSettings,
         transport: Transport,
         shape: Sequence[int],
-        tokens: TokenPosterior | None = None,
+        tokens: TokenHead | None = None,
         covariance: Covariance | None = None,
     ) -> None:
         """`tokens` makes the reverse direction classify, and `covariance` is that of the forward target."""

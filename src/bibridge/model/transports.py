@@ -1,9 +1,9 @@
 """From settings to a transport."""
 
-from bibridge.process.baselines import ConditionalFlow, Diffusion, Flow, NoiseToData, Regression
-from bibridge.process.schedules import Cosine, Periodic, Schedule, Uniform
-from bibridge.process.transport import Bridge, Transport
-from bibridge.recipe import TransportSettings
+from bibridge.config.recipe import TransportSettings
+from bibridge.core.baselines import ConditionalFlow, Diffusion, Flow, NoiseToData, Regression
+from bibridge.core.schedules import Cosine, Periodic, Schedule, Uniform
+from bibridge.core.transport import BrownianBridge, Transport
 
 
 def build_schedule(settings: TransportSettings) -> Schedule:
@@ -16,7 +16,7 @@ def build_schedule(settings: TransportSettings) -> Schedule:
 
 def build_transport(settings: TransportSettings) -> Transport:
     return {
-        "bridge": Bridge(build_schedule(settings)),
+        "bridge": BrownianBridge(build_schedule(settings)),
         "noise-to-data": NoiseToData(build_schedule(settings)),
         "flow": Flow(settings.source_noise),
         "conditional-flow": ConditionalFlow(settings.source_noise),

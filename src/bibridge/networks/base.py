@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor
 
-from bibridge.process.direction import Direction
+from bibridge.core.direction import Direction
 
 T = TypeVar("T")
 

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bibridge.config.recipe import NetworkSettings
+from bibridge.core.direction import Direction
 from bibridge.networks.base import NetworkInput, NetworkOutput
 from bibridge.networks.layers import (
     CrossAttention,
@@ -21,9 +23,7 @@ from bibridge.networks.layers import (
     time_features,
     two_layers,
 )
-from bibridge.process.direction import Direction
-from bibridge.process.patches import patchify, unpatchify
-from bibridge.recipe import NetworkSettings
+from bibridge.networks.patches import patchify, unpatchify
 
 _TIME_FEATURES = 256
 

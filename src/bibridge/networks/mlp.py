@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bibridge.config.recipe import NetworkSettings
+from bibridge.core.direction import Direction
 from bibridge.networks.base import NetworkInput, NetworkOutput
 from bibridge.networks.layers import linear, normalise, time_features, two_layers
-from bibridge.process.direction import Direction
-from bibridge.recipe import NetworkSettings
 
 _TIME_FEATURES = 64
 

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from bibridge.config.recipe import NetworkSettings
+from bibridge.core.direction import Direction
 from bibridge.networks.base import NetworkInput
 from bibridge.networks.layers import time_features, two_layers
-from bibridge.process.direction import Direction
-from bibridge.recipe import NetworkSettings
 
 _EMBEDDING = 128
 

@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bibridge.config.recipe import NetworkSettings
+from bibridge.core.direction import Direction
 from bibridge.networks.base import NetworkInput, NetworkOutput
 from bibridge.networks.layers import SelfAttention, feed_forward, linear, modulate, normalise
 from bibridge.networks.vector_context import VectorContext
-from bibridge.process.direction import Direction
-from bibridge.recipe import NetworkSettings
 
 
 class VectorBlock(nn.Module):

@@ -1,1 +1,1 @@
-"""What a trained model does, in the user's own terms."""
+"""The public face of a trained model."""

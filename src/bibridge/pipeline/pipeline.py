@@ -10,31 +10,31 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bibridge.annotated.opening import open_annotated
-from bibridge.codecs.image import ImageCodec
-from bibridge.codecs.text import PADDING, TextCodec
-from bibridge.devices import choose_device
-from bibridge.errors import BibridgeError
-from bibridge.files import atomic, remove, require_empty, write_text
-from bibridge.images import is_image_name, open_image, to_square
-from bibridge.model.bridge_model import BridgeModel
-from bibridge.model.folder import CARD_FILE, load_model, read_card, save_model
-from bibridge.model.hub import locate_model, upload_model
-from bibridge.pipeline.editing import Edit, edit_frames, require_editable
-from bibridge.pipeline.fates import DEFAULT_COUNT, cell_codecs, sample_fates
-from bibridge.pipeline.inputs import ImageInput, as_images, as_prompts
-from bibridge.pipeline.rewriting import (
+from bibridge.core.direction import Direction
+from bibridge.data.anndata_files import open_annotated
+from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.image.files import is_image_name, open_image, to_square
+from bibridge.modalities.image.trimming import trimmed
+from bibridge.modalities.text.codec import PADDING, TextCodec
+from bibridge.modalities.text.prompts import ImageInput, as_images, as_prompts
+from bibridge.modalities.text.rewriting import (
     DEFAULT_REWRITER,
     Replacements,
     as_replacements,
     replace_words,
     rewrite,
 )
-from bibridge.pipeline.sampling import Sampling, require_count
-from bibridge.pipeline.tracing import State, trace_states
-from bibridge.pipeline.translation import read_sources, translate_sources
-from bibridge.pipeline.trimming import trimmed
-from bibridge.process.direction import Direction
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.folder import CARD_FILE, load_model, read_card, save_model
+from bibridge.model.hub import locate_model, upload_model
+from bibridge.runtime.devices import choose_device
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import atomic, remove, require_empty, write_text
+from bibridge.sampling.sampling import Sampling, require_count
+from bibridge.sampling.targets import read_sources, translate_sources
+from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
+from bibridge.tasks.captions.tracing import State, trace_states
+from bibridge.tasks.cells.fates import DEFAULT_COUNT, cell_codecs, sample_fates
 
 
 class Pipeline:

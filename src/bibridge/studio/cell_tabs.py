@@ -5,12 +5,12 @@ from typing import Any
 import gradio as gr
 import numpy as np
 
-from bibridge.pipeline.fates import DEFAULT_COUNT
-from bibridge.pipeline.progenitors import CellMap, Kin
-from bibridge.pipeline.sampling import Sampling
-from bibridge.process.direction import Direction
+from bibridge.core.direction import Direction
+from bibridge.sampling.sampling import Sampling
 from bibridge.studio.views import view
 from bibridge.studio.workbench import Workbench, result_pane
+from bibridge.tasks.cells.cell_map import CellMap, Kin
+from bibridge.tasks.cells.fates import DEFAULT_COUNT
 
 _MOST_DOTS = 1500
 _CANVAS, _MARGIN = np.array([640, 420]), 24

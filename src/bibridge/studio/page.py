@@ -6,9 +6,9 @@ from typing import Any
 import gradio as gr
 
 from bibridge.pipeline.pipeline import Pipeline
+from bibridge.studio.caption_tabs import add_text_image_tabs
 from bibridge.studio.cell_tabs import add_cell_tabs
 from bibridge.studio.table_tabs import add_table_tabs
-from bibridge.studio.text_image_tabs import add_text_image_tabs
 from bibridge.studio.views import view
 from bibridge.studio.workbench import Workbench
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bibridge.errors import BibridgeError, import_extra
 from bibridge.pipeline.pipeline import Pipeline
+from bibridge.runtime.errors import BibridgeError, import_extra
 
 _HOST = "127.0.0.1"
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import gradio as gr
 
-from bibridge.errors import BibridgeError
-from bibridge.pipeline.sampling import Sampling
-from bibridge.process.direction import Direction
+from bibridge.core.direction import Direction
+from bibridge.runtime.errors import BibridgeError
+from bibridge.sampling.sampling import Sampling
+from bibridge.studio.table_preview import translate_with_preview, typical_row
 from bibridge.studio.views import view
 from bibridge.studio.workbench import UPLOAD_MEGABYTES, Workbench, result_pane
-from bibridge.workflows.table_preview import translate_with_preview, typical_row
 
 _TITLES = {Direction.FORWARD: "Source to target", Direction.REVERSE: "Target to source"}
 

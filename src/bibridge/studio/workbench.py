@@ -7,9 +7,9 @@ from typing import Any
 
 import gradio as gr
 
-from bibridge.console import console
-from bibridge.errors import BibridgeError, BibridgeWarning, first_line
 from bibridge.pipeline.pipeline import Pipeline, as_model
+from bibridge.runtime.console import console
+from bibridge.runtime.errors import BibridgeError, BibridgeWarning, first_line
 from bibridge.studio.views import view
 
 UPLOAD_MEGABYTES = 20

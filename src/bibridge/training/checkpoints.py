@@ -6,9 +6,9 @@ from pathlib import Path
 
 from torch import Tensor
 
-from bibridge.errors import BibridgeError, warn
-from bibridge.files import atomic, discard, read_versioned, write_json
-from bibridge.tensor_files import read_tensors, write_tensors
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.files import atomic, discard, read_versioned, write_json
+from bibridge.runtime.tensor_files import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 _KEPT = 2

@@ -6,10 +6,10 @@ from functools import cache, partial
 import torch
 from torch._dynamo.exc import FailOnRecompileLimitHit, TorchDynamoException
 
-from bibridge.console import say
-from bibridge.errors import first_line
+from bibridge.config.recipe import Recipe
 from bibridge.model.predictor import NetworkPredictor
-from bibridge.recipe import Recipe
+from bibridge.runtime.console import say
+from bibridge.runtime.errors import first_line
 from bibridge.training.sharding import blocks_of
 
 COMPILER_ERRORS = (TorchDynamoException, FailOnRecompileLimitHit)

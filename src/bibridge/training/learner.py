@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bibridge.cuda_graphs import Graphed, uses_graphs
+from bibridge.config.recipe import Recipe
+from bibridge.core.noise import SeededNoise
 from bibridge.data.batches import Batch, Pairs
-from bibridge.devices import autocast, fast_dtype, tf32
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.process.noise import SeededNoise
-from bibridge.processes import Processes
-from bibridge.recipe import Recipe
+from bibridge.runtime.cuda_graphs import Graphed, uses_graphs
+from bibridge.runtime.devices import autocast, fast_dtype, tf32
+from bibridge.runtime.processes import Processes
 from bibridge.training.checkpoints import TensorGroups
 from bibridge.training.optimisation import Optimisers, rate_factor
 from bibridge.training.replicas import Replicas

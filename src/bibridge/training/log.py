@@ -8,7 +8,7 @@ from statistics import fmean
 
 from matplotlib.figure import Figure
 
-from bibridge.files import atomic, write_text
+from bibridge.runtime.files import atomic, write_text
 from bibridge.training.trackers import Tracker
 
 _MOST_POINTS = 200

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from bibridge.devices import fast_dtype
+from bibridge.runtime.devices import fast_dtype
 from bibridge.training.sharding import is_sharded, my_slice, sharded_like, whole
 
 _MOMENTUM = 0.95

@@ -6,19 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bibridge.codecs.image import ImageCodec
-from bibridge.codecs.storage import Codecs
-from bibridge.codecs.text import PADDING, TextCodec
-from bibridge.codecs.token_decoder import TokenDecoder
+from bibridge.config.recipe import Recipe
+from bibridge.core.broadcast import per_row
+from bibridge.core.direction import Direction
+from bibridge.core.noise import SeededNoise
+from bibridge.core.times import logit_normal_times, noise_level_times, uniform_times
+from bibridge.core.transport import BrownianBridge
 from bibridge.data.batches import Batch
+from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.image.jitter import jittered
+from bibridge.modalities.text.codec import PADDING, TextCodec
+from bibridge.modalities.text.token_decoder import TokenDecoder
+from bibridge.model.codec_files import Codecs
 from bibridge.model.predictor import NetworkPredictor, Query
-from bibridge.process.broadcast import per_row
-from bibridge.process.direction import Direction
-from bibridge.process.noise import SeededNoise
-from bibridge.process.times import logit_normal_times, noise_level_times, uniform_times
-from bibridge.process.transport import Bridge
-from bibridge.recipe import Recipe
-from bibridge.training.jitter import jittered
 
 _DECODER_NOISE = 0.01
 
@@ -106,7 +106,7 @@ class Objective(nn.Module):
         text, transport = self.codecs.x0, self.predictor.transport
         assert isinstance(text, TextCodec) and self.decoder is not None
         vectors, times = text.vectors(ids), _DECODER_NOISE * noise.uniform()
-        if isinstance(transport, Bridge):
+        if isinstance(transport, BrownianBridge):
             std = transport.schedule.variance(0.0, times).sqrt()
         else:
             std = torch.full_like(times, _DECODER_NOISE)

@@ -5,7 +5,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
-from bibridge.recipe import TrainSettings
+from bibridge.config.recipe import TrainSettings
 from bibridge.training.muon import Muon
 from bibridge.training.objective import Objective
 from bibridge.training.sharding import sharded_like, whole

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from bibridge.config.recipe import Recipe
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.processes import Processes
-from bibridge.recipe import Recipe
+from bibridge.runtime.processes import Processes
 from bibridge.training.compiling import compile_blocks, compiles
 from bibridge.training.objective import Objective
 from bibridge.training.sharding import blocks_of, gathered, my_slice, shard_networks

@@ -4,11 +4,11 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
-from bibridge.errors import BibridgeError
-from bibridge.files import atomic, discard, read_versioned, remove_partials, require_empty, write_json
+from bibridge.config.presets import CHANGED_DEFAULTS, differences, flatten
+from bibridge.config.recipe import Recipe
 from bibridge.model.folder import CONFIG_FILE
-from bibridge.presets import CHANGED_DEFAULTS, differences, flatten
-from bibridge.recipe import Recipe
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import atomic, discard, read_versioned, remove_partials, require_empty, write_json
 from bibridge.training.checkpoints import list_checkpoints
 
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bibridge.model.predictor import NetworkPredictor
-from bibridge.processes import Processes
+from bibridge.runtime.processes import Processes
 
 
 def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:

@@ -5,11 +5,11 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from bibridge.errors import BibridgeError, first_line
-from bibridge.files import write_text
-from bibridge.presets import flatten
-from bibridge.processes import Processes
-from bibridge.recipe import Recipe
+from bibridge.config.presets import flatten
+from bibridge.config.recipe import Recipe
+from bibridge.runtime.errors import BibridgeError, first_line
+from bibridge.runtime.files import write_text
+from bibridge.runtime.processes import Processes
 
 
 def require_tracker(name: str | None) -> None:

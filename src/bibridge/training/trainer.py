@@ -11,14 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bibridge.allocator import keeping_all_freed_memory
-from bibridge.console import console, progress_bar, say
+from bibridge.config.recipe import Recipe
 from bibridge.data.batches import Batch, TrainingData
-from bibridge.errors import BibridgeError, first_line
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.model.folder import save_model
-from bibridge.processes import Processes
-from bibridge.recipe import Recipe
+from bibridge.runtime.allocator import keeping_all_freed_memory
+from bibridge.runtime.console import console, progress_bar, say
+from bibridge.runtime.errors import BibridgeError, first_line
+from bibridge.runtime.processes import Processes
 from bibridge.training.checkpoints import (
     RunProgress,
     list_checkpoints,

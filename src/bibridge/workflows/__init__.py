@@ -1,1 +1,1 @@
-"""Whole jobs and their reports."""
+"""Each whole job, written once for any task."""

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bibridge.errors import BibridgeError
-from bibridge.evaluation.panel import JudgeChoices
-from bibridge.presets import Overrides, own_settings
-from bibridge.processes import Processes
+from bibridge.config.presets import Overrides, own_settings
+from bibridge.evaluation.results import Report
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.processes import Processes
+from bibridge.tasks.captions.scoring.comparing import compare_images
+from bibridge.tasks.captions.scoring.panel import JudgeChoices
+from bibridge.tasks.methods import overrules_sharing
 from bibridge.workflows.comparison_folder import ComparisonFolder
 from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of
 from bibridge.workflows.flags import cell_flags, flags_for, given_flags, refuse_flags, with_flags, with_tables
-from bibridge.workflows.image_text_scores.comparing import compare_images
 from bibridge.workflows.jobs import Comparison
-from bibridge.workflows.methods import overrules_sharing
-from bibridge.workflows.results import Report
 from bibridge.workflows.vector_scores.comparing import compare_cells, compare_tables
 
 _WORK: dict[DataKind, Callable[..., Report | None]] = {

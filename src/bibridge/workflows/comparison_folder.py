@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from pydantic import TypeAdapter
 
-from bibridge.console import say
-from bibridge.files import atomic, read_versioned, remove_partials, require_empty, write_json
+from bibridge.evaluation.results import Result
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import load_model
-from bibridge.processes import Processes
+from bibridge.runtime.console import say
+from bibridge.runtime.files import atomic, read_versioned, remove_partials, require_empty, write_json
+from bibridge.runtime.processes import Processes
+from bibridge.runtime.version import VERSION
+from bibridge.tasks.methods import Method
 from bibridge.training.run_folder import RunFolder
-from bibridge.version import VERSION
-from bibridge.workflows.methods import Method
-from bibridge.workflows.results import Result
 
 FORMAT_VERSION = 1
 

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import torch
 
-from bibridge.annotated.larry import is_larry_folder
-from bibridge.annotated.opening import is_annotated
-from bibridge.data.cells import LARRY
-from bibridge.errors import BibridgeError
-from bibridge.presets import load_recipe, written_settings
-from bibridge.recipe import Recipe
+from bibridge.config.presets import load_recipe, written_settings
+from bibridge.config.recipe import Recipe
+from bibridge.data.anndata_files import is_annotated
+from bibridge.data.larry import is_larry_folder
+from bibridge.runtime.errors import BibridgeError
+from bibridge.tasks.cells.download import LARRY
 
 DataKind = Literal["images", "cells", "tables"]
 

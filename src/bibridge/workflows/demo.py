@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from bibridge.data.readers import BUILT_IN_EMOJI, read_pairs
-from bibridge.files import write_text
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline
+from bibridge.runtime.files import write_text
+from bibridge.tasks.captions.readers import BUILT_IN_EMOJI, read_pairs
 from bibridge.workflows.pages import picture_uri, render_page, require_replaceable
 
 _SEEN = ("fox", "pizza", "flag: Japan", "red heart", "grinning face", "rocket", "panda", "sunflower")

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from bibridge.evaluation.panel import JudgeChoices
+from bibridge.evaluation.results import Report
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline, as_model
-from bibridge.processes import Processes
+from bibridge.runtime.processes import Processes
+from bibridge.tasks.captions.scoring.evaluating import evaluate_images
+from bibridge.tasks.captions.scoring.panel import JudgeChoices
 from bibridge.workflows.data_kinds import KIND_OF_MODALITY, DataKind
 from bibridge.workflows.flags import flags_for
-from bibridge.workflows.image_text_scores.evaluating import evaluate_images
 from bibridge.workflows.jobs import Evaluation
-from bibridge.workflows.results import Report
 from bibridge.workflows.vector_scores.evaluating import evaluate_cells, evaluate_tables
 
 _WORK: dict[DataKind, Callable[..., Report]] = {

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bibridge.codecs.cells import CellCodec
-from bibridge.codecs.image import ImageCodec
-from bibridge.codecs.text import TextCodec
-from bibridge.codecs.vectors import VectorCodec
-from bibridge.data.authors import is_authors_folder
-from bibridge.errors import BibridgeError
-from bibridge.presets import changed, flatten, load_recipe
-from bibridge.recipe import Recipe
-from bibridge.workflows.origin import Origin
+from bibridge.config.presets import changed, flatten, load_recipe
+from bibridge.config.recipe import Recipe
+from bibridge.modalities.cell.codec import CellCodec
+from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.table.codec import TableCodec
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.model.origin import Origin
+from bibridge.runtime.errors import BibridgeError
+from bibridge.tasks.authors.layout import is_authors_folder
 
 _RATE_SHARE = 1 / 3
 _RATES = ("train.learning_rate", "train.muon_learning_rate", "train.decoder_learning_rate")
@@ -60,7 +60,7 @@ def fine_tuning_recipe(origin: Origin, data: Any, asked: Mapping[str, Any], for_
     recipe = _gentler(_own_recipe(origin), origin, for_gpu)
     kept = {key for key in flatten(recipe.model_dump()) if key.startswith(_KEPT)}
     source, target = origin.model.codecs
-    if isinstance(source, VectorCodec) and isinstance(target, VectorCodec) and data is not None:
+    if isinstance(source, TableCodec) and isinstance(target, TableCodec) and data is not None:
         # With DATA these name its slots, which the codecs know. Without it they name two files.
         slots = {"tables.source": source.slot, "tables.target": target.slot}
         recipe, kept = changed(recipe, slots), kept | slots.keys()
@@ -99,7 +99,7 @@ def _own_recipe(origin: Origin) -> Recipe:
 
 def _codec_settings(origin: Origin) -> dict[str, Any]:
     source, target = origin.model.codecs
-    if isinstance(source, CellCodec | VectorCodec):
+    if isinstance(source, CellCodec | TableCodec):
         return flatten({origin.kind: source.settings.model_dump()})
     assert isinstance(source, TextCodec) and isinstance(target, ImageCodec)
     channels, grid, _ = target.shape

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from bibridge.errors import BibridgeError
-from bibridge.presets import Overrides, as_settings
+from bibridge.config.presets import Overrides, as_settings
+from bibridge.runtime.errors import BibridgeError
 from bibridge.workflows.data_kinds import CELL_KEYS, DataKind
 
 

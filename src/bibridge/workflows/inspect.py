@@ -10,33 +10,32 @@ import numpy as np
 import torch
 from PIL import Image
 
-from bibridge.codecs.text import TextCodec
-from bibridge.console import say
-from bibridge.data.authors import AuthorsFolder, is_authors_folder
-from bibridge.data.authors.layout import NO_TOKENS
-from bibridge.data.authors.prepare import lack_of_pairs
-from bibridge.data.authors.rows import take_census
-from bibridge.data.cells import prepare_cells
-from bibridge.data.entries import SPLITS, Skip
-from bibridge.data.loading import load_squares
-from bibridge.data.readers import require_enough
-from bibridge.data.readers.captions import MAX_CAPTION_CHARACTERS
-from bibridge.data.readers.samples import MAX_CAPTION_FILE_BYTES
-from bibridge.data.readers.tars import MAX_IMAGE_BYTES
+from bibridge.config.presets import Overrides
+from bibridge.config.recipe import Recipe
 from bibridge.data.shards import map_arrays, read_skips
-from bibridge.data.splitting import require_training_rows
+from bibridge.data.sources import SPLITS, Skip
 from bibridge.data.store import Store, is_store
-from bibridge.data.survey import survey
-from bibridge.data.vectors import prepare_tables
-from bibridge.errors import refusal
-from bibridge.files import atomic, read_versioned, require_empty, write_json
-from bibridge.images import MAX_PIXELS
-from bibridge.presets import Overrides
-from bibridge.recipe import Recipe
+from bibridge.modalities.image.files import MAX_PIXELS
+from bibridge.modalities.image.sheets import captioned_sheet, save_image
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.runtime.console import say
+from bibridge.runtime.errors import refusal
+from bibridge.runtime.files import atomic, read_versioned, require_empty, write_json
+from bibridge.tasks.authors.layout import NO_TOKENS, AuthorsFolder, is_authors_folder
+from bibridge.tasks.authors.rows import take_census
+from bibridge.tasks.authors.training_data import lack_of_pairs
+from bibridge.tasks.captions.dataset import open_pairs
+from bibridge.tasks.captions.loading import load_squares
+from bibridge.tasks.captions.readers import require_enough
+from bibridge.tasks.captions.readers.captions import MAX_CAPTION_CHARACTERS
+from bibridge.tasks.captions.readers.samples import MAX_CAPTION_FILE_BYTES
+from bibridge.tasks.captions.readers.tars import MAX_IMAGE_BYTES
+from bibridge.tasks.captions.splitting import require_training_rows
+from bibridge.tasks.captions.survey import survey
+from bibridge.tasks.cells.encoding import prepare_cells
+from bibridge.tasks.tables.table_data import prepare_tables
 from bibridge.workflows.data_kinds import default_preset, kind_of, recipe_for
 from bibridge.workflows.flags import cell_flags, with_flags, with_tables
-from bibridge.workflows.image_text import open_pairs
-from bibridge.workflows.sheets import captioned_sheet, save_image
 
 Inspection = dict[str, Any]
 

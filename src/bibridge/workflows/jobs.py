@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bibridge.config.recipe import Recipe
+from bibridge.evaluation.results import Result
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.pipeline.sampling import Sampling
-from bibridge.processes import Processes
-from bibridge.recipe import Recipe
+from bibridge.runtime.processes import Processes
+from bibridge.sampling.sampling import Sampling
+from bibridge.tasks.methods import Method
 from bibridge.workflows.comparison_folder import ComparisonFolder
 from bibridge.workflows.data_kinds import DataKind, recipe_for
-from bibridge.workflows.methods import Method
-from bibridge.workflows.results import Result
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from bibridge.errors import BibridgeError
-from bibridge.files import read_versioned, write_json, write_text
-from bibridge.workflows.results import FORMAT_VERSION, REPORT_MARK, Report
-from bibridge.workflows.score_tables import missing_scores
+from bibridge.evaluation.results import FORMAT_VERSION, REPORT_MARK, Report
+from bibridge.evaluation.score_tables import missing_scores
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import read_versioned, write_json, write_text
 
 _LARGEST_LOSSLESS_SIDE = 64
 _MARKED_WITHIN_BYTES = 1024

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from bibridge.data.authors import is_authors_folder
-from bibridge.data.prepare import prepare_store
+from bibridge.config.presets import Overrides
 from bibridge.data.store import is_store
-from bibridge.errors import BibridgeError
-from bibridge.files import require_empty
-from bibridge.presets import Overrides
-from bibridge.processes import Processes
+from bibridge.data.store_writer import prepare_store
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import require_empty
+from bibridge.runtime.processes import Processes
+from bibridge.tasks.authors.layout import is_authors_folder
+from bibridge.tasks.captions.dataset import open_pairs
 from bibridge.workflows.data_kinds import default_preset, kind_of, recipe_for
 from bibridge.workflows.flags import with_flags
-from bibridge.workflows.image_text import open_pairs
 
 
 def prepare(

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from bibridge.errors import BibridgeError
+from bibridge.config.presets import Overrides, load_recipe
+from bibridge.core.information import gaussian_information
+from bibridge.core.transport import BrownianBridge
 from bibridge.model.transports import build_schedule
-from bibridge.presets import Overrides, load_recipe
-from bibridge.process.information import gaussian_information
-from bibridge.process.transport import Bridge
+from bibridge.runtime.errors import BibridgeError
 
 
 def mutual_information(
@@ -23,5 +23,5 @@ def mutual_information(
     times = torch.tensor(np.asarray(t, dtype=np.float64))
     if not (-1 <= correlation <= 1 and ((times >= 0) & (times <= 1)).all()):
         raise BibridgeError("The times must lie between 0 and 1, and the correlation between -1 and 1.")
-    bridge = Bridge(build_schedule(load_recipe(recipe, set).transport))
+    bridge = BrownianBridge(build_schedule(load_recipe(recipe, set).transport))
     return gaussian_information(bridge, times, correlation).numpy()

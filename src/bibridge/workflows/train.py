@@ -6,27 +6,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bibridge.data.authors import AuthorsFolder, authors_training_data, is_authors_folder
+from bibridge.config.presets import CHANGED_DEFAULTS, Overrides, changed, own_settings, written_settings
+from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
-from bibridge.data.cells import prepare_cells
-from bibridge.data.entries import PairSource
-from bibridge.data.prepare import prepare_store
+from bibridge.data.sources import PairSource
 from bibridge.data.store import Store, is_store
-from bibridge.data.vectors import prepare_tables
-from bibridge.errors import BibridgeError, warn
-from bibridge.files import discard
+from bibridge.data.store_writer import prepare_store
+from bibridge.model.origin import Origin
 from bibridge.pipeline.pipeline import Pipeline
-from bibridge.presets import CHANGED_DEFAULTS, Overrides, changed, own_settings, written_settings
-from bibridge.processes import Processes
-from bibridge.recipe import Recipe
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.files import discard
+from bibridge.runtime.processes import Processes
+from bibridge.tasks.authors.layout import AuthorsFolder, is_authors_folder
+from bibridge.tasks.authors.training_data import authors_training_data
+from bibridge.tasks.captions.dataset import open_pairs, recipe_for_authors, recipe_for_store, sample_sheets
+from bibridge.tasks.cells.encoding import prepare_cells
+from bibridge.tasks.tables.table_data import prepare_tables
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.trackers import require_tracker
 from bibridge.training.trainer import Preview, Trainer
 from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of, recipe_for
 from bibridge.workflows.fine_tuning_recipe import fine_tuning_recipe
 from bibridge.workflows.flags import cell_flags, with_flags, with_tables
-from bibridge.workflows.image_text import open_pairs, recipe_for_authors, recipe_for_store, sample_sheets
-from bibridge.workflows.origin import Origin
 
 _AUTHORS_PRESET = "paper-l"
 _DEFAULT_PASSES = 100

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from bibridge.files import require_free
-from bibridge.numeric import require_result_format, write_results
+from bibridge.core.direction import Direction
+from bibridge.modalities.table.writing import require_result_format, write_results
 from bibridge.pipeline.pipeline import Pipeline, as_model
-from bibridge.pipeline.sampling import Sampling, require_count
-from bibridge.pipeline.translation import read_sources, translate_sources
-from bibridge.process.direction import Direction
+from bibridge.runtime.files import require_free
+from bibridge.sampling.sampling import Sampling, require_count
+from bibridge.sampling.targets import read_sources, translate_sources
 
 
 def translate_to_file(

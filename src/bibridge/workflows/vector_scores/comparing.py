@@ -4,31 +4,23 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from bibridge.console import say
-from bibridge.data.cells import prepare_cells
-from bibridge.data.cells.cell_data import CellData
-from bibridge.data.vectors import prepare_tables
-from bibridge.data.vectors.prepare import TableData
-from bibridge.errors import warn
-from bibridge.pipeline.sampling import Sampling
+from bibridge.evaluation import defaults
+from bibridge.evaluation.results import Report, Result
+from bibridge.evaluation.row_scorer import TableScorer
+from bibridge.evaluation.vector_scorer import VectorScorer
+from bibridge.runtime.console import say
+from bibridge.runtime.errors import warn
+from bibridge.sampling.sampling import Sampling
+from bibridge.tasks.cells.cell_data import CellData
+from bibridge.tasks.cells.encoding import prepare_cells
+from bibridge.tasks.cells.scorer import CellScorer
+from bibridge.tasks.methods import BIT, Method, cell_methods, choose_methods, own_bridge_name, table_methods
+from bibridge.tasks.tables.table_data import TableData, prepare_tables
 from bibridge.training.run_folder import RunFolder
 from bibridge.workflows.jobs import Comparison
-from bibridge.workflows.methods import (
-    BIT,
-    Method,
-    cell_methods,
-    choose_methods,
-    own_bridge_name,
-    table_methods,
-)
 from bibridge.workflows.pages import ReportFiles
-from bibridge.workflows.results import Report, Result
 from bibridge.workflows.train import fit
-from bibridge.workflows.vector_scores import defaults
-from bibridge.workflows.vector_scores.cells import CellScorer
 from bibridge.workflows.vector_scores.inputs import data_name, noting_warnings
-from bibridge.workflows.vector_scores.scorer import VectorScorer
-from bibridge.workflows.vector_scores.tables import TableScorer
 
 Data = TypeVar("Data", CellData, TableData)
 

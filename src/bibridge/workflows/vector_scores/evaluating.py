@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from bibridge.codecs.cells import CellCodec
-from bibridge.console import say
-from bibridge.data.cells import prepare_cells
-from bibridge.data.vectors import prepare_tables
-from bibridge.data.vectors.pairing import read_sides
-from bibridge.errors import BibridgeError, warn
-from bibridge.pipeline.sampling import Sampling
-from bibridge.presets import changed
-from bibridge.recipe import Recipe
+from bibridge.config.presets import changed
+from bibridge.config.recipe import Recipe
+from bibridge.evaluation import defaults
+from bibridge.evaluation.results import Report
+from bibridge.evaluation.row_scorer import TableScorer
+from bibridge.evaluation.vector_scorer import VectorScorer
+from bibridge.modalities.cell.codec import CellCodec
+from bibridge.runtime.console import say
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.sampling.sampling import Sampling
+from bibridge.tasks.cells.encoding import prepare_cells
+from bibridge.tasks.cells.scorer import CellScorer
+from bibridge.tasks.tables.pairing import read_sides
+from bibridge.tasks.tables.table_data import prepare_tables
 from bibridge.workflows.flags import cell_flags, with_flags, with_tables
 from bibridge.workflows.jobs import Evaluation
 from bibridge.workflows.pages import ReportFiles
-from bibridge.workflows.results import Report
-from bibridge.workflows.vector_scores import defaults
-from bibridge.workflows.vector_scores.cells import CellScorer
 from bibridge.workflows.vector_scores.inputs import data_name, noting_warnings
-from bibridge.workflows.vector_scores.scorer import VectorScorer
-from bibridge.workflows.vector_scores.tables import TableScorer
 
 
 def evaluate_cells(

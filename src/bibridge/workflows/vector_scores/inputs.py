@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bibridge.errors import BibridgeWarning
-from bibridge.recipe import TableSettings
+from bibridge.config.recipe import TableSettings
+from bibridge.runtime.errors import BibridgeWarning
 
 
 def data_name(data: Any, tables: TableSettings) -> str:

@@ -1,1 +1,0 @@
-"""Single cells as AnnData: opening them, and reading times, labels and expression without changing them."""

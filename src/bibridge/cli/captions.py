@@ -1,0 +1,162 @@
+"""The commands that use a model of text and images."""
+
+import json as json_format
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from bibridge.cli import options
+from bibridge.cli.outputs import check_picture_out, write_pictures, write_strip_and_animation
+from bibridge.runtime.console import one_line
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.files import require_free, write_text
+
+PictureOut = Annotated[
+    Path | None,
+    Option(help="A picture file (a sheet, for several), or a folder.", show_default="this folder"),
+]
+_COLUMNS = 8
+
+
+def imagine(
+    prompts: Annotated[list[str], Argument(metavar="TEXT...", help="One prompt each, in quotes.")],
+    out: PictureOut = None,
+    count: Annotated[int, Option(help="Images for each prompt.")] = 1,
+    model: options.Model = options.STARTER,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Draw images from text."""
+    check_picture_out(out, overwrite)
+    pipeline = options.open_pipeline(model, device)
+    images = pipeline.imagine(
+        prompts, count=count, seed=seed, sampler=sampler, steps=steps, guidance=guidance
+    )
+    captions = [prompt for prompt in prompts for _ in range(count)]
+    write_pictures(images, captions, out, count if 1 < count <= _COLUMNS else _COLUMNS)
+
+
+def caption(
+    images: Annotated[
+        list[Path], Argument(metavar="IMAGE|FOLDER...", help="Folders are searched for images.")
+    ],
+    json: options.Json = False,
+    model: options.Model = options.STARTER,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    device: options.Device = None,
+) -> None:
+    """Write captions for images."""
+    paths = [path for named in images for path in _images_at(named)]
+    pipeline = options.open_pipeline(model, device)
+    captions = pipeline.caption(paths, seed=seed, sampler=sampler, steps=steps, guidance=guidance)
+    if json:
+        rows = [{"image": str(path), "caption": text} for path, text in zip(paths, captions, strict=True)]
+        return print(json_format.dumps(rows, indent=2))
+    alone = paths == images and len(paths) == 1
+    for path, text in zip(paths, captions, strict=True):
+        print(one_line(text) if alone else f"{path}\t{one_line(text)}")
+
+
+def vary(
+    image: Annotated[Path | None, Argument(metavar="[IMAGE]", help="The image to vary.")] = None,
+    text: Annotated[str | None, Option(help="A text to vary, in place of an image.")] = None,
+    strength: Annotated[float, Option(help="From 0, the source itself, to 1, a whole round trip.")] = 0.5,
+    count: Annotated[int, Option(help="How many variations.")] = 4,
+    out: Annotated[Path | None, Option(help="A picture file or a folder; for a text, a text file.")] = None,
+    model: options.Model = options.STARTER,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Make variations of an image or a text."""
+    if (image is None) == (text is None):
+        raise BibridgeError("Give an IMAGE or --text, and not both.")
+    if text is None:
+        check_picture_out(out, overwrite)
+    elif out is not None:
+        require_free(out, overwrite)
+    variations: list = options.open_pipeline(model, device).vary(
+        image or text or "",
+        strength=strength,
+        count=count,
+        as_text=text is not None,
+        seed=seed,
+        sampler=sampler,
+        steps=steps,
+        guidance=guidance,
+    )
+    if image is not None:
+        return write_pictures(variations, [f"{image.stem} variation"] * count, out, _COLUMNS)
+    lines = "".join(one_line(variation) + "\n" for variation in variations)
+    if out is not None:
+        write_text(out, lines)
+    print(lines, end="")
+
+
+def edit(
+    image: Annotated[Path, Argument(help="The image to edit.")],
+    to: Annotated[str | None, Option(help="The new caption.")] = None,
+    replace: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Words to change. Repeatable.")
+    ] = None,
+    auto: Annotated[int | None, Option(metavar="K", help="Let an instruction model change K words.")] = None,
+    frames: Annotated[int, Option(help="Images from the source to the full edit.")] = 5,
+    out: Annotated[Path | None, Option(help="The strip's file, or a folder. A .gif goes beside it.")] = None,
+    caption: Annotated[str | None, Option(help="The image's caption.", show_default="inferred")] = None,
+    align: Annotated[bool, Option(help="Match unchanged words, or pair tokens by position.")] = True,
+    rewriter: Annotated[str | None, Option(help="The model for --auto.", show_default="SmolLM2-135M")] = None,
+    model: options.Model = options.STARTER,
+    seed: options.Seed = 0,
+    sampler: options.Sampler = None,
+    steps: options.Steps = None,
+    guidance: options.Guidance = None,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Edit an image by changing its caption."""
+    check_picture_out(out, overwrite)
+    result = options.open_pipeline(model, device).edit(
+        image,
+        to=to,
+        replace=replace or None,
+        auto=auto,
+        frames=frames,
+        caption=caption,
+        align=align,
+        rewriter=rewriter,
+        seed=seed,
+        sampler=sampler,
+        steps=steps,
+        guidance=guidance,
+    )
+    print(f"{one_line(result.caption)} -> {one_line(result.edited_caption)}")
+    write_strip_and_animation(result.images, result.frame_captions, out, f"{image.stem} edit", overwrite)
+
+
+def _images_at(path: Path) -> list[Path]:
+    """A named file must be readable. In a folder, one bad file costs only its own caption."""
+    from bibridge.modalities.image.files import UnreadableImage, find_images, open_image
+
+    if not path.is_dir():
+        return [path]
+    readable = []
+    for found in find_images(path):
+        try:
+            open_image(found)
+            readable.append(found)
+        except UnreadableImage as error:
+            warn(f"Skipped {found}: {error.reason}.")
+    if not readable:
+        raise BibridgeError(f"There are no readable images in {path}.")
+    return readable

@@ -1,1 +1,0 @@
-"""One codec per modality: raw data <-> stored arrays <-> endpoint tensors."""

@@ -1,0 +1,158 @@
+"""Making a recipe from a preset or a TOML file, and from single settings."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from bibridge.config.recipe import Recipe
+from bibridge.runtime.errors import BibridgeError, did_you_mean
+
+# depth, width, heads. All but "tiny" and "small" are the authors'.
+NETWORK_SIZES = {
+    "tiny": (1, 128, 4),
+    "small": (6, 256, 4),
+    "S": (12, 384, 6),
+    "B": (12, 768, 12),
+    "M": (16, 896, 14),
+    "B-double-depth": (24, 768, 12),
+    "L": (24, 1024, 16),
+    "XL": (28, 1152, 16),
+}
+
+CHANGED_DEFAULTS = ("network.shared", "network.filter_state")
+"""Presets differ in these between releases, so a run or a model keeps its own unless the user names another."""
+
+Overrides = Mapping[str, Any] | Iterable[str]
+"""{"train.batch_size": 32}, {"train": {"batch_size": 32}} or ["train.batch_size=32"]."""
+
+
+def preset_names() -> list[str]:
+    presets = files("bibridge.config").joinpath("recipes").iterdir()
+    return sorted(file.name.removesuffix(".toml") for file in presets if file.name.endswith(".toml"))
+
+
+def load_recipe(
+    name_or_path: str | Path, overrides: Overrides = (), default_base: str | None = None
+) -> Recipe:
+    """`default_base` is the preset under a file that names no base."""
+    return _validated(_layered(_read_settings(name_or_path, default_base), as_settings(overrides)))
+
+
+def written_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[str, Any]:
+    """What a recipe and its bases spell out, under `overrides`: no defaults, and not yet validated."""
+    return _layered(_read_settings(name_or_path, None) if name_or_path else {}, as_settings(overrides))
+
+
+def own_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[str, Any]:
+    """Those of the written settings that come from the user's files and `overrides`, and from no preset."""
+    in_files = _read_settings(name_or_path, None, presets=False) if name_or_path else {}
+    return _layered(in_files, as_settings(overrides))
+
+
+def changed(recipe: Recipe, overrides: Overrides) -> Recipe:
+    return _validated(_layered(flatten(recipe.model_dump()), as_settings(overrides)))
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    """The flat settings that changed, in words. Empty if none did."""
+    keys = [key for key in before if key in now and before[key] != now[key]]
+    return "; ".join(f"{key} was {before[key]!r} and is now {now[key]!r}" for key in keys)
+
+
+def as_settings(overrides: Overrides) -> dict[str, Any]:
+    """Overrides by their dotted keys."""
+    if isinstance(overrides, Mapping):
+        return flatten(overrides)
+    settings = {}
+    for assignment in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise BibridgeError(f"A setting looks like train.batch_size=32, but got {assignment!r}.")
+        settings[key] = _parse_value(text)
+    return settings
+
+
+def _parse_value(text: str) -> Any:
+    """Validation turns text into numbers and booleans. Only lists and quoted text need a parser."""
+    if text.lower() == "none":
+        return None
+    try:
+        return tomllib.loads(f"value = {text}")["value"] if text[:1] in "[\"'" else text
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _read_settings(
+    name_or_path: str | Path, default_base: str | None, followed: tuple[str, ...] = (), presets: bool = True
+) -> dict[str, Any]:
+    name = os.path.expanduser(name_or_path)  # noqa: PTH111 - a Path would drop the ./ of ./laptop
+    if name in followed:
+        raise BibridgeError(f"The recipe {name} is its own base.")
+    is_preset = name in preset_names()
+    if is_preset and not presets:
+        return {}
+    if not is_preset and not Path(name).is_file():
+        raise BibridgeError(
+            f"{name!r} is neither a recipe file nor a preset. {did_you_mean(name, preset_names())}"
+        )
+    file = files("bibridge.config").joinpath("recipes", f"{name}.toml") if is_preset else Path(name)
+    try:
+        settings = flatten(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise BibridgeError(f"The recipe {name} is not valid TOML in UTF-8: {error}") from error
+    base = settings.pop("base", None if is_preset else default_base)
+    if base is None:
+        return _layered({}, settings)
+    base = base if base in preset_names() else Path(name).resolve().parent / str(base)
+    return _layered(_read_settings(base, default_base, (*followed, name), presets), settings)
+
+
+def _layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    upper, implied = dict(upper), {}
+    if (size := upper.pop("network.size", None)) is not None:
+        if size not in NETWORK_SIZES:
+            raise BibridgeError(
+                f"There is no network.size {size!r}. {did_you_mean(str(size), NETWORK_SIZES)}"
+            )
+        implied = dict(
+            zip(("network.depth", "network.width", "network.heads"), NETWORK_SIZES[size], strict=True)
+        )
+    # A new budget replaces the old one, whichever its unit.
+    budget = ("train.steps", "train.minutes")
+    cleared = dict.fromkeys(budget) if any(upper.get(key) is not None for key in budget) else {}
+    return lower | implied | cleared | upper
+
+
+def _validated(settings: dict[str, Any]) -> Recipe:
+    known = flatten(Recipe().model_dump())
+    nested: dict[str, dict[str, Any]] = {}
+    for key, value in settings.items():
+        if key not in known:
+            same_name = [name for name in known if name.split(".")[1] == key.split(".")[-1]]
+            hint = did_you_mean(key, same_name or [*known, "network.size"])
+            raise BibridgeError(f"There is no setting {key!r}. {hint}")
+        section, name = key.split(".")
+        nested.setdefault(section, {})[name] = value
+    try:
+        return Recipe.model_validate(nested)
+    except ValidationError as error:
+        raise BibridgeError(" ".join(map(_in_words, error.errors()))) from None
+
+
+def _in_words(problem: Any) -> str:
+    place = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "value_error":
+        return f"In the recipe{f' section [{place}]' if place else ''}: {problem['ctx']['error']}."
+    return f"{place} = {problem['input']!r}: {problem['msg']}."

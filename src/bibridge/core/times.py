@@ -1,0 +1,58 @@
+"""Choosing times by their noise level, for training and for sampling."""
+
+import math
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from bibridge.core.direction import Direction
+from bibridge.core.transport import Transport
+
+
+def uniform_times(quantiles: Tensor, margin: float) -> Tensor:
+    """Uniform on [margin, 1 - margin] (appendix G). `quantiles` are uniform on (0, 1)."""
+    return margin + (1 - 2 * margin) * quantiles
+
+
+def logit_normal_times(quantiles: Tensor, mean: float, std: float, margin: float) -> Tensor:
+    """logit(t) is normal (appendix Q)."""
+    return torch.sigmoid(mean + std * torch.special.ndtri(quantiles)).clamp(margin, 1 - margin)
+
+
+def noise_level_times(
+    quantiles: Tensor, mean: float, std: float, transport: Transport, direction: Direction
+) -> Tensor:
+    """The log of the noise level is normal.
+
+    In many dimensions the state gives the target away almost at once, so uniform times are mostly easy.
+    """
+    return time_at_log_noise(mean + std * torch.special.ndtri(quantiles), transport, direction)
+
+
+def noise_level_grid(
+    transport: Transport, direction: Direction, steps: int, largest: float, smallest: float
+) -> Tensor:
+    """(steps + 1,) times: the source, noise levels evenly spaced in their log, and the target."""
+    # A few steps cannot cover the whole range, and the small levels matter least.
+    log_smallest = max(math.log(smallest), math.log(largest) - 1.25 * (steps - 1))
+    levels = torch.linspace(math.log(largest), log_smallest, steps - 1, dtype=torch.float64)
+    ends = transport.uniform_grid(direction, 1)
+    return torch.cat([ends[:1], time_at_log_noise(levels, transport, direction), ends[1:]])
+
+
+def time_at_log_noise(log_noise: Tensor, transport: Transport, direction: Direction) -> Tensor:
+    """Inverts the log noise level given the source, by interpolation. Levels out of reach are clamped."""
+    levels, logits = _noise_table(transport, direction, log_noise.device)
+    above = torch.searchsorted(levels, log_noise.contiguous()).clamp(1, len(levels) - 1)
+    low, high = levels.take(above - 1), levels.take(above)
+    share = ((log_noise - low) / (high - low)).nan_to_num(1.0).clamp(0, 1)
+    return direction.progress(torch.lerp(logits.take(above - 1), logits.take(above), share).sigmoid())
+
+
+@lru_cache(maxsize=32)
+def _noise_table(transport: Transport, direction: Direction, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Rising log noise levels, and the logit of the progress at each. The two are nearly linear."""
+    logits = torch.linspace(18, -18, 4001, dtype=torch.float64)
+    mixture = transport.given_source(direction.progress(logits.sigmoid()), direction)
+    return mixture.noise_level.log().to(device), logits.to(device)

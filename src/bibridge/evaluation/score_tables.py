@@ -1,0 +1,136 @@
+"""A report's scores as tables, for a page or a terminal."""
+
+import math
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+from bibridge.evaluation.results import Report
+
+_ARROWS = {"higher": "\N{UPWARDS ARROW}", "lower": "\N{DOWNWARDS ARROW}"}
+_MOST_COLUMNS_WITH_INTERVALS = 3
+_MOST_METRICS_ACROSS = 4
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str = "-"
+    interval: str = ""
+    best: bool = False
+    verdict: str = ""
+    """Either "better" or "worse" than the baseline, where the paired test tells them apart."""
+    p_value: str = ""
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    title: str
+    metrics: list[dict[str, Any]]
+    rows: dict[str, list[Cell]]
+
+    @property
+    def headings(self) -> list[str]:
+        return [f"{metric['label']} {_ARROWS[metric['better']]}" for metric in self.metrics]
+
+
+def score_tables(report: Report) -> list[ScoreTable]:
+    """A table for each group, of the metrics that some result has."""
+    results, groups = report["results"], dict[str, list[dict[str, Any]]]()
+    for metric in report["metrics"]:
+        if any(metric["key"] in result["scores"] for result in results):
+            groups.setdefault(metric["group"], []).append(metric)
+    return [
+        ScoreTable(title, metrics, {r["name"]: [_cell(report, r, m) for m in metrics] for r in results})
+        for title, metrics in groups.items()
+    ]
+
+
+def missing_scores(report: Report) -> list[str]:
+    """A sentence for each reason that scores are missing."""
+    labels = {metric["key"]: metric["label"] for metric in report["metrics"]}
+    groups = {metric["key"]: metric["group"] for metric in report["metrics"]}
+    reasons: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
+    for result in report["results"]:
+        for key, reason in result["missing"].items():
+            whole = all(
+                result["missing"].get(other) == reason for other in groups if groups[other] == groups[key]
+            )
+            what, who = reasons.setdefault(reason, ({}, {}))
+            what[groups[key] if whole else labels[key]] = who[result["name"]] = None
+    return [
+        "; ".join(what)
+        + (f" ({', '.join(who)})" if len(who) < len(report["results"]) else "")
+        + f": {reason}."
+        for reason, (what, who) in reasons.items()
+    ]
+
+
+def report_text(report: Report) -> str:
+    """ASCII but for the user's own words."""
+    # The longer list runs down the page, since a terminal is narrow. Only cells and tables name their kind.
+    grid = _results_down(report) if "kind" in report else _metrics_down(report)
+    widths = [max(map(len, column)) for column in zip_longest(*grid, fillvalue="")]
+    lines = [report["summary"], *report["warnings"], *report["notes"]]
+    lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
+    lines.append("")
+    if any(score.get("difference") for result in report["results"] for score in result["scores"].values()):
+        lines.append(f"* differs from {report['baseline']} in a paired test at {_level(report):.0%}.")
+    judges = [
+        f"{role} = {judge['model']}" for role, judge in report.get("judges", {}).items() if judge["used"]
+    ]
+    if judges:
+        lines.append(f"Judges: {', '.join(judges)}.")
+    return "\n".join([*lines, *missing_scores(report)]).rstrip()
+
+
+def _metrics_down(report: Report) -> list[list[str]]:
+    names = [result["name"] for result in report["results"]]
+    with_intervals = len(names) <= _MOST_COLUMNS_WITH_INTERVALS
+    grid: list[list[str]] = []
+    for table in score_tables(report):
+        grid += [[], [table.title, *names]]
+        for column, metric in enumerate(table.metrics):
+            shown = [_cell_text(row[column], with_intervals) for row in table.rows.values()]
+            grid.append([f"  {metric['label']} ({metric['better']} is better)", *shown])
+    return grid
+
+
+def _results_down(report: Report) -> list[list[str]]:
+    grid: list[list[str]] = []
+    for table in score_tables(report):
+        count = len(table.metrics)
+        across = math.ceil(count / math.ceil(count / _MOST_METRICS_ACROSS))
+        for part in (slice(start, start + across) for start in range(0, count, across)):
+            grid += [
+                [],
+                [table.title, *(metric["label"] for metric in table.metrics[part])],
+                ["", *(f"({metric['better']} is better)" for metric in table.metrics[part])],
+                *([f"  {name}", *map(_cell_text, cells[part])] for name, cells in table.rows.items()),
+            ]
+    return grid
+
+
+def _cell_text(cell: Cell, with_interval: bool = True) -> str:
+    return f"{cell.value}{'*' * bool(cell.verdict)} {cell.interval * with_interval}".strip()
+
+
+def _level(report: Report) -> float:
+    return 1 - report["bootstrap"]["confidence"]
+
+
+def _cell(report: Report, result: dict[str, Any], metric: dict[str, Any]) -> Cell:
+    key, sign = metric["key"], 1 if metric["better"] == "higher" else -1
+    if (score := result["scores"].get(key)) is None:
+        return Cell()
+    form = f"{{:.{metric['decimals']}f}}"
+    values = [sign * other["scores"][key]["value"] for other in report["results"] if key in other["scores"]]
+    difference, verdict = score.get("difference"), ""
+    if difference and difference["p_value"] < _level(report):
+        verdict = "better" if sign * difference["value"] > 0 else "worse"
+    return Cell(
+        form.format(score["value"]),
+        f"[{form}, {form}]".format(*score["interval"]) if score["interval"] else "",
+        form.format(score["value"]) == form.format(sign * max(values)) != form.format(sign * min(values)),
+        verdict,
+        f"{difference['p_value']:.3f}" if difference else "",
+    )

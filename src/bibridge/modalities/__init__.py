@@ -1,0 +1,1 @@
+"""A package for each kind of item: how it is read and written, its codecs and its heads."""

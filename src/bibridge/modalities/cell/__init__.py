@@ -1,0 +1,1 @@
+"""Single cells in an AnnData: their times, labels and expression."""

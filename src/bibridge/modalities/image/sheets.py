@@ -1,0 +1,62 @@
+"""Pictures with their captions, as one image."""
+
+import textwrap
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+from PIL import Image, ImageDraw, ImageFont
+
+from bibridge.runtime.console import one_line
+from bibridge.runtime.files import atomic
+
+_TILE, _GAP, _LINE_HEIGHT, _LETTERS_PER_LINE, _MOST_LINES = 128, 10, 13, 20, 6
+_REST_MS = 1000
+
+
+def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], columns: int = 8) -> Image.Image:
+    tile = max(_TILE, min(256, max(image.width for image in images)))
+    letters = _LETTERS_PER_LINE * tile // _TILE
+    wrapped = [
+        textwrap.wrap(one_line(caption), letters, max_lines=_MOST_LINES, placeholder=" ...")
+        for caption in captions
+    ]
+    columns = min(columns, len(images))
+    width, height = tile + _GAP, tile + _GAP + 4 + _LINE_HEIGHT * max(map(len, wrapped))
+    sheet = Image.new("RGB", (columns * width + _GAP, -(-len(images) // columns) * height + _GAP), "white")
+    draw = ImageDraw.Draw(sheet)
+    for index, (image, lines) in enumerate(zip(images, wrapped, strict=True)):
+        left, top = _GAP + index % columns * width, _GAP + index // columns * height
+        sheet.paste(image.resize((tile, tile), Image.Resampling.BICUBIC), (left, top))
+        for number, line in enumerate(lines):
+            draw.text((left, top + tile + 2 + number * _LINE_HEIGHT), line, fill="black", font=_font())
+    return sheet
+
+
+def save_image(image: Image.Image, path: Path) -> None:
+    with atomic(path) as scratch:
+        image.save(scratch)
+
+
+def save_animation(images: Sequence[Image.Image], captions: Sequence[str], path: Path) -> None:
+    """A GIF that goes there and back, resting at each end."""
+    strip = captioned_sheet(images, captions, len(images))
+    pitch = (strip.width - _GAP) // len(images)
+    frames = [
+        strip.crop((index * pitch, 0, (index + 1) * pitch + _GAP, strip.height))
+        for index in range(len(images))
+    ]
+    loop = frames + frames[-2:0:-1]
+    durations = [
+        _REST_MS if index in (0, len(frames) - 1) else _REST_MS // len(frames) + 20
+        for index in range(len(loop))
+    ]
+    with atomic(path) as scratch:
+        loop[0].save(scratch, save_all=True, append_images=loop[1:], duration=durations, loop=0)
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    """matplotlib's own font, which covers far more scripts than Pillow's."""
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 11)

@@ -1,0 +1,1 @@
+"""Rows of numbers, in the forms that users have them."""

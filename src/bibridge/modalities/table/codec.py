@@ -1,0 +1,139 @@
+"""The codec of one side of two paired tables."""
+
+import json
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bibridge.config.recipe import TableSettings
+from bibridge.data.matrices import Matrix, dense, stored_values
+from bibridge.data.projection import Projection
+from bibridge.modalities.cell.expression import LARGEST_LOG
+from bibridge.modalities.table.numeric_table import NumericTable
+from bibridge.modalities.table.reading import open_numbers, pick_again
+from bibridge.model.codec import Codec, CodecState
+
+_LARGEST_EXPONENT = 80.0
+"""Keeps a wild sample finite, even in float32."""
+
+
+class TableCodec(Codec):
+    """log1p of counts, standardised columns, principal axes if there are many, then zeros up to `shape`."""
+
+    kind = "vectors"
+    modality = "vectors"
+    used: Tensor
+    """Which places of an endpoint are not padding."""
+
+    def __init__(
+        self,
+        projection: Projection,
+        logged: np.ndarray,
+        non_negative: np.ndarray,
+        columns: list[str] | None,
+        slot: str | None,
+        settings: TableSettings,
+        trained_on: str,
+        padded_width: int = 0,
+    ) -> None:
+        super().__init__()
+        self.projection, self.logged, self.non_negative = projection, logged, non_negative
+        self.columns, self.slot, self.settings, self.trained_on = columns, slot, settings, trained_on
+        self.width, self.column_count = projection.width, len(logged)
+        self.pad_to(padded_width)
+
+    @classmethod
+    def fit(cls, table: NumericTable, settings: TableSettings, trained_on: str = "") -> Self:
+        """`table` holds the training rows only. `trained_on` is a digest of which rows they are."""
+        wide = table.values.shape[1] > settings.max_width
+        values = table.values if wide else dense(table.values)
+        logged, non_negative, same_units = _judge_columns(values)
+        values = _log(values, logged)
+        # Among thousands of genes, standardising would let those seen in one cell outweigh the rest.
+        projection = Projection.standardising(values, each_column=not (wide and same_units))
+        if wide:
+            projection = projection.reduced(values, min(settings.components, settings.max_width))
+        return cls(projection, logged, non_negative, table.columns, table.slot, settings, trained_on)
+
+    def pad_to(self, width: int) -> None:
+        self.shape = (max(width, self.width),)
+        self.register_buffer("used", torch.arange(self.shape[0]) < self.width)
+
+    def read(self, data: Any, name: str = "the table") -> NumericTable:
+        """This side's slot of a file or an object, with its columns in the order of training."""
+        if self.column_count > 1 and _is_one_row(data):
+            data = np.asarray(data)[None]
+        table = pick_again(*open_numbers(data, name), self.slot, self.columns)
+        return replace(table.matching(self.columns, self.column_count), slot=self.slot)
+
+    def store(self, raw: Any) -> np.ndarray:
+        values = self.read(raw).values
+        codes = self.projection.encode(
+            _log(dense(values) if self.projection.axes is None else values, self.logged)
+        )
+        return np.pad(codes.astype(np.float32), [(0, 0), (0, self.shape[0] - self.width)])
+
+    def decode(self, endpoints: Tensor) -> np.ndarray:
+        """(..., column_count) float64, in the user's units."""
+        values = self.projection.decode(endpoints[..., : self.width].detach().cpu().double().numpy())
+        np.minimum(values, _LARGEST_EXPONENT, out=values, where=self.logged)
+        np.expm1(values, out=values, where=self.logged)
+        return np.maximum(values, 0, out=values, where=self.non_negative)
+
+    def state(self) -> CodecState:
+        config = {
+            "slot": self.slot,
+            "settings": self.settings.model_dump(),
+            "trained_on": self.trained_on,
+            "padded_width": self.shape[0],
+        }
+        masks = {"logged": torch.tensor(self.logged), "non_negative": torch.tensor(self.non_negative)}
+        return CodecState(
+            config, self.projection.tensors() | masks, {"columns.json": json.dumps(self.columns)}
+        )
+
+    @classmethod
+    def from_state(cls, state: CodecState) -> Self:
+        config: dict[str, Any] = state.config | {"settings": TableSettings(**state.config["settings"])}
+        return cls(
+            Projection.from_tensors(state.tensors),
+            state.tensors["logged"].numpy(),
+            state.tensors["non_negative"].numpy(),
+            json.loads(state.documents["columns.json"]),
+            **config,
+        )
+
+
+def _is_one_row(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.ndim == 1 and not data.dtype.names
+    return isinstance(data, list | tuple) and bool(data) and all(map(np.isscalar, data))
+
+
+def _judge_columns(values: Matrix) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Which columns to log, which cannot be negative, and whether all are amounts of one kind."""
+    lowest, highest = (dense(extreme).ravel() for extreme in (values.min(0), values.max(0)))
+    stored = stored_values(values)
+    if isinstance(values, np.ndarray):
+        whole = (values == values.round()).all(0)
+    else:
+        whole = np.bincount(values.indices, stored != stored.round(), len(lowest)) == 0
+    counts = whole & (lowest >= 0)
+    mostly_zero = lowest.min() >= 0 and 2 * np.count_nonzero(stored) < np.prod(values.shape)
+    # In a table of counts, raw or normalised, a gene that is rare in training need not be rare later.
+    count_table = mostly_zero and highest.max() > (1 if counts.all() else LARGEST_LOG)
+    # A logarithm does nothing for flags, nor for whole numbers that stay far from zero, such as years.
+    logged = (counts & (highest > 2 * lowest + 1)) | (count_table & (lowest < highest))
+    return logged, counts | (lowest == 0) | mostly_zero, bool(mostly_zero or counts.all())
+
+
+def _log(values: Matrix, logged: np.ndarray) -> Matrix:
+    """Mirrored at zero, in case new data is negative where the training data never was."""
+    copy = values.copy()
+    stored = stored_values(copy)
+    where = logged if isinstance(copy, np.ndarray) else logged[copy.indices]
+    np.copysign(np.log1p(np.abs(stored)), stored, out=stored, where=where)
+    return copy

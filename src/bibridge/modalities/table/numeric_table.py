@@ -1,0 +1,109 @@
+"""A table of finite numbers, with whatever names came with it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from bibridge.data.matrices import Matrix, as_csr, first_not_finite
+from bibridge.runtime.errors import BibridgeError, did_you_mean, some_of
+
+
+@dataclass(frozen=True)
+class NumericTable:
+    name: str
+    """What messages call it."""
+    values: Matrix
+    """(rows, columns) float64."""
+    columns: list[str] | None = None
+    ids: list[str] | None = None
+    splits: list[str] | None = None
+    """Each row's split, as it was written."""
+    slot: str | None = None
+    """Which part of its file this is."""
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    def take(self, rows: np.ndarray) -> Self:
+        ids, splits = (texts and [texts[row] for row in rows] for texts in (self.ids, self.splits))
+        return replace(self, values=self.values[rows], ids=ids, splits=splits)
+
+    def matching(self, columns: list[str] | None, width: int) -> Self:
+        """With the columns that a model knows: by name where both have names, or else by position."""
+        if columns and self.columns and columns != self.columns:
+            places = find_columns(columns, self.columns, self.name)
+            return replace(self, values=self.values[:, places], columns=columns)
+        if self.values.shape[1] != width:
+            known = f" ({some_of(columns)})" if columns else ""
+            raise BibridgeError(
+                f"{self.name} has {self.values.shape[1]:,} columns, but the model expects {width:,}{known}. "
+                "Give the columns that it was trained on, and check the direction (--reverse)."
+            )
+        return self
+
+
+def find_columns(wanted: Sequence[str], present: Sequence[str], name: str) -> list[int]:
+    """The place of each wanted column. Repeats of a name are matched in order."""
+    places = {key: place for place, key in enumerate(_counted(present))}
+    keys = _counted(wanted)
+    if missing := [column for column, repeat in keys if (column, repeat) not in places]:
+        raise BibridgeError(
+            f"{name} lacks {len(missing):,} of the model's {len(wanted):,} columns: {some_of(missing)}. "
+            f"It has {some_of(present)}. Name the columns as in training, and check the direction (--reverse)."
+        )
+    return [places[key] for key in keys]
+
+
+def _counted(names: Sequence[str]) -> list[tuple[str, int]]:
+    seen: Counter[str] = Counter()
+    keys = []
+    for name in names:
+        seen[name] += 1
+        keys.append((name, seen[name]))
+    return keys
+
+
+def checked_matrix(array: Any, name: str) -> Matrix:
+    """A numeric array as a float64 matrix of finite numbers. A vector is one column."""
+    if array.dtype.kind not in "biuf":
+        raise BibridgeError(f"{name} holds values of type {array.dtype}. Convert them to real numbers.")
+    if array.ndim == 1 or (array.ndim == 3 and array.shape[1] == 1):  # The latter is a result of ours.
+        array = array.reshape(array.shape[0], array.shape[2] if array.ndim == 3 else 1)
+    if array.ndim != 2 or 0 in array.shape:
+        raise BibridgeError(f"{name} has the shape {array.shape}. Give a table of rows and columns.")
+    matrix = as_csr(array) if sparse.issparse(array) else np.asarray(array, np.float64)
+    if found := first_not_finite(matrix):
+        row, column, value = found
+        raise not_a_number(name, row_place(row, None), column_place(column, None), value)
+    return matrix
+
+
+def row_place(row: int, ids: Sequence[str] | None) -> str:
+    return f"row {row + 1} (index {row}{'' if ids is None else f', id {ids[row]!r}'})"
+
+
+def column_place(column: int, columns: Sequence[str] | None) -> str:
+    if columns is not None and columns[column]:
+        return f"column {columns[column]!r}"
+    return f"column {column + 1} (index {column})"
+
+
+def not_a_number(name: str, row: str, column: str, value: object) -> BibridgeError:
+    shown = "NaN" if value != value else repr(str(value)[:40]) if str(value) else "an empty cell"
+    return BibridgeError(
+        f"{name}, {row}, {column}: {shown} is not a finite number. Put one there, or remove the row or column."
+    )
+
+
+def unknown_key(what: str, key: str, keys: Iterable[str], flag: str) -> BibridgeError:
+    """`what` says where the key was sought, as in "cells.h5ad has no obs column"."""
+    keys = list(keys)
+    if not keys:
+        return BibridgeError(f"{what} {key!r}, and no others. Add it, or leave out {flag}.")
+    hint = did_you_mean(key, keys)
+    hint = f" {hint}" if hint.endswith("?") else ""
+    return BibridgeError(f"{what} {key!r}.{hint} Set {flag} to one of: {some_of(keys, limit=40)}.")

@@ -1,0 +1,121 @@
+"""Captions as fixed token vectors, packed like an image latent (section 4, appendix F)."""
+
+import json
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from bibridge.modalities.text.packing import Packing
+from bibridge.modalities.text.token_decoder import TokenDecoder
+from bibridge.modalities.text.vocabulary import KnownWords
+from bibridge.model.codec import Codec, CodecState
+from bibridge.runtime.errors import BibridgeError
+
+PADDING = -1
+_STOP_NORM = 0.1
+
+
+class TextCodec(Codec):
+    """Token ids are stored, with PADDING after the last."""
+
+    kind = modality = "text"
+    table: Tensor | None
+    token_counts: Tensor | None
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        packing: Packing,
+        table: Tensor | None,
+        decoder: TokenDecoder | None,
+        words: KnownWords | None = None,
+        token_counts: Tensor | None = None,
+    ) -> None:
+        """`table` is (V, width), of any norm. `words` and `token_counts` (V,) are those of the training captions.
+
+        The authors' checkpoints lack the table, and some lack the decoder.
+        """
+        super().__init__()
+        self.tokenizer, self.packing, self.decoder, self.words = tokenizer, packing, decoder, words
+        self.shape = packing.shape
+        self.register_buffer("table", None if table is None else table.half().contiguous())
+        self.register_buffer("token_counts", token_counts)
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        """Token ids, not yet cut to length."""
+        return [encoded.ids for encoded in self.tokenizer.encode_batch(list(texts), add_special_tokens=False)]
+
+    def pad(self, token_lists: Sequence[Sequence[int]]) -> np.ndarray:
+        stored = np.full((len(token_lists), self.packing.length), PADDING, dtype=np.int32)
+        for row, tokens in zip(stored, token_lists, strict=True):
+            row[: len(tokens)] = tokens[: self.packing.length]
+        return stored
+
+    def store(self, raw: Sequence[str]) -> np.ndarray:
+        return self.pad(self.tokenize(raw))
+
+    def vectors(self, ids: Tensor) -> Tensor:
+        """Eq. 41: (...) ids -> (..., width), of norm sqrt(width), or zero for padding."""
+        if self.table is None:
+            raise BibridgeError(
+                "This model was imported without its vocabulary table, so it can caption but not read text. "
+                "Import it again with --table FILE or --rebuild-table."
+            )
+        unit = F.normalize(self.table[ids.long().clamp(min=0)].float(), dim=-1)
+        return unit * self.packing.width**0.5 * (ids != PADDING)[..., None]
+
+    def endpoint(self, stored: Tensor) -> Tensor:
+        return self.packing.pack(self.vectors(stored))
+
+    def lengths(self, endpoints: Tensor) -> Tensor:
+        """(B,): text ends at the first vector that is nearly zero (Algorithm 4), if there is one."""
+        norms = self.packing.unpack(endpoints).norm(dim=-1) / self.packing.width**0.5
+        return (norms >= _STOP_NORM).long().cumprod(1).sum(1)
+
+    def read_tokens(self, endpoints: Tensor) -> Tensor:
+        """(B, length) ids, with PADDING after the end."""
+        if self.decoder is None:
+            raise BibridgeError(
+                "This model has no token decoder, so it cannot write text. "
+                "Import a checkpoint that has one, such as a reverse one."
+            )
+        real = torch.arange(self.packing.length, device=endpoints.device) < self.lengths(endpoints)[:, None]
+        ids = torch.full(real.shape, PADDING, device=endpoints.device)
+        ids[real] = self.decoder.read(self.packing.unpack(endpoints)[real])
+        return ids
+
+    def spell(self, ids: Tensor) -> list[str]:
+        token_lists = [[token for token in row if token != PADDING] for row in ids.tolist()]
+        return [text.strip() for text in self.tokenizer.decode_batch(token_lists, skip_special_tokens=True)]
+
+    def decode(self, endpoints: Tensor) -> list[str]:
+        return self.spell(self.read_tokens(endpoints))
+
+    def state(self) -> CodecState:
+        config = {"shape": list(self.shape), "patch": self.packing.patch, "tokens": self.packing.length}
+        documents = {"tokenizer.json": self.tokenizer.to_str()}
+        if self.words is not None:
+            documents["words.json"] = json.dumps(self.words.words)
+        return CodecState(config, self.state_dict(), documents)
+
+    @classmethod
+    def from_state(cls, state: CodecState) -> Self:
+        config, tensors, documents = state.config, state.tensors, state.documents
+        decoder = {
+            name.removeprefix("decoder."): value
+            for name, value in tensors.items()
+            if name.startswith("decoder.")
+        }
+        return cls(
+            Tokenizer.from_str(documents["tokenizer.json"]),
+            Packing(tuple(config["shape"]), config["patch"], config["tokens"]),
+            tensors.get("table"),
+            TokenDecoder.from_tensors(decoder) if decoder else None,
+            KnownWords(json.loads(documents["words.json"])) if "words.json" in documents else None,
+            tensors.get("token_counts"),
+        )

@@ -1,0 +1,41 @@
+"""Token vectors in the shape of an image latent, and back, without loss (appendix F)."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from bibridge.networks.patches import patchify, unpatchify
+from bibridge.runtime.errors import BibridgeError
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Row-major: tokens fill the network's patches in order, so neighbouring words stay neighbours."""
+
+    shape: tuple[int, ...]
+    patch: int
+    length: int
+
+    def __post_init__(self) -> None:
+        size = "x".join(map(str, self.shape))
+        if self.shape[1] % self.patch:
+            raise BibridgeError(f"network.patch = {self.patch} does not divide the {size} image latent.")
+        if math.prod(self.shape) % self.length:
+            raise BibridgeError(
+                f"text.tokens = {self.length} does not divide the {math.prod(self.shape)} numbers "
+                f"of the {size} image latent."
+            )
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape) // self.length
+
+    def pack(self, tokens: Tensor) -> Tensor:
+        """(B, length, width) -> (B, *shape)"""
+        channels, height, _ = self.shape
+        patches = tokens.reshape(len(tokens), (height // self.patch) ** 2, channels * self.patch**2)
+        return unpatchify(patches, self.patch, height)
+
+    def unpack(self, grid: Tensor) -> Tensor:
+        return patchify(grid, self.patch).reshape(len(grid), self.length, self.width)

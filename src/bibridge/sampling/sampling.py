@@ -1,0 +1,167 @@
+"""Running a model on endpoint tensors, a batch at a time. Row i draws its noise from (seed, i)."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+
+import torch
+from torch import Tensor
+
+from bibridge.config.recipe import NetworkSettings
+from bibridge.core.direction import Direction
+from bibridge.core.integrate import Stepper, trace
+from bibridge.core.noise import Noise, SeededNoise
+from bibridge.core.predictor import Predictor, switching
+from bibridge.core.round_trip import round_trip
+from bibridge.core.steppers import stepper_for
+from bibridge.core.times import noise_level_grid
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.runtime.errors import BibridgeError, did_you_mean
+from bibridge.sampling.along_path import PathPredictor
+
+# Activations per batch: enough to fill a GPU.
+_BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
+# On a CPU, about a cache's worth. A wide network needs more, to earn back the reading of its weights.
+_CPU_ELEMENTS, _CPU_TOKENS_PER_WIDTH = (2**18, 3 * 2**19), 11
+
+
+def rows_per_batch(network: NetworkSettings, shape: Sequence[int], device: torch.device) -> int:
+    tokens = math.prod(shape[1:]) // network.patch**2 if len(shape) > 1 else 1
+    tokens = -(-shape[0] // network.patch) if network.kind == "vector-dit" else tokens
+    fewest, most = _CPU_ELEMENTS
+    on_cpu = min(most, max(fewest, _CPU_TOKENS_PER_WIDTH * network.width**2))
+    return max(1, _BATCH_ELEMENTS.get(device.type, on_cpu) // (tokens * network.width))
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise BibridgeError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A model, with the user's choices checked and the model's defaults filled in."""
+
+    model: BridgeModel
+    seed: int
+    sampler: str
+    steps: int
+    guidance: float
+
+    @classmethod
+    def of(
+        cls,
+        model: BridgeModel,
+        seed: int = 0,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> "Sampling":
+        defaults, samplers = model.config.sampling, model.transport.samplers
+        sampler = sampler or defaults.sampler
+        if sampler not in samplers:
+            kind = model.config.transport.kind
+            raise BibridgeError(
+                f"A {kind} model has no sampler {sampler!r}. {did_you_mean(sampler, samplers)}"
+            )
+        if steps is None:
+            steps = (
+                defaults.steps if sampler == defaults.sampler else max(defaults.steps, defaults.path_steps)
+            )
+        require_count("steps", steps)
+        if not isinstance(seed, Integral):
+            raise BibridgeError(f"seed must be a whole number, not {seed!r}.")
+        guidance = defaults.guidance if guidance is None else guidance
+        if not isinstance(guidance, Real) or not 0 <= guidance < math.inf:
+            raise BibridgeError(f"guidance must be 0 or more, not {guidance!r}.")
+        if guidance and not model.transport.conditioned:
+            raise BibridgeError("A bare flow has no condition to guide toward. Leave guidance at 0.")
+        if guidance:
+            model.require_state_only("Guidance")
+        return cls(model, int(seed), sampler, int(steps), float(guidance))
+
+    @classmethod
+    def along_path(
+        cls,
+        model: BridgeModel,
+        seed: int = 0,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> "Sampling":
+        """For work on the states between the ends, whose defaults are the SDE in even steps."""
+        defaults = model.config.sampling
+        sampler = sampler or ("euler" if defaults.sampler == "euler" else "bridge")
+        return cls.of(model, seed, sampler, defaults.path_steps if steps is None else steps, guidance)
+
+    @property
+    def stepper(self) -> Stepper:
+        return stepper_for(self.model.transport, self.sampler, self.model.config.sampling.fresh_noise)
+
+    @property
+    def batch_size(self) -> int:
+        return rows_per_batch(self.model.config.network, self.model.x1.shape, self.model.device)
+
+    def batches(self, rows: int) -> Iterator[slice]:
+        return (slice(start, min(rows, start + self.batch_size)) for start in range(0, rows, self.batch_size))
+
+    def grid(self, direction: Direction) -> Tensor:
+        transport, defaults = self.model.transport, self.model.config.sampling
+        if self.sampler == "multistep":
+            return noise_level_grid(
+                transport, direction, self.steps, defaults.largest_noise, defaults.smallest_noise
+            )
+        return transport.uniform_grid(direction, self.steps)
+
+    def predictor(self, label: Tensor | None = None) -> Predictor:
+        return PathPredictor(self.model.predictor, self.guidance, self.steps, label)
+
+    def noise(self, first_row: int, rows: int, purpose: str = "sample") -> SeededNoise:
+        return SeededNoise(self.seed, torch.arange(first_row, first_row + rows), purpose)
+
+    def cross(
+        self,
+        sources: Tensor,
+        direction: Direction,
+        first_row: int = 0,
+        label: Tensor | None = None,
+        noise: Noise | None = None,
+    ) -> Tensor:
+        """One batch of targets for `sources` (B, ...), which are rows `first_row` onward."""
+        self.model.require(direction)
+        noise = noise or self.noise(first_row, len(sources))
+        return deque(self._trace(sources, direction, label, noise), maxlen=1)[0]
+
+    def path(self, sources: Tensor, direction: Direction, label: Tensor | None = None) -> Tensor:
+        """(steps + 1, B, ...): every state that `cross` passes through."""
+        self.model.require(direction)
+        return torch.stack(list(self._trace(sources, direction, label, self.noise(0, len(sources)))))
+
+    def _trace(
+        self, sources: Tensor, direction: Direction, label: Tensor | None, noise: Noise
+    ) -> Iterator[Tensor]:
+        grid, start = self.grid(direction), self.model.transport.start(sources, noise)
+        predictor = self.predictor(label)
+        share = self.model.config.sampling.guided_share if self.sampler == "multistep" else 1
+        if self.guidance and share < 1:
+            plain = replace(self, guidance=0.0).predictor(label)
+            predictor = switching(predictor, plain, at=grid[math.ceil(share * (len(grid) - 1))])
+        return trace(predictor, start, grid, self.stepper, noise, sources)
+
+    def round_trip(self, sources: Tensor, away: Direction, strength: float, first_row: int = 0) -> Tensor:
+        """One batch of variations of `sources` (B, ...)."""
+        model, kind = self.model, self.model.config.transport.kind
+        if not isinstance(strength, Real) or not 0 <= strength <= 1:
+            raise BibridgeError(f"strength must be between 0 and 1, not {strength!r}.")
+        if kind in ("regression", "diffusion"):
+            raise BibridgeError(f"A {kind} model has no path from its source to turn back on. Use a bridge.")
+        if model.transport.conditioned:
+            model.require_state_only("Varying")
+        for direction in [away.opposite] if kind == "noise-to-data" else Direction:
+            model.require(direction)
+        noise = self.noise(first_row, len(sources))
+        return round_trip(
+            self.predictor(), model.transport, sources, away, strength, self.steps, self.sampler, noise
+        )

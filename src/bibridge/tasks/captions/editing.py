@@ -1,0 +1,63 @@
+"""Editing an image through its caption (appendices M and R)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from bibridge.core.direction import Direction
+from bibridge.core.replay import backsolve, replay
+from bibridge.core.transport import BrownianBridge
+from bibridge.modalities.text.alignment import blend
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.runtime.errors import BibridgeError
+from bibridge.sampling.sampling import Sampling
+
+
+@dataclass(frozen=True)
+class Edit:
+    caption: str
+    """What the model read the image as, unless a caption was given."""
+    edited_caption: str
+    images: list[Image.Image]
+    """From the source, as the codec reconstructs it, to the full edit."""
+    frame_captions: list[str]
+    """What each frame's blended text decodes to."""
+
+
+def require_editable(sampling: Sampling) -> None:
+    kind = sampling.model.config.transport.kind
+    if kind != "bridge":
+        raise BibridgeError(
+            f"Editing replays a path from text to image, which a {kind} model lacks. Use a bridge."
+        )
+    sampling.model.require(Direction.FORWARD)
+
+
+def edit_frames(
+    sampling: Sampling,
+    latent: Tensor,
+    before: Sequence[int],
+    after: Sequence[int],
+    frames: int,
+    aligned: bool,
+) -> tuple[Tensor, Tensor]:
+    """The text and image endpoints (frames, ...) on the way from one caption to another, for `latent` (1, ...)."""
+    text, bridge = sampling.model.x0, sampling.model.transport
+    assert isinstance(text, TextCodec) and isinstance(bridge, BrownianBridge)
+    grid, predictor, stepper = sampling.grid(Direction.FORWARD), sampling.predictor(), sampling.stepper
+    source = blend(text, before, before, 0.0, aligned)
+    residuals = backsolve(predictor, bridge, source, latent, grid, stepper, sampling.noise(0, 1, "edit"))
+    shares = [index / (frames - 1) for index in range(frames)] if frames > 1 else [1.0]
+    texts = torch.cat([blend(text, before, after, share, aligned) for share in shares])
+    # A batch rounds differently from one row. Unedited frames go alone, as in the backsolve, and so exactly.
+    unedited = (texts == source).flatten(1).all(1)
+    images = torch.empty_like(texts)
+    if unedited.any():
+        images[unedited] = replay(predictor, source, grid, stepper, residuals)
+    edited = (~unedited).nonzero()[:, 0]
+    for rows in sampling.batches(len(edited)):
+        images[edited[rows]] = replay(predictor, texts[edited[rows]], grid, stepper, residuals)
+    return texts, images

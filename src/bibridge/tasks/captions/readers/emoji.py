@@ -1,0 +1,35 @@
+"""The built-in emoji: one array of pictures, and a table in the same order."""
+
+import io
+import lzma
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bibridge.data.delimited import read_table
+from bibridge.data.sources import PairSource, Part
+from bibridge.data.split_names import parse_split
+from bibridge.tasks.captions.entries import Entry
+from bibridge.tasks.captions.readers.fingerprints import fingerprint
+
+BUILT_IN_EMOJI = "builtin:emoji"
+"""Means the built-in data even where a file or folder is called emoji."""
+
+_FOLDER = Path(__file__).parents[1] / "emoji"
+_IMAGES, _TABLE = _FOLDER / "images.npy.xz", _FOLDER / "metadata.csv"
+
+
+def open_emoji() -> PairSource:
+    return PairSource(
+        "emoji", "built-in", [Part("emoji", _read)], partial(fingerprint, (), [_IMAGES, _TABLE])
+    )
+
+
+def _read() -> Iterator[Entry]:
+    images = np.load(io.BytesIO(lzma.decompress(_IMAGES.read_bytes())), allow_pickle=False)
+    for pixels, row in zip(images, read_table(_TABLE).rows(), strict=True):
+        name, caption, split = row.cells
+        yield Entry(name, (caption,), parse_split(split), partial(Image.fromarray, pixels))

@@ -1,0 +1,53 @@
+"""Expanding globs and brace ranges, such as shards/{000..127}.tar."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from bibridge.data.folders import is_litter
+from bibridge.runtime.errors import BibridgeError, some_of, warn
+
+MAX_NAMES = 1_000_000
+_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
+
+
+def is_pattern(text: str) -> bool:
+    return _BRACES.search(text) is not None or any(mark in text for mark in "*?[")
+
+
+def expand(pattern: str) -> tuple[Path, list[Path]]:
+    """The folder above the first wildcard, and the files that match."""
+    names = list(islice(_expand_braces(pattern), MAX_NAMES + 1))
+    if len(names) > MAX_NAMES:
+        raise BibridgeError(f"{pattern} stands for over {MAX_NAMES:,} names. Use * in place of the range.")
+    found: dict[Path, None] = {}
+    absent = []
+    for name in names:
+        matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))  # noqa: PTH110, PTH207
+        files = [path for path in map(Path, matches) if path.is_file() and not is_litter(path.name)]
+        found |= dict.fromkeys(files)
+        if not files:
+            absent.append(Path(name).name)
+    if not found:
+        raise BibridgeError(f"No file matches {pattern}. Check the folder and the number of digits.")
+    if absent:
+        warn(f"{len(absent):,} of the files that {pattern} names are absent: {some_of(absent)}.")
+    root = next(up for up in Path(pattern).parents if all(file.is_relative_to(up) for file in found))
+    return root, list(found)
+
+
+def _expand_braces(pattern: str) -> Iterator[str]:
+    if not (match := _BRACES.search(pattern)):
+        yield pattern
+        return
+    first, last, options = match.groups()
+    if options is None:
+        low, high = sorted([first, last], key=int)
+        choices = (str(number).zfill(len(low)) for number in range(int(low), int(high) + 1))
+    else:
+        choices = (option for option in options.split(","))
+    for choice in choices:
+        yield from _expand_braces(pattern[: match.start()] + choice + pattern[match.end() :])

@@ -1,0 +1,105 @@
+"""The data's side of every score, read once. Images are reduced as they come, so memory stays bounded."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from bibridge.data.sources import PairSource
+from bibridge.evaluation.frechet import FittedGaussian
+from bibridge.evaluation.sharing_out import Columns, share_out
+from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.image.files import to_square
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.processes import Processes
+from bibridge.tasks.captions.entries import Entry
+from bibridge.tasks.captions.scoring.rows import readable_chunks
+from bibridge.tasks.captions.scoring.settings import ScoreSettings
+from bibridge.workflows.pages import picture_uri
+
+EXAMPLES = 8
+_THUMBNAIL_SIDE = 32
+
+
+def image_columns(squares: np.ndarray, judges: Mapping[str, Any]) -> Columns:
+    """All that scores need of images: thumbnails, and each judge's features."""
+    return {"thumbnails": _thumbnails(squares)} | {
+        role: judge.images(squares) for role, judge in judges.items()
+    }
+
+
+@dataclass
+class References:
+    source: PairSource
+    settings: ScoreSettings
+    size: int
+    codec: ImageCodec | None
+    names: list[str] = field(default_factory=list)
+    captions: list[tuple[str, ...]] = field(default_factory=list)
+    columns: Columns = field(default_factory=dict)
+    """`image_columns`; "prompts", CLIP's features of them; and "stored", the codec's form of the originals."""
+    pictures: list[str] = field(default_factory=list)
+    unreadable: int = 0
+    _gaussians: dict[str, FittedGaussian] = field(default_factory=dict)
+
+    def read(self, entries: Iterator[Entry], judges: Mapping[str, Any], processes: Processes) -> None:
+        def lose(rows: int) -> None:
+            self.unreadable += rows
+
+        def chunks() -> Iterator[tuple[list[Entry], np.ndarray]]:
+            for kept, squares in readable_chunks(entries, self.size, self.settings.samples, lose):
+                if not self.names:
+                    self.pictures = [picture_uri(square) for square in self._as_reference(squares[:EXAMPLES])]
+                self.names += [entry.item for entry in kept]
+                self.captions += [entry.captions for entry in kept]
+                yield kept, squares
+
+        def reduce(chunk: tuple[list[Entry], np.ndarray]) -> Columns:
+            kept, squares = chunk
+            columns = {} if self.codec is None else {"stored": self.codec.store_squares(squares)}
+            if "clip" in judges:
+                columns["prompts"] = judges["clip"].texts([entry.captions[0] for entry in kept])
+            return columns | image_columns(self._as_reference(squares, columns.get("stored")), judges)
+
+        self.columns = share_out(processes, reduce, chunks(), "Reading the references")
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def prompts(self) -> list[str]:
+        return [captions[0] for captions in self.captions]
+
+    @cached_property
+    def gallery(self) -> np.ndarray:
+        """The thumbnails of the scored rows, and then of the data's other images while there is room."""
+        scored = set(self.names)
+        others = (
+            entry for entry in self.source.read() if isinstance(entry, Entry) and entry.item not in scored
+        )
+        chunks = readable_chunks(others, self.size, self.settings.gallery - len(self))
+        extra = [_thumbnails(self._as_reference(squares)) for _, squares in chunks]
+        return np.concatenate([self.columns["thumbnails"], *extra])
+
+    def gaussian(self, role: str) -> FittedGaussian:
+        if role not in self._gaussians:
+            self._gaussians[role] = FittedGaussian(self.columns[role])
+        return self._gaussians[role]
+
+    def _as_reference(self, squares: np.ndarray, stored: np.ndarray | None = None) -> np.ndarray:
+        if self.settings.reference == "originals":
+            return squares
+        if self.codec is None:
+            raise BibridgeError("Reconstructions need a model's image codec. Leave --reference at originals.")
+        stored = self.codec.store_squares(squares) if stored is None else stored
+        return self.codec.decode_squares(self.codec.endpoint(torch.from_numpy(stored).to(self.codec.device)))
+
+
+def _thumbnails(squares: np.ndarray) -> np.ndarray:
+    if squares.shape[1] <= _THUMBNAIL_SIDE:
+        return squares
+    return np.stack([to_square(Image.fromarray(square), _THUMBNAIL_SIDE) for square in squares])

@@ -1,0 +1,26 @@
+"""The states between a text and an image, each read as both."""
+
+from dataclasses import dataclass
+
+from PIL import Image
+from torch import Tensor
+
+from bibridge.core.direction import Direction
+from bibridge.sampling.sampling import Sampling
+
+
+@dataclass(frozen=True)
+class State:
+    time: float
+    """0 at the text and 1 at the image, whichever way the path runs."""
+    image: Image.Image
+    text: str
+
+
+def trace_states(sampling: Sampling, source: Tensor, direction: Direction) -> list[State]:
+    """One path from `source` (1, ...), in the order that it is travelled."""
+    states, model = sampling.path(source, direction)[:, 0], sampling.model
+    readings = zip(
+        sampling.grid(direction).tolist(), model.x1.decode(states), model.x0.decode(states), strict=True
+    )
+    return [State(*reading) for reading in readings]

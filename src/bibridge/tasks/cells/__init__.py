@@ -1,0 +1,1 @@
+"""Early and late cells, paired by clone."""

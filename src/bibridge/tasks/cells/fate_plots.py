@@ -1,0 +1,212 @@
+"""Pictures of a cell model: fate maps, sampled paths, and real beside generated cells."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from scipy.ndimage import gaussian_filter1d
+from torch import Tensor
+
+from bibridge.core.direction import Direction
+from bibridge.modalities.cell.codec import CellCodec
+from bibridge.modalities.cell.expression import read_embedding
+from bibridge.modalities.cell.spaces import EmbeddingSpace
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import atomic
+from bibridge.sampling.sampling import Sampling
+from bibridge.sampling.targets import Sources, sample_targets
+from bibridge.tasks.cells.fates import Fates
+
+PLOT_FILES = ("fate-maps.png", "paths.png", "real-and-generated.png")
+_USUAL_BASES = ("X_umap", "X_spring", "X_emb", "X_draw_graph_fa", "X_tsne", "X_phate")
+_MOST_CELLS = 8_000
+_NEIGHBOURS = 5
+_PATHS_PER_CELL, _MOST_PATH_CELLS, _PATH_STEPS = 12, 6, 40
+_PATH_SMOOTHING = 2.0
+# With a colour scale all of its own, a fate of 2% would look as sure as one of 99%.
+_LEAST_COLOUR_RANGE = 0.25
+_GREY = "#d9d9d9"
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """Some of the user's cells, both in the model's space and on a 2-D embedding."""
+
+    name: str
+    adata: Any
+    rows: np.ndarray
+    endpoints: Tensor
+    codec: CellCodec
+    basis: str | None
+
+    @classmethod
+    def of(cls, adata: Any, codec: CellCodec, basis: str | None, expression: dict[str, Any]) -> "Atlas":
+        rep = codec.space.rep if isinstance(codec.space, EmbeddingSpace) else None
+        usual = [key for key in _USUAL_BASES if key in adata.obsm]
+        basis = basis or (rep if rep and (codec.width == 2 or not usual) else next(iter(usual), None))
+        rows = _some(np.arange(adata.n_obs))
+        endpoints = torch.from_numpy(codec.store(adata, rows, **expression))
+        return cls(basis or "the first two components", adata, rows, endpoints, codec, basis)
+
+    def of_cells(self, rows: np.ndarray, endpoints: Tensor) -> np.ndarray:
+        if self.basis is None:
+            return _two_columns(endpoints.numpy())
+        return _two_columns(read_embedding(self.adata, self.basis, rows).values)
+
+    def of_states(self, states: Tensor) -> np.ndarray:
+        """(N, 2). An embedding that the model does not know is reached through the nearest real cells."""
+        states = states.cpu()
+        if self.basis is None:
+            return _two_columns(states.numpy())
+        if isinstance(self.codec.space, EmbeddingSpace) and self.basis == self.codec.space.rep:
+            return _two_columns(self.codec.decode(states))
+        count = min(_NEIGHBOURS, len(self.rows))
+        nearest = [
+            torch.cdist(some, self.endpoints).topk(count, largest=False).indices
+            for some in states.split(1024)
+        ]
+        return np.median(self.of_cells(self.rows, self.endpoints)[torch.cat(nearest).numpy()], axis=1)
+
+    def panels(self, titles: list[str], heading: str, columns: int = 4) -> tuple[Figure, list[Axes]]:
+        columns = min(columns, len(titles))
+        lines = -(-len(titles) // columns)
+        figure = Figure(figsize=(max(6, 3.3 * columns), 3.1 * lines + 0.4), layout="constrained")
+        figure.suptitle(f"{heading}, on {self.name}", parse_math=False)
+        background, panels = self.of_cells(self.rows, self.endpoints), []
+        for number, title in enumerate(titles, start=1):
+            axes = figure.add_subplot(lines, columns, number)
+            axes.scatter(*_xy(background), s=_dot_size(background), color=_GREY, linewidths=0)
+            axes.set_title(title, fontsize=10, parse_math=False)
+            axes.set_axis_off()
+            panels.append(axes)
+        return figure, panels
+
+
+def require_basis(adata: Any, basis: str | None) -> None:
+    if basis is not None and basis not in adata.obsm:
+        raise BibridgeError(
+            f"The cells have no obsm[{basis!r}] for --basis. They have: {', '.join(adata.obsm)}."
+        )
+
+
+def write_plots(
+    folder: Path, atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, fates: Fates
+) -> None:
+    probabilities = fates.frame(atlas.adata, sources.rows).iloc[sources.rows]
+    figures = (
+        _fate_maps(atlas, sources, probabilities),
+        _paths(atlas, sampling, direction, sources, probabilities),
+        _real_and_generated(atlas, sampling, direction, sources, fates),
+    )
+    for name, figure in zip(PLOT_FILES, figures, strict=True):
+        with atomic(folder / name) as scratch:
+            figure.savefig(scratch, dpi=110)
+
+
+def _fate_maps(atlas: Atlas, sources: Sources, probabilities: Any) -> Figure:
+    assert sources.rows is not None
+    figure, panels = atlas.panels(list(probabilities.columns), "The probability of each type")
+    places = atlas.of_cells(sources.rows, sources.endpoints)
+    for axes, values in zip(panels, probabilities.to_numpy().T, strict=True):
+        order, top = values.argsort(), max(values.max(), _LEAST_COLOUR_RANGE)
+        dots = axes.scatter(
+            *_xy(places[order]),
+            c=values[order],
+            s=_dot_size(places),
+            vmin=0,
+            vmax=top,
+            linewidths=0,
+            cmap="viridis",
+        )
+        figure.colorbar(dots, ax=axes, shrink=0.6)
+    return figure
+
+
+def _paths(
+    atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, probabilities: Any
+) -> Figure:
+    """From the cell that leans most to each of the commonest types."""
+    assert sources.rows is not None
+    fates = list(probabilities.mean().nlargest(_MOST_PATH_CELLS).index)
+    titles = [f"Leaning most to {fate} ({probabilities[fate].max():.0%})" for fate in fates]
+    figure, panels = atlas.panels(titles, "Sampled paths, smoothed", 3)
+    along, device = (
+        Sampling.along_path(sampling.model, sampling.seed, guidance=sampling.guidance),
+        sampling.model.device,
+    )
+    for axes, fate in zip(panels, fates, strict=True):
+        cell = int(probabilities[fate].to_numpy().argmax())
+        label = None if sources.contexts is None else sources.contexts[cell, None].clamp(min=0).to(device)
+        states = along.path(sources.endpoints[cell].expand(_PATHS_PER_CELL, -1).to(device), direction, label)
+        states = states[torch.linspace(0, len(states) - 1, min(len(states), _PATH_STEPS)).round().long()]
+        places = atlas.of_states(states.flatten(0, 1)).reshape(len(states), -1, 2)
+        places[0] = atlas.of_cells(sources.rows[[cell]], sources.endpoints[[cell]])
+        places = _smoothed(places)
+        axes.plot(places[..., 0], places[..., 1], color="tab:blue", linewidth=0.9, alpha=0.5)
+        axes.scatter(*_xy(places[-1]), s=16, color="tab:red", zorder=3, label="end")
+        axes.scatter(*_xy(places[0, 0]), s=110, marker="*", color="black", zorder=4, label="start")
+    panels[0].legend(frameon=False, fontsize=8)
+    return figure
+
+
+def _real_and_generated(
+    atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, fates: Fates
+) -> Figure:
+    """Both kinds are placed in the same way, so that the placing favours neither.
+
+    Each has the colour of the type that the classifier gives it, which also shows what a k-means cluster is.
+    """
+    codec = direction.order(*sampling.model.codecs)[1]
+    assert isinstance(codec, CellCodec)
+    real = codec.reference.cpu()[_some(np.arange(len(codec.reference)))]
+    chosen = np.resize(np.random.default_rng(0).permutation(len(sources.endpoints)), len(real))
+    some = Sources(
+        sources.endpoints[chosen], contexts=None if sources.contexts is None else sources.contexts[chosen]
+    )
+    generated = torch.cat([targets[:, 0] for _, targets in sample_targets(sampling, some, direction, 1)])
+    figure, panels = atlas.panels(
+        ["Real, from the training clones", "Generated"], f"Cells of time {codec.time}"
+    )
+    pairs = matplotlib.color_sequences["tab20"]
+    colours = np.resize([*pairs[::2], *pairs[1::2]], (len(fates.names), 3))
+    for axes, states in zip(panels, (real, generated), strict=True):
+        places = atlas.of_states(states)
+        types = fates.classifier(states.cpu()).argmax(1).numpy()
+        axes.scatter(*_xy(places), s=_dot_size(places), c=colours[types], linewidths=0, alpha=0.8)
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
+    legend = figure.legend(marks, fates.names, loc="outside lower center", ncols=4, frameon=False, fontsize=8)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    figure.set_size_inches(9, 4.6 + 0.2 * len(fates.names) / 4)
+    panels[1].sharex(panels[0])
+    panels[1].sharey(panels[0])
+    return figure
+
+
+def _smoothed(paths: np.ndarray) -> np.ndarray:
+    """(steps, paths, 2), with the same ends. Placed by their neighbours, states jump from cell to cell."""
+    margin = int(4 * _PATH_SMOOTHING)
+    padded = np.pad(paths, [(margin, margin), (0, 0), (0, 0)], "reflect", reflect_type="odd")
+    return gaussian_filter1d(padded, _PATH_SMOOTHING, axis=0, radius=margin)[margin:-margin]
+
+
+def _some(rows: np.ndarray) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_CELLS])
+
+
+def _two_columns(values: np.ndarray) -> np.ndarray:
+    return np.pad(values[:, :2], [(0, 0), (0, max(0, 2 - values.shape[1]))])
+
+
+def _xy(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return places[..., 0], places[..., 1]
+
+
+def _dot_size(places: np.ndarray) -> float:
+    return float(np.clip(8000 / len(places), 1.5, 14))

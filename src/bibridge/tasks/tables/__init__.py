@@ -1,0 +1,1 @@
+"""Any two tables whose rows belong together."""

@@ -1,0 +1,127 @@
+"""From two paired tables to what the trainer and the evaluation read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bibridge.config.recipe import Recipe, TableSettings
+from bibridge.data.batches import TrainingData
+from bibridge.data.holding_out import count_splits, draw_splits, split_ranks
+from bibridge.data.matrices import digest
+from bibridge.data.shuffled_rows import ShuffledRows
+from bibridge.data.sources import SPLITS
+from bibridge.modalities.table.codec import TableCodec
+from bibridge.modalities.table.numeric_table import NumericTable
+from bibridge.model.codec_files import Codecs
+from bibridge.runtime.console import say
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.tasks.tables.pairing import line_up, read_sides, read_sides_again
+
+
+@dataclass(frozen=True)
+class TableData:
+    source_codec: TableCodec
+    target_codec: TableCodec
+    source: NumericTable
+    """In the user's units, as is `target`, whose rows are in the order of these."""
+    target: NumericTable
+    x0: np.ndarray
+    x1: np.ndarray
+    splits: np.ndarray
+    """For each row, "train", "validation" or "test"."""
+    seed: int
+
+    @property
+    def codecs(self) -> Codecs:
+        return Codecs(self.source_codec, self.target_codec)
+
+    def training_data(self) -> TrainingData:
+        train, validation = self.splits == "train", self.splits == "validation"
+        # Of the input rather than its encoding, whose last digits depend on the machine.
+        content = [part for table in (self.source, self.target) for part in (table.values, table.columns)]
+        return TrainingData(
+            self.codecs,
+            ShuffledRows(self.x0[train], self.x1[train], self.seed),
+            ShuffledRows(self.x0[validation], self.x1[validation], 0) if validation.any() else None,
+            digest([*content, self.splits, self.source_codec.settings.model_dump()]),
+            {
+                **{f"{split}_pairs": int((self.splits == split).sum()) for split in SPLITS},
+                "source": _describe(self.source_codec),
+                "target": _describe(self.target_codec),
+            },
+        )
+
+
+def prepare_tables(
+    data: Any, recipe: Recipe, codecs: Codecs | None = None, fine_tuning: bool = False
+) -> TableData:
+    """`data` holds both slots, or is a pair of tables or files, or is None where the recipe names two files.
+
+    With a trained model's `codecs`, nothing is fitted, and its settings stand where the recipe has defaults.
+    For `fine_tuning` the recipe stands whole, and the codecs take note of the new rows and their split.
+    """
+    settings, fitted = recipe.tables, _vector_codecs(codecs)
+    if fitted and not fine_tuning:
+        settings = fitted[0].settings.model_copy(update=settings.model_dump(exclude_defaults=True))
+    source, target = read_sides_again(data, settings, fitted) if fitted else read_sides(data, settings)
+    target = line_up(source, target, settings)
+    splits = _split(source, target, settings)
+    train = np.flatnonzero(splits == "train")
+    trained_on = digest([len(source), train, source.ids and [source.ids[row] for row in train]])
+    # File names stay out of the model, and each codec knows its own slot.
+    unnamed = settings.model_copy(update={"source": None, "target": None})
+    if not fitted:
+        fitted = _fit(source, target, train, unnamed, trained_on)
+    elif fine_tuning:
+        for codec in fitted:
+            codec.settings, codec.trained_on = unnamed, trained_on
+    elif trained_on != fitted[0].trained_on:
+        warn(
+            "These are not the rows and the split that the model was trained with. "
+            "If they include its training rows, scores on held-out rows will be too good."
+        )
+    say(f"Pairs: {count_splits(splits)}.")
+    say(f"Source: {_describe(fitted[0])}. Target: {_describe(fitted[1])}.")
+    x0, x1 = fitted[0].store(source), fitted[1].store(target)
+    return TableData(fitted[0], fitted[1], source, target, x0, x1, splits, recipe.train.seed)
+
+
+def _vector_codecs(codecs: Codecs | None) -> list[TableCodec]:
+    if codecs and not isinstance(codecs.x0, TableCodec):
+        raise BibridgeError(
+            f"This model reads {codecs.x0.modality}. Choose one that was trained on two tables."
+        )
+    return [codec for codec in codecs or () if isinstance(codec, TableCodec)]
+
+
+def _split(source: NumericTable, target: NumericTable, settings: TableSettings) -> np.ndarray:
+    named = np.zeros(len(source), np.int64)
+    for table in (source, target):
+        if table.splits:
+            cure = "Use those words, or give it another name."
+            named = np.maximum(named, split_ranks(table.splits, f"the split of {table.name}", cure))
+    return draw_splits(named, settings)
+
+
+def _fit(
+    source: NumericTable, target: NumericTable, train: np.ndarray, settings: TableSettings, trained_on: str
+) -> list[TableCodec]:
+    if len(train) < 2:
+        raise BibridgeError(
+            f"Only {len(train)} of the {len(source):,} rows of {source.name} can be trained on. "
+            "Give more rows, one pair to a row, or hold fewer out."
+        )
+    codecs = [TableCodec.fit(table.take(train), settings, trained_on) for table in (source, target)]
+    for codec in codecs:
+        codec.pad_to(max(each.width for each in codecs))
+    return codecs
+
+
+def _describe(codec: TableCodec) -> str:
+    parts = [f"{codec.column_count:,} columns" + (f" in {codec.slot}" if codec.slot else "")]
+    if codec.logged.any():
+        parts.append(f"{codec.logged.sum():,} of them logged as counts")
+    if codec.projection.axes is not None:
+        parts.append(f"reduced to {codec.width} components")
+    return ", ".join(parts)

@@ -1,0 +1,72 @@
+"""The built-in model, with what people really give it. benchmarks/starter_scores.py measures how well."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import bibridge
+from bibridge.config.presets import flatten, load_recipe
+
+NAMES = ["fox", "pizza", "flag: Japan"]
+
+
+@pytest.fixture(scope="module")
+def pipe():
+    return bibridge.Pipeline.from_pretrained("emoji", device="cpu")
+
+
+@pytest.fixture(scope="module")
+def originals():
+    return {pair.text: pair.image for pair in bibridge.read_pairs("emoji")}
+
+
+def nearest(image, originals):
+    pixels = np.asarray(image.resize((32, 32), Image.Resampling.BOX), float)
+    return min(originals, key=lambda name: np.square(np.asarray(originals[name]) - pixels).sum())
+
+
+def as_jpeg(image):
+    image.resize((300, 300), Image.Resampling.BICUBIC).save(file := io.BytesIO(), "JPEG", quality=70)
+    return Image.open(file)
+
+
+def as_screenshot(image):
+    page = Image.new("RGB", (420, 260), "white")
+    page.paste(image.resize((150, 150), Image.Resampling.BICUBIC), (40, 70))
+    return page
+
+
+def test_it_draws_in_any_letter_case(pipe, originals):
+    drawn = pipe.imagine(NAMES)
+    assert [nearest(image, originals) for image in drawn] == NAMES
+    assert pipe.imagine([name.swapcase() for name in NAMES]) == drawn
+
+
+@pytest.mark.parametrize("as_given", [Image.Image.copy, as_jpeg, as_screenshot])
+def test_it_captions_what_people_bring(pipe, originals, as_given):
+    assert pipe.caption([as_given(originals[name]) for name in NAMES]) == NAMES
+
+
+def test_it_suggests_words_for_one_that_it_does_not_know(pipe):
+    with pytest.warns(bibridge.BibridgeWarning, match="never saw the word 'pizzza'. Near ones: pizza"):
+        pipe.imagine("pizzza")
+    with pytest.warns(bibridge.BibridgeWarning, match="never saw the symbol.*'slice of pizza'"):
+        pipe.imagine("\N{SLICE OF PIZZA}")
+
+
+def test_it_was_trained_by_the_committed_recipe_on_the_training_rows(pipe):
+    history = pipe._model.history
+    assert (
+        flatten(history["recipe"]).items() <= flatten(load_recipe("starter").model_dump(mode="json")).items()
+    )
+    assert history["training_pairs"] == sum(pair.split == "train" for pair in bibridge.read_pairs("emoji"))
+
+
+def test_it_is_fine_tuned_by_its_name(shapes, tmp_path):
+    tuned = bibridge.train(shapes, tmp_path / "m", from_model="emoji", steps=2, set={"train.batch_size": 4})
+    assert tuned.imagine("large red disc")[0].size == (64, 64)
+    # The new pictures need not be cut-outs, nor have one picture to a caption.
+    sampling = tuned._model.config.sampling
+    assert (sampling.trim_margins, sampling.smallest_noise) == (False, 0.02)
