@@ -1,7 +1,9 @@
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
+from torch import nn
 from toy_data import TINY
 
 import bibridge
@@ -55,12 +57,21 @@ def test_a_run_that_never_asked_for_the_compiler_outlives_its_failure(shapes, tm
     assert capsys.readouterr().err.count("torch.compile failed") == 1
 
 
-def test_a_sweep_in_one_process_compiles_every_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch, "compile", partial(COMPILE, backend="eager"))
-    source, target = torch.randn(2, 40, 2, generator=torch.Generator().manual_seed(0)).numpy()
-    with torch._dynamo.config.patch(cache_size_limit=2):
-        for width in (8, 16, 24):
-            settings = {"train.compile": True, "network": {"width": width, "depth": 1}}
-            out = tmp_path / str(width)
-            pipe = bibridge.train(source=source, target=target, out=out, steps=1, set=settings, device="cpu")
-            assert pipe._model.history["steps"] == 1
+def test_a_sweep_in_one_process_compiles_every_run_once_whatever_its_depth(monkeypatch):
+    graphs = []
+    monkeypatch.setattr(
+        torch, "compile", partial(COMPILE, backend=lambda graph, _: graphs.append(1) or graph)
+    )
+    for width in range(2, 12):
+        network = nn.ModuleDict({"blocks": nn.Sequential(nn.Linear(width, width), nn.Linear(width, width))})
+        x = torch.ones(3, width, requires_grad=True)
+        expected = network.blocks(x)
+        compiling.compile_blocks(SimpleNamespace(networks=[network]))
+        assert torch.equal(network.blocks(x), expected)
+    assert len(graphs) == 10
+
+
+def test_a_network_without_blocks_is_left_as_it_is():
+    compiling.compile_blocks(
+        SimpleNamespace(networks=[nn.Linear(2, 2), nn.ModuleDict({"blocks": nn.ModuleList()})])
+    )

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from types import FunctionType
 
 import torch
-from torch._dynamo.exc import FailOnRecompileLimitHit, TorchDynamoException
 
 from bibridge.config.recipe import Recipe
 from bibridge.model.predictor import NetworkPredictor
@@ -12,7 +12,6 @@ from bibridge.runtime.console import say
 from bibridge.runtime.errors import first_line
 from bibridge.training.sharding import blocks_of
 
-COMPILER_ERRORS = (TorchDynamoException, FailOnRecompileLimitHit)
 _STEPS_WORTH_COMPILING = {"cpu": 1_000, "cuda": 10_000}
 _MINUTES_WORTH_COMPILING, _WIDTH_WORTH_COMPILING = 10, 384
 
@@ -30,28 +29,46 @@ def compiles(recipe: Recipe, device: torch.device) -> bool:
 
 
 def compile_blocks(predictor: NetworkPredictor, *, optional: bool = False) -> None:
-    """In place. All blocks share one compiled function, so the start-up does not grow with the depth.
+    """In place. Blocks of a class share one compiled function, so the start-up does not grow with the depth.
 
     Where compiling is `optional`, a failure leaves the blocks running as they were.
     """
     blocks = [block for network in predictor.networks for block in blocks_of(network)]
-    # torch keeps only eight versions of a function, which the earlier runs of a sweep would use up.
-    torch._dynamo.eval_frame.remove_from_cache(type(blocks[0]).forward.__code__)
+    callers = {kind: _compiled_caller() for kind in {type(block) for block in blocks}}
     failed = False
 
-    def compiled_or_plain(compiled: Callable, plain: Callable, *arguments: object) -> object:
+    def compiled_or_plain(
+        caller: Callable, forward: Callable, /, *arguments: object, **named: object
+    ) -> object:
         nonlocal failed
         if not failed:
             try:
-                return compiled(*arguments)
-            except COMPILER_ERRORS as error:
+                return caller(forward, *arguments, **named)
+            except Exception as error:
+                if not is_compiler_error(error):
+                    raise
                 failed = True
                 say(f"torch.compile failed ({first_line(error)}), so training goes on without it.")
-        return plain(*arguments)
+        return forward(*arguments, **named)
 
     for block in blocks:
-        compiled = torch.compile(block.forward, fullgraph=True, dynamic=False)
-        block.forward = partial(compiled_or_plain, compiled, block.forward) if optional else compiled
+        caller = callers[type(block)]
+        block.forward = partial(partial(compiled_or_plain, caller) if optional else caller, block.forward)
+
+
+def is_compiler_error(error: Exception) -> bool:
+    """torch gives these no public class, so they are known by the package that defines them."""
+    homes = [kind.__module__ for kind in type(error).__mro__]
+    return any(home.startswith("torch.") and ("dynamo" in home or "inductor" in home) for home in homes)
+
+
+def _compiled_caller() -> Callable:
+    """With code of its own: torch keeps eight versions of a code object, which a sweep's runs would use up."""
+
+    def call(forward: Callable, /, *arguments: object, **named: object) -> object:
+        return forward(*arguments, **named)
+
+    return torch.compile(FunctionType(call.__code__.replace(), globals()), fullgraph=True, dynamic=False)
 
 
 @cache

@@ -26,7 +26,7 @@ from bibridge.training.checkpoints import (
     newest_sound_checkpoint,
     save_checkpoint,
 )
-from bibridge.training.compiling import COMPILER_ERRORS
+from bibridge.training.compiling import is_compiler_error
 from bibridge.training.learner import Learner, NotFinite
 from bibridge.training.log import LossLog
 from bibridge.training.run_folder import RunFolder
@@ -93,7 +93,7 @@ class Trainer:
     def _open_log(self, stack: ExitStack) -> None:
         folder, step, tracker = self.folder.progress, self.progress.step, None
         if self.settings.tracker:
-            tracker = stack.enter_context(closing(Tracker(self.recipe, folder, step, self.processes)))
+            tracker = stack.enter_context(closing(Tracker(self.recipe, folder, step)))
         self._log = LossLog(folder, step, tracker)
 
     @property
@@ -188,7 +188,9 @@ class Trainer:
                 f"{self.processes.device} ran out of memory. The same batch fits in smaller passes: "
                 f"add --set train.micro_batch={max(1, (self.settings.micro_batch or len(batch)) // 2)}."
             ) from None
-        except COMPILER_ERRORS as error:
+        except Exception as error:
+            if not is_compiler_error(error):
+                raise
             raise BibridgeError(
                 f"torch.compile failed ({first_line(error)}). Add --set train.compile=false to train without it."
             ) from error
