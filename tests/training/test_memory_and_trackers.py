@@ -2,7 +2,6 @@ import importlib.util
 import sys
 from unittest.mock import MagicMock
 
-import accelerate.tracking
 import pytest
 import torch
 from scale_data import model_tensors
@@ -37,15 +36,13 @@ def test_a_missing_tracker_says_how_to_install_it_before_any_work(shapes, tmp_pa
 def test_wandb_gets_the_log_only_on_request_and_one_run_across_resumes(shapes, tmp_path, monkeypatch):
     wandb = MagicMock(__spec__=importlib.util.spec_from_loader("wandb", None))
     monkeypatch.setitem(sys.modules, "wandb", wandb)
-    monkeypatch.setattr(
-        accelerate.tracking, "get_available_trackers", lambda: [accelerate.utils.LoggerType.WANDB]
-    )
     train(shapes, tmp_path / "m", steps=1)
     assert not wandb.mock_calls
     for steps in (2, 3):
         train(shapes, tmp_path / "m", steps, tracker="wandb")
     first, second = (call.kwargs["id"] for call in wandb.init.call_args_list)
     run = wandb.init.return_value
+    assert wandb.init.call_args.kwargs["reinit"] == "create_new"  # The mock has a run of the caller's open.
     assert first == second and run.finish.call_count == 2
     assert [(call.kwargs["step"], "train/forward" in call.args[0]) for call in run.log.call_args_list] == [
         (2, True),

@@ -3,15 +3,17 @@
 import atexit
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
-from torch import Tensor
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.errors import BibridgeError
@@ -20,61 +22,80 @@ from bibridge.runtime.files import LOCK_FILE, full_disk_explained, locked
 T = TypeVar("T")
 
 # Others wait while one process builds a token table or encodes the last shard.
-_PATIENCE_HOURS = 24
+_PATIENCE = timedelta(hours=24)
 # A network file system may go on denying a new file for this long.
 _SECONDS_TO_APPEAR = 60
+_RENDEZVOUS = ("RANK", "MASTER_ADDR", "MASTER_PORT")
 
 
 class Processes:
     def __init__(self, device: str | torch.device | None = None) -> None:
         self.device = choose_device(device)
-        self._several = int(os.environ.get("WORLD_SIZE", "1")) > 1
-        if self._several and self.device.type == "mps":
+        self.rank, self.count = 0, 1
+        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+            self._join()
+
+    def _join(self) -> None:
+        if self.device.type == "mps":
             raise BibridgeError(
                 "Several processes cannot share an Apple GPU. Start one, or add --device cpu."
             )
-        self.accelerator = self.new_accelerator()
-        if self._several and self.device.type != "cpu":
-            self.device = self.accelerator.device
-        if self._several:
+        if missing := [
+            name for name in _RENDEZVOUS if name not in os.environ and not distributed.is_initialized()
+        ]:
+            raise BibridgeError(
+                f"WORLD_SIZE asks for several processes, but {missing[0]} is not set. "
+                "Start the job with torchrun, or unset WORLD_SIZE."
+            )
+        if self.device.type == "cuda":
+            if "LOCAL_RANK" in os.environ:
+                # NCCL and FSDP work on the current device.
+                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+            self.device = torch.device("cuda", torch.cuda.current_device())
+        if not distributed.is_initialized():
+            distributed.init_process_group(self._backend, timeout=_PATIENCE)
             atexit.register(_leave_group)
-        self.rank, self.count = self.accelerator.process_index, self.accelerator.num_processes
+        self.rank, self.count = self.group.rank(), self.group.size()
 
-    def new_accelerator(self, **options: Any) -> Accelerator:
-        """Accelerate's state is global and fixed once made, so device and precision are handled apart."""
-        on_cpus = self._several and self.device.type == "cpu"
-        handlers = [
-            InitProcessGroupKwargs(
-                backend="gloo" if on_cpus else "nccl", timeout=timedelta(hours=_PATIENCE_HOURS)
-            ),
-            # Some settings leave weights unused, as a flow does the source's way in. Buffers never change.
-            DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
-        ]
-        return Accelerator(
-            cpu=on_cpus,
-            device_placement=False,
-            mixed_precision="no",
-            kwargs_handlers=handlers if self._several else None,
-            **options,
-        )
+    @property
+    def _backend(self) -> str:
+        return "nccl" if self.device.type == "cuda" else "gloo"
+
+    @property
+    def group(self) -> "distributed.ProcessGroup":
+        """All the processes, where there are several."""
+        return _own_group(distributed.group.WORLD, self._backend)
+
+    def replicated(self, module: nn.Module) -> DistributedDataParallel:
+        """`module`, with its gradients averaged over the processes."""
+        with warnings.catch_warnings():
+            # The name that torch now prefers is unknown to older releases.
+            warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
+            return DistributedDataParallel(
+                module,
+                device_ids=[self.device] if self.device.type == "cuda" else None,
+                process_group=self.group,
+                find_unused_parameters=True,  # A flow, for one, leaves the source's way in unused.
+                broadcast_buffers=False,  # They never change.
+            )
 
     @property
     def is_main(self) -> bool:
         return self.rank == 0
 
     def sum(self, values: Tensor) -> Tensor:
-        return (
-            values
-            if self.count == 1
-            else self.accelerator.reduce(values.to(self.device), "sum").to(values.device)
-        )
+        if self.count == 1:
+            return values
+        total = values.to(self.device, copy=True)
+        distributed.all_reduce(total, group=self.group)
+        return total.to(values.device)
 
     def gather(self, value: T) -> list[T]:
         """Every process's value, by rank."""
         if self.count == 1:
             return [value]
         values: list[Any] = [None] * self.count
-        torch.distributed.all_gather_object(values, value)
+        distributed.all_gather_object(values, value, group=self.group)
         return values
 
     def on_each(self, job: Callable[[], T]) -> list[T]:
@@ -113,7 +134,14 @@ class Processes:
             time.sleep(0.1)
 
 
+@cache
+def _own_group(_world: object, backend: str) -> "distributed.ProcessGroup":
+    """One for each default group, which may be the caller's, with another backend and less patience."""
+    atexit.register(_own_group.cache_clear)
+    return distributed.new_group(backend=backend, timeout=_PATIENCE)
+
+
 def _leave_group() -> None:
     """Left to the interpreter's own shutdown, the group's threads can abort a job that has succeeded."""
-    if torch.distributed.is_initialized():
-        torch.distributed.destroy_process_group()
+    if distributed.is_initialized():
+        distributed.destroy_process_group()

@@ -1,7 +1,6 @@
 """Where the weights of a run live: whole in every process (DDP), or sliced among them (FSDP)."""
 
 import copy
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -47,17 +46,14 @@ class Replicas:
                 )
         self.live = Objective(live, model.codecs, recipe)
         self.averaged = Objective(average.requires_grad_(False), model.codecs, recipe)
-        self._replicated = processes.count > 1 and not self.sharded
-        self.synchronised: nn.Module = self.live
-        if self._replicated:
-            with warnings.catch_warnings():
-                # The name that torch now prefers is unknown to older releases.
-                warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
-                self.synchronised = processes.accelerator.prepare_model(self.live)
+        self._replicated = (
+            processes.replicated(self.live) if processes.count > 1 and not self.sharded else None
+        )
+        self.synchronised: nn.Module = self._replicated or self.live
 
     def accumulating(self) -> AbstractContextManager[None]:
         """For all passes of a step but the last. FSDP sums after each, so that gradients stay sliced."""
-        return self._processes.accelerator.no_sync(self.synchronised) if self._replicated else nullcontext()
+        return self._replicated.no_sync() if self._replicated else nullcontext()
 
     def finish_gradients(self) -> None:
         """The token decoder is part of the text codec, so FSDP leaves it whole and its gradient to us."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from bibridge.model.predictor import NetworkPredictor
@@ -16,7 +15,7 @@ def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
     from torch.distributed.device_mesh import DeviceMesh
     from torch.distributed.fsdp import fully_shard, register_fsdp_forward_method
 
-    mesh = DeviceMesh.from_group(torch.distributed.group.WORLD, processes.device.type)  # type: ignore[arg-type]
+    mesh = DeviceMesh.from_group(processes.group, processes.device.type)
     for network in predictor.networks:
         for module in (*blocks_of(network), network):
             fully_shard(module, mesh=mesh, reshard_after_forward=True)
@@ -27,7 +26,8 @@ def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
 
 
 def blocks_of(network: nn.Module) -> list[nn.Module]:
-    return list(network.get_submodule("blocks").children())
+    blocks = getattr(network, "blocks", None)
+    return list(blocks.children()) if isinstance(blocks, nn.Module) else []
 
 
 def is_sharded(tensor: Tensor) -> bool:
