@@ -21,6 +21,7 @@ from filelock import FileLock
 from quality import HeldOut, table
 
 import bibridge
+from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.sampling.sampling import Sampling
 
 
@@ -99,4 +100,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     main()

@@ -54,6 +54,9 @@ def generate(path: Path, scale: float) -> str:
 def prepare(path: Path, protocol: str) -> tuple[float, float]:
     """Seconds, and the peak of the whole process in GB. Sampling costs the same however long it trains."""
     import bibridge
+    from bibridge.runtime.allocator import keep_freed_memory
+
+    keep_freed_memory()
 
     start = time.perf_counter()
     bibridge.train(
@@ -65,6 +68,9 @@ def prepare(path: Path, protocol: str) -> tuple[float, float]:
 def predict(path: Path) -> tuple[int, float, float]:
     """Cells, seconds from the file to the probabilities, and the peak in GB."""
     import bibridge
+    from bibridge.runtime.allocator import keep_freed_memory
+
+    keep_freed_memory()
 
     start = time.perf_counter()
     fates = bibridge.Pipeline.from_pretrained(path.with_name("model")).fates(path)

@@ -11,6 +11,7 @@ import numpy as np
 from emoji_data import Emoji, as_array, same_caption
 
 import bibridge
+from bibridge.runtime.allocator import keep_freed_memory
 
 BARS = {"image top-1": 0.60, "caption exact": 0.45}
 
@@ -58,4 +59,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     sys.exit(main())

@@ -18,6 +18,7 @@ from bibridge.config.presets import load_recipe
 from bibridge.core.direction import Direction
 from bibridge.data.store import Store
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
+from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.runtime.cuda_graphs import SWITCH
 from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
@@ -102,4 +103,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     main()

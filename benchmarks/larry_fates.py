@@ -17,6 +17,7 @@ from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 
 import bibridge
+from bibridge.runtime.allocator import keep_freed_memory
 
 FOLDS, NEIGHBOURS, RESAMPLES = 5, 30, 1000
 KEYS = {"time_key": "day", "from_time": 2, "to_time": 6, "clone_key": "clone", "label_key": "cell_type"}
@@ -118,4 +119,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     sys.exit(main())

@@ -10,6 +10,7 @@ from pathlib import Path
 from quality import HeldOut, table
 
 import bibridge
+from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.sampling.sampling import Sampling
 
 # The paper's network, objective, times and optimiser. One network serves both directions, as in paper-xl.
@@ -62,4 +63,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     sys.exit(main())

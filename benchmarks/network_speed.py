@@ -25,7 +25,7 @@ from bibridge.core.direction import Direction
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.model.transports import build_transport
 from bibridge.networks import cpu_kernels
-from bibridge.runtime.allocator import keeping_all_freed_memory
+from bibridge.runtime.allocator import keep_freed_memory, keeping_all_freed_memory
 from bibridge.sampling.along_path import PathPredictor
 from bibridge.sampling.sampling import rows_per_batch
 from bibridge.training.compiling import compile_blocks
@@ -145,4 +145,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     sys.exit(main())

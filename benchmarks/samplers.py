@@ -22,6 +22,7 @@ from quality import HeldOut, table
 
 import bibridge
 from bibridge.core import steppers
+from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.sampling.sampling import Sampling
 
 GUIDANCE, BASELINE, DEFAULT = 0.5, "paper: euler 500", "default"
@@ -157,4 +158,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     sys.exit(main())

@@ -68,7 +68,9 @@ def tar_member(name: str, content: bytes) -> bytes:
 def prepare(tars: list[Path], store: Path, pairs: int) -> Figures:
     from bibridge import prepare
     from bibridge.data.store import CONTENTS, HEADER_FILE, Store
+    from bibridge.runtime.allocator import keep_freed_memory
 
+    keep_freed_memory()
     began = time.time()
     prepare(tars, store, set=SETTINGS, device="cpu")
     ended, fitted = time.time(), (store / CONTENTS / HEADER_FILE).stat().st_mtime
@@ -82,7 +84,9 @@ def prepare(tars: list[Path], store: Path, pairs: int) -> Figures:
 def train(store: Path, model: Path, steps: int) -> Figures:
     from bibridge import train
     from bibridge.data.store import Store
+    from bibridge.runtime.allocator import keep_freed_memory
 
+    keep_freed_memory()
     train(store, model, steps=steps, set=SETTINGS, device="cpu")
     log = [json.loads(line) for line in (model / "progress" / "log.jsonl").read_text().splitlines()]
     # Each line has the mean wait of the steps since the line before.

@@ -15,6 +15,7 @@ from PIL import Image
 from quality import table
 
 import bibridge
+from bibridge.runtime.allocator import keep_freed_memory
 
 _SHOWN = 300
 
@@ -62,4 +63,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     sys.exit(main())

@@ -8,11 +8,12 @@ import pytest
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
 
 PROGRAM = """
-from bibridge.allocator import keeping_all_freed_memory
+from bibridge.runtime.allocator import keep_freed_memory, keeping_all_freed_memory
 
 def megabytes():
     return int(open("/proc/self/statm").read().split()[0]) // 256
 
+keep_freed_memory()
 before = megabytes()
 with keeping_all_freed_memory():
     [bytes(2**24) for _ in range(40)]

@@ -8,6 +8,7 @@ import typer
 
 from bibridge.cli import captions, cells_and_tables, data, evaluating, studio, training
 from bibridge.cli.printing import show_error, show_warning
+from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
 from bibridge.runtime.version import VERSION
 
@@ -51,6 +52,7 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """A user's mistake ends with status 2 and a short message, never a traceback."""
+    keep_freed_memory()
     with warnings.catch_warnings():
         warnings.simplefilter("always", BibridgeWarning)
         warnings.showwarning = show_warning

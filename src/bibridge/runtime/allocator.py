@@ -5,27 +5,30 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 # mallopt's parameters, and glibc's largest threshold for mapping a block by itself.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _MOST_BYTES_KEPT, _LARGEST_BLOCK, _NO_LIMIT = 2**29, 2**25, -1
 _USERS_OWN = ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES")
 
+_tuned: ctypes.CDLL | None = None
 
-@cache
+
 def keep_freed_memory() -> None:
-    """For the whole process. Otherwise each evaluation on a CPU pays for hundreds of megabytes of page faults."""
-    if glibc := _glibc():
-        glibc.mallopt(_MMAP_THRESHOLD, _LARGEST_BLOCK)
-        glibc.mallopt(_TRIM_THRESHOLD, _MOST_BYTES_KEPT)
+    """Otherwise each evaluation on a CPU pays for hundreds of megabytes of page faults.
+
+    Only for a program that owns its process: glibc can neither report its thresholds nor go back to adapting them.
+    """
+    global _tuned
+    if _tuned := _glibc():
+        _tuned.mallopt(_MMAP_THRESHOLD, _LARGEST_BLOCK)
+        _tuned.mallopt(_TRIM_THRESHOLD, _MOST_BYTES_KEPT)
 
 
 @contextmanager
 def keeping_all_freed_memory() -> Iterator[None]:
-    """For training, where each step needs again all that the last one freed."""
-    keep_freed_memory()
-    if glibc := _glibc():
+    """For training, where each step needs again all that the last one freed. Acts only after `keep_freed_memory`."""
+    if glibc := _tuned:
         glibc.mallopt(_TRIM_THRESHOLD, _NO_LIMIT)
     try:
         yield
