@@ -2,10 +2,14 @@
 
 import io
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import pickle
+import struct
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -43,16 +47,32 @@ class UnreadableImage(BibridgeError):
 def open_image(source: str | Path | bytes | Image.Image) -> Image.Image:
     """Upright RGB at full size, on white where transparent. An animation gives its first frame."""
     name = str(source) if isinstance(source, str | os.PathLike) else "the image"
+    return _open(source, name, _decode_in_own_process)
+
+
+def _open(
+    source: str | Path | bytes | Image.Image,
+    name: str,
+    over_limit: Callable[[bytes, str], Image.Image] | None,
+) -> Image.Image:
+    """`over_limit` takes the files that Pillow's own limit on pixels bars, which is set below what phones take."""
     try:
-        with _pillow_limit.lifted():
-            if isinstance(source, Image.Image):
-                return _flatten(_decode(source, name).copy())
-            Image.init()
-            formats = [known for known in _FORMATS if known in Image.OPEN]
-            with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-                if file.read(12)[4:] in (b"ftypheic", b"ftypheix") and "HEIF" not in formats:
-                    raise UnreadableImage(UNSUPPORTED_IMAGE, "HEIC; export it as JPEG", name)
-                return _flatten(_decode(Image.open(file, formats=formats), name).copy())
+        if isinstance(source, Image.Image):
+            return _flatten(_decode(source, name).copy())
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+            try:
+                image = _identify(file, name)
+                # TIFF's decoder asks that limit again, and warns from half of what it refuses.
+                if over_limit and image.format == "TIFF" and _exceeds_pillows_limit(image):
+                    raise Image.DecompressionBombError
+                return _flatten(_decode(image, name).copy())
+            except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+                if over_limit is None:
+                    raise
+                file.seek(0)
+                return over_limit(file.read(), name)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise UnreadableImage(TOO_MANY_PIXELS, "scale it down", name) from error
     except UnreadableImage:
         raise
     except FileNotFoundError as error:
@@ -93,30 +113,49 @@ def is_image_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
-class _PillowLimit:
-    """Pillow's pixel limit is a global, set below what phones take. It is lifted only while we decode."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._decoding = 0
-        self._saved: int | None = None
-
-    @contextmanager
-    def lifted(self) -> Iterator[None]:
-        with self._lock:
-            if not self._decoding:
-                self._saved, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-            self._decoding += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._decoding -= 1
-                if not self._decoding:
-                    Image.MAX_IMAGE_PIXELS = self._saved
+def _identify(file: BinaryIO, name: str) -> Image.Image:
+    """As `Image.open`, less its limit on pixels: that is a global, and guards the rest of the process too."""
+    Image.init()
+    start = file.read(16)
+    if start[4:12] in (b"ftypheic", b"ftypheix") and "HEIF" not in Image.OPEN:
+        raise UnreadableImage(UNSUPPORTED_IMAGE, "HEIC; export it as JPEG", name)
+    for reader, accepts in (Image.OPEN[known] for known in _FORMATS if known in Image.OPEN):
+        with suppress(SyntaxError, IndexError, TypeError, struct.error):  # How a reader declines a file.
+            verdict = accepts is None or accepts(start)
+            if verdict and not isinstance(verdict, str):  # A string says why this build cannot read it.
+                file.seek(0)
+                return reader(file, "")
+    raise UnidentifiedImageError
 
 
-_pillow_limit = _PillowLimit()
+def _exceeds_pillows_limit(image: Image.Image) -> bool:
+    """Those beyond our own limit need no second process to be refused."""
+    return (Image.MAX_IMAGE_PIXELS or MAX_PIXELS) < image.width * image.height <= MAX_PIXELS
+
+
+def _decode_in_own_process(content: bytes, name: str) -> Image.Image:
+    """Where Pillow's limit can be raised without harm. Only huge TIFF, GIF and WebP files come here."""
+    program = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import _serve; _serve()"
+    command = [sys.executable, "-c", program, *map(str, sys.path)]
+    done = subprocess.run(command, input=content, capture_output=True)
+    if done.returncode:
+        raise UnreadableImage(
+            TOO_MANY_PIXELS, "its decoder failed, perhaps for lack of memory; scale it down", name
+        )
+    outcome = pickle.loads(done.stdout)
+    if isinstance(outcome, UnreadableImage):
+        raise UnreadableImage(outcome.reason, outcome.detail, name)
+    return outcome
+
+
+def _serve() -> None:
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+    outcome: Image.Image | UnreadableImage
+    try:
+        outcome = _open(sys.stdin.buffer.read(), "the image", None)
+    except UnreadableImage as error:
+        outcome = error
+    pickle.dump(outcome, sys.stdout.buffer)
 
 
 def _decode(image: Image.Image, name: str) -> Image.Image:
