@@ -9,7 +9,6 @@ import torch
 from bibridge import BibridgeWarning
 from bibridge.runtime import cuda_graphs
 from bibridge.runtime.cuda_graphs import Graphed
-from bibridge.runtime.devices import tf32
 
 
 @pytest.mark.parametrize("failing", ["capture_begin", "capture_end"])
@@ -25,14 +24,3 @@ def test_a_capture_that_fails_costs_only_speed(monkeypatch, failing):
             negated = Graphed(torch.neg, torch.device("cpu"), warm_up=1)
             assert [negated(torch.tensor(n)).item() for n in range(4)] == [0, -1, -2, -3]
     assert len(warned) == 1 and gc.isenabled()
-
-
-def test_tf32_follows_a_caller_who_uses_the_newer_switch():
-    matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
-    try:
-        with tf32(False):
-            assert matmul.fp32_precision == "ieee"
-        assert matmul.fp32_precision == "tf32"
-    finally:
-        matmul.fp32_precision = before

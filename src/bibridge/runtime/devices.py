@@ -1,11 +1,21 @@
 """Choosing the device and the precision."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
 from bibridge.runtime.errors import BibridgeError
+
+# The switches for each backend, CUDA's and then the CPU's, which torch has since 2.9 beside its older single one.
+_MATMUL_SWITCHES: list[Any] = (
+    [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+    if hasattr(torch.backends.mkldnn, "matmul")
+    else []
+)
+_switching = threading.Lock()
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -38,19 +48,54 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 
 @contextmanager
+def seeded(device: torch.device, seed: int) -> Iterator[None]:
+    """For code that takes no generator. `torch.manual_seed` would also reseed the devices that are not put back."""
+    on_cpu = device.type == "cpu"
+    with torch.random.fork_rng([] if on_cpu else [device], device_type="cuda" if on_cpu else device.type):
+        torch.default_generator.manual_seed(seed % 2**63)
+        if not on_cpu:
+            state = torch.Generator(device).manual_seed(seed % 2**63).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield
+
+
+@contextmanager
 def tf32(enabled: bool) -> Iterator[None]:
-    """Whether float32 products on CUDA may use TensorFloat-32. The caller's own choice is put back."""
-    matmul = torch.backends.cuda.matmul
-    value: bool | str
-    try:
-        switch, value, before = "allow_tf32", enabled, matmul.allow_tf32
-    except RuntimeError:  # torch refuses to read the older switch once the caller has set the newer one.
-        switch, value, before = "fp32_precision", "tf32" if enabled else "ieee", matmul.fp32_precision
-    setattr(matmul, switch, value)
+    """Float32 products are exact, or use TensorFloat-32 on CUDA if `enabled`. The caller's choice is put back."""
+    with _switching:
+        restore = None if _has_precision(enabled) else _set_precision(enabled)
     try:
         yield
     finally:
-        setattr(matmul, switch, before)
+        if restore:
+            with _switching:
+                restore()
+
+
+def _has_precision(tf32: bool) -> bool:
+    if not _MATMUL_SWITCHES:
+        return torch.get_float32_matmul_precision() == ("high" if tf32 else "highest")
+    cuda, cpu = (switch.fp32_precision for switch in _MATMUL_SWITCHES)
+    return (cuda == "tf32") == tf32 and cpu in ("none", "ieee")
+
+
+def _set_precision(tf32: bool) -> Callable[[], None]:
+    """Returns what undoes it."""
+    newer = [switch.fp32_precision for switch in _MATMUL_SWITCHES]
+    for switch in _MATMUL_SWITCHES:
+        switch.fp32_precision = "ieee"  # With any other value, torch may refuse to read the older switch.
+    older = torch.get_float32_matmul_precision()
+    torch.backends.cuda.matmul.allow_tf32 = tf32  # Sets the older switch and CUDA's, so that they agree.
+
+    def restore() -> None:
+        torch.set_float32_matmul_precision(older)
+        for switch, value in zip(_MATMUL_SWITCHES, newer, strict=True):
+            # An unset switch reads as the wider one that it follows, and must go on following it.
+            switch.fp32_precision = "none"
+            if switch.fp32_precision != value:
+                switch.fp32_precision = value
+
+    return restore
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from bibridge.runtime.devices import fast_dtype
+from bibridge.runtime.devices import fast_dtype, seeded
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.pretrained import load_pretrained, load_weights
 
@@ -78,8 +78,7 @@ def rewrite(caption: str, words: int, model_name: str, seed: int, device: torch.
         return_tensors="pt",
     ).to(device)
     room = 2 * len(tokenizer.encode(caption)) + 8
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(seed % 2**63)
+    with seeded(device, seed):
         for attempt in range(_ROUNDS):
             answers = model.generate(
                 **prompt,
