@@ -16,7 +16,7 @@ demo: setup
 
 # The tests' networks are too small to gain from threads, which only wait for one another on a busy machine.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

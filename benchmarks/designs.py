@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bibridge.modalities.image import fitting
 from bibridge.modalities.image.codec import as_pixels
 from bibridge.modalities.image.patch_pca import PatchPCACodec
-from bibridge.model import codec_files as storage
 from bibridge.model.covariance import Covariance
 from bibridge.networks import ditxa
 from bibridge.networks.layers import linear, modulate
-from bibridge.tasks.captions import fitting
+from bibridge.runtime.registry import CODECS
 
 # The laptop recipe, and one change to it at a time.
 SETTINGS = {
@@ -44,7 +44,6 @@ def patched(design: str) -> ExitStack:
         "3 blocks, shared modulation": [patch.object(ditxa.DiTXA, "__init__", _with_shared_modulation)],
         "learned codec": [
             patch.object(fitting, "PatchPCACodec", LearnedCodec),
-            patch.dict(storage._KINDS, {LearnedCodec.kind: LearnedCodec}),
         ],
     }
     stack = ExitStack()
@@ -137,3 +136,6 @@ class LearnedCodec(PatchPCACodec):
         codec = super().from_state(state)
         codec.load_state_dict(state.tensors)
         return codec.requires_grad_(False)
+
+
+CODECS.add(LearnedCodec.kind, LearnedCodec, __name__)

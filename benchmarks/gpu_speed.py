@@ -64,7 +64,7 @@ def measure(name: str, scratch: Path, compiling: bool) -> None:
         if compiled and not (compiling and name != "laptop"):
             continue
         recipe = load_recipe(preset, settings | {"train.precision": precision, "train.compile": compiled})
-        model = BridgeModel(ModelConfig.of(recipe), data.codecs)
+        model = BridgeModel(ModelConfig.of(recipe), data.codecs, "captions")
         with graphs(graphed):
             learner, steps = Learner(model, recipe, Processes("cuda")), count()
         batch = data.train.take(learner.my_positions(0)).pinned()

@@ -13,10 +13,7 @@ from bibridge.sampling.sampling import Sampling
 def two_passes(predictor: NetworkPredictor, guidance: float) -> Predictor:
     def branch(state: Tensor, t: Tensor, direction: Direction, source: Tensor | None, keep: bool) -> Tensor:
         # As in the authors' code, the null condition is a mask on the embedded source.
-        estimate = predictor.estimate(
-            Query(state, t, direction, source, None if keep else torch.tensor([False]))
-        )
-        return predictor.tokens.mean(estimate.value) if estimate.loss_weight is None else estimate.value
+        return predictor.expected(Query(state, t, direction, source, None if keep else torch.tensor([False])))
 
     @torch.no_grad()
     def predict(state: Tensor, t: Tensor, direction: Direction, source: Tensor | None) -> Tensor:

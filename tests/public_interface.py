@@ -8,6 +8,8 @@ from typing import NamedTuple, get_args, get_type_hints
 from typer.main import get_command
 
 import bibridge
+import bibridge.core
+import bibridge.plugins
 from bibridge.cli import app
 
 SNAPSHOT = Path(__file__).with_name("public_interface.txt")
@@ -43,6 +45,13 @@ def commands():
 def interface_lines():
     """One line for each thing that a user can rely on, so that a difference names it."""
     lines = [line for name in bibridge.__all__ for line in _python_lines(name, getattr(bibridge, name))]
+    for module in (bibridge.core, bibridge.plugins):
+        prefix = module.__name__.removeprefix("bibridge.")
+        lines += [
+            line
+            for name in module.__all__
+            for line in _python_lines(f"{prefix}.{name}", getattr(module, name))
+        ]
     for command in commands():
         lines += [f"command {command.name}", *(_flag_line(command, flag) for flag in command.flags)]
     return lines
@@ -56,6 +65,11 @@ def _python_lines(name, thing):
         fields = [f"result {name}: .{field}" for field in _fields(signature.return_annotation)]
         return [f"function {name}", *arguments, *fields]
     lines = [f"class {name}({', '.join(base.__name__ for base in thing.__bases__)})"]
+    if dataclasses.is_dataclass(thing):
+        names = [field for field in _fields(thing) if not field.startswith("_")]
+        lines += [f"field {name}: .{field}, at {place}" for place, field in enumerate(names, start=1)]
+    elif "__init__" in vars(thing) and thing is not bibridge.Pipeline:  # Users never construct a pipeline.
+        lines += _python_lines(f"{name}.__init__", thing.__init__)
     for member in (member for member in vars(thing) if not member.startswith("_")):
         value, full_name = getattr(thing, member), f"{name}.{member}"
         lines += _python_lines(full_name, value) if callable(value) else [f"attribute {full_name}"]

@@ -7,7 +7,7 @@ import pytest
 from toy_cells import branching_cells
 
 from bibridge.config.presets import flatten
-from bibridge.config.recipe import Recipe
+from bibridge.config.recipe import default_recipe
 
 ROOT = Path(__file__).parents[1]
 
@@ -43,7 +43,9 @@ def test_the_biologists_tutorial():
 
 def test_every_setting_is_explained():
     page = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
-    assert [key for key in flatten(Recipe().model_dump()) if f"`{key.split('.')[1]}`" not in page] == []
+    assert [
+        key for key in flatten(default_recipe().model_dump()) if f"`{key.split('.')[1]}`" not in page
+    ] == []
 
 
 def test_links_lead_somewhere():

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bibridge.config.recipe import Recipe
+from bibridge.config.recipe import recipe_type
 
 FATES = ["Erythroid", "Monocyte", "Neutrophil"]
 KEYS = {"time_key": "day", "from_time": 2, "to_time": 6, "clone_key": "clone", "label_key": "cell_type"}
@@ -57,4 +57,4 @@ def branching_cells(clones=120, genes=90, unbarcoded=30, loyalty=0.9, seed=0):
 
 def cell_recipe(**settings):
     """The recipe for `branching_cells`, with some of its cell settings changed."""
-    return Recipe(cells=KEYS | {"components": 8} | settings)
+    return recipe_type()(cells=KEYS | {"components": 8} | settings)

@@ -1,21 +1,26 @@
 """Bidirectional diffusion bridges: train on pairs, translate both ways.
 
-The names in `__all__` are the public interface. Submodules are internal, and may change.
+The public interface is the names in `__all__` here, in `bibridge.core` and in `bibridge.plugins`.
+All other modules are internal, and may change.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from bibridge import built_in  # noqa: F401 - fills the registry
 from bibridge.runtime.version import VERSION
 
 if TYPE_CHECKING:
     from bibridge.pipeline.pipeline import Pipeline
     from bibridge.runtime.errors import BibridgeError, BibridgeWarning
-    from bibridge.tasks.authors.importing import import_checkpoints
     from bibridge.tasks.captions.readers import read_pairs
-    from bibridge.tasks.cells.annotating import annotate_fates
+    from bibridge.tasks.pairs.pairs import Pairs
+    from bibridge.training.objective import Prediction
+    from bibridge.workflows.callbacks import TrainingStep
     from bibridge.workflows.compare import compare
     from bibridge.workflows.evaluate import evaluate
+    from bibridge.workflows.fates import annotate_fates
+    from bibridge.workflows.import_checkpoints import import_checkpoints
     from bibridge.workflows.inspect import inspect
     from bibridge.workflows.prepare import prepare
     from bibridge.workflows.theory import mutual_information
@@ -26,7 +31,10 @@ __version__ = VERSION
 __all__ = [
     "BibridgeError",
     "BibridgeWarning",
+    "Pairs",
     "Pipeline",
+    "Prediction",
+    "TrainingStep",
     "annotate_fates",
     "compare",
     "evaluate",
@@ -43,13 +51,16 @@ __all__ = [
 _HOMES = {
     "BibridgeError": "runtime.errors",
     "BibridgeWarning": "runtime.errors",
+    "Pairs": "tasks.pairs.pairs",
     "Pipeline": "pipeline.pipeline",
+    "Prediction": "training.objective",
+    "TrainingStep": "workflows.callbacks",
     "compare": "workflows.compare",
     "evaluate": "workflows.evaluate",
-    "import_checkpoints": "tasks.authors.importing",
+    "import_checkpoints": "workflows.import_checkpoints",
     "inspect": "workflows.inspect",
     "prepare": "workflows.prepare",
-    "annotate_fates": "tasks.cells.annotating",
+    "annotate_fates": "workflows.fates",
     "translate_to_file": "workflows.translate",
     "mutual_information": "workflows.theory",
     "read_pairs": "tasks.captions.readers",
@@ -58,6 +69,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("core", "plugins"):
+        return importlib.import_module(f"bibridge.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'bibridge' has no attribute {name!r}")
     return getattr(importlib.import_module(f"bibridge.{_HOMES[name]}"), name)

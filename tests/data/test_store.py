@@ -13,9 +13,10 @@ from bibridge.config.presets import load_recipe
 from bibridge.data import shuffled_shards as stream
 from bibridge.data import store_writer as prepare
 from bibridge.data.store import Store
-from bibridge.modalities.text.codec import PADDING
+from bibridge.modalities.text.packing import PADDING
 from bibridge.runtime.processes import Processes
 from bibridge.tasks.captions.readers import open_source
+from bibridge.tasks.captions.stores import CaptionEncoding
 
 IMAGES = 45
 RECIPE = load_recipe("laptop", TINY)
@@ -33,8 +34,10 @@ def numbered(count=IMAGES):
 
 def prepared(folder, source=None, recipe=RECIPE):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(prepare, "_IMAGES_PER_SHARD", 5 if source is None else 500)
-        return prepare.prepare_store(source or numbered(), folder, recipe, Processes("cpu"))
+        patch.setattr(prepare, "_ITEMS_PER_SHARD", 5 if source is None else 500)
+        return prepare.prepare_store(
+            source or numbered(), folder, CaptionEncoding(recipe, torch.device("cpu")), Processes("cpu")
+        )
 
 
 @pytest.fixture(scope="module")

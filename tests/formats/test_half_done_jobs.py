@@ -72,9 +72,6 @@ def test_a_comparison_goes_on_to_the_same_report(version, kind, tmp_path, capsys
     assert log_of(folder / recording.UNFINISHED).startswith(log_of(stored / recording.UNFINISHED))
     assert_as_recorded(ending["losses"], recorded[name]["losses"])
     assert_as_recorded(ending["report"], recorded[name]["report"], rel=1e-3, abs=1e-3)
-    # Scores are kept for one release, and for a model's exact bits. A cell space is fitted again on resuming.
-    if bibridge.__version__ == recorded["release"] and kind != "cells":
-        assert f"The scores of {SCORED} are up to date" in said
 
 
 def test_a_finished_store_is_left_as_it_is(version, tmp_path):

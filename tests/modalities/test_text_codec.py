@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import bibridge
 from bibridge.config.presets import load_recipe
 from bibridge.modalities.text import pretrained_table
-from bibridge.modalities.text.codec import PADDING, TextCodec
-from bibridge.modalities.text.packing import Packing
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.packing import PADDING, Packing
 from bibridge.modalities.text.token_decoder import TokenDecoder
 from bibridge.modalities.text.vocabulary import KnownWords, random_table, train_tokenizer
 from bibridge.tasks.captions.fitting import fit_codecs

@@ -7,7 +7,6 @@ from PIL import Image, ImageDraw
 from toy_data import draw_shape, pixels
 
 from bibridge.core.noise import SeededNoise
-from bibridge.modalities.image.jitter import jittered
 from bibridge.modalities.image.trimming import trimmed
 
 
@@ -39,7 +38,7 @@ def test_jitter_moves_about_half_of_the_rows_a_little(shapes_pipeline):
     codec = shapes_pipeline._model.x1
     clean = codec.encode([draw_shape("large red disc")] * 200)
     errors = (
-        (jittered(codec, clean, 0.04, SeededNoise(0, torch.arange(200))) - clean).flatten(1).square().mean(1)
+        (codec.augmented(clean, 0.04, SeededNoise(0, torch.arange(200))) - clean).flatten(1).square().mean(1)
     )
     assert 70 < (errors > 0).sum() < 130
     assert errors.max() < (codec.encode([draw_shape("small red disc")]) - clean).square().mean()

@@ -7,9 +7,10 @@ from bibridge.core.baselines import NoiseToData
 from bibridge.core.direction import Direction
 from bibridge.core.schedules import Periodic
 from bibridge.core.transport import BrownianBridge
-from bibridge.modalities.text import head as token_posterior
-from bibridge.modalities.text.codec import PADDING
+from bibridge.modalities.text import head
+from bibridge.modalities.text.packing import PADDING
 from bibridge.model.covariance import Covariance
+from bibridge.model.heads import FilteredHead
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.networks.ditxa import DiTXA
 
@@ -41,9 +42,9 @@ def test_a_new_network_is_exact_for_a_unit_gaussian_target(transport, direction,
 def test_a_dropped_row_is_the_null_condition_and_cannot_see_its_source(shapes_pipeline):
     predictor, shape = shapes_pipeline._model.predictor, shapes_pipeline._model.x1.shape
     state, source, t = randn(2, *shape), randn(2, *shape, seed=1), torch.tensor(0.4, dtype=torch.float64)
-    mixed = predictor.estimate(
+    mixed = predictor.expected(
         Query(state, t.expand(2), Direction.FORWARD, source, torch.tensor([True, False]))
-    ).value
+    )
     torch.testing.assert_close(mixed[0], predictor(state, t, Direction.FORWARD, source)[0], atol=1e-4, rtol=0)
     torch.testing.assert_close(mixed[1], predictor(state, t, Direction.FORWARD, None)[1], atol=1e-4, rtol=0)
 
@@ -54,7 +55,7 @@ def test_with_the_datas_covariance_a_new_network_is_exact_for_correlated_gaussia
     targets = randn(500, 32) @ mixing
     covariance = Covariance.fit(targets.reshape(-1, *SHAPE))
     settings = load_recipe("laptop", {"network.filter_state": filtered}).network
-    predictor = NetworkPredictor(settings, transport, SHAPE, covariance=covariance)
+    predictor = NetworkPredictor(settings, transport, SHAPE, lambda _: FilteredHead(covariance, filtered))
     state, source, t = randn(3, 32), randn(3, 32, seed=1), torch.tensor(0.6, dtype=torch.float64)
     a, b, c = map(float, transport.given_source(t, Direction.FORWARD))
     second_moment = targets.T @ targets / len(targets)
@@ -88,10 +89,10 @@ def test_the_network_alone_can_call_for_padding(shapes_pipeline):
 
 
 def test_cross_entropy_and_its_gradients_are_the_plain_ones(shapes_pipeline, monkeypatch):
-    monkeypatch.setitem(token_posterior._LOGITS_PER_PASS, "cpu", 1)
+    monkeypatch.setitem(head._LOGITS_PER_PASS, "cpu", 1)
     codec = shapes_pipeline._model.x0
     tokens, ids = (
-        token_posterior.TokenHead(codec),
+        codec.head(shapes_pipeline._model.config.network),
         torch.from_numpy(codec.store(["small red disc", "large"] * 20)),
     )
     queries = randn(40, 4, 2 * codec.packing.width + 2).requires_grad_()

@@ -7,7 +7,7 @@ from toy_data import TINY, draw_shape, nearest_shape, pixels
 
 import bibridge
 from bibridge.modalities.text.alignment import align, blend
-from bibridge.modalities.text.codec import PADDING
+from bibridge.modalities.text.packing import PADDING
 from bibridge.modalities.text.rewriting import (
     DEFAULT_REWRITER,
     as_replacements,

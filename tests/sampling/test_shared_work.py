@@ -20,7 +20,7 @@ from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.networks.base import NetworkInput
 from bibridge.networks.ditxa import DiTXA
 from bibridge.sampling.along_path import PathPredictor
-from bibridge.tasks.methods import image_text_methods
+from bibridge.tasks.captions.methods import caption_methods
 from bibridge.training.objective import Objective
 
 SHAPE = (4, 8, 8)
@@ -45,7 +45,7 @@ def plain_guided(predictor, state, t, direction, source, guidance):
     """Two whole passes, with a time for each row and the null condition as a mask."""
     rows = len(state)
     with_source, without = (
-        predictor.estimate(Query(state, t.expand(rows), direction, source, torch.full((rows,), keep))).value
+        predictor.expected(Query(state, t.expand(rows), direction, source, torch.full((rows,), keep)))
         for keep in (True, False)
     )
     return with_source + guidance * (with_source - without)
@@ -113,7 +113,9 @@ class NothingFromTheHost(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("method", image_text_methods(load_recipe("laptop")), ids=lambda method: method.name)
+@pytest.mark.parametrize(
+    "method", caption_methods(load_recipe("laptop")).offered, ids=lambda method: method.name
+)
 def test_the_losses_need_nothing_from_the_host(shapes_model, method, monkeypatch):
     """The meta device has no values, so any attempt to read one fails, as it would in a CUDA graph."""
     from bibridge.model.folder import load_model
@@ -122,7 +124,7 @@ def test_the_losses_need_nothing_from_the_host(shapes_model, method, monkeypatch
     recipe = load_recipe(
         "laptop", SMALL | method.overrides | {"text.decoder": "trained", "network.labels": 2}
     )
-    model = BridgeModel(ModelConfig.of(recipe), load_model(shapes_model).codecs)
+    model = BridgeModel(ModelConfig.of(recipe), load_model(shapes_model).codecs, "captions")
     ids = torch.from_numpy(np.repeat(model.x0.store(["red disc"]), 3, axis=0))
     batch = Batch(ids, torch.zeros(3, *model.x1.shape)).to(torch.device("meta"))
     objective = Objective(model.to("meta").predictor, model.codecs, recipe)

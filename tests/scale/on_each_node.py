@@ -16,7 +16,7 @@ from bibridge.training.learner import Learner
 from bibridge.training.sharding import my_slice
 
 jobs_file = Path(sys.argv[1])
-prepare._IMAGES_PER_SHARD = 6
+prepare._ITEMS_PER_SHARD = 6
 learning._VALIDATION_BATCHES = 1  # Validation would take most of the time.
 state_dict, encode, facts = Learner.state_dict, prepare.ShardEncoder.encode, {}
 

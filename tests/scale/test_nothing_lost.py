@@ -86,7 +86,7 @@ def test_a_job_killed_inside_safetensors_leaves_nothing_that_the_next_cannot_cle
     # The system kills the job at the write that passes the limit.
     job = """
 import pathlib, resource, signal, torch
-from bibridge.tensor_files import write_tensors
+from bibridge.runtime.tensor_files import write_tensors
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

@@ -80,7 +80,7 @@ def in_one_process(arguments):
     from bibridge.cli import main
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setattr(prepare, "_IMAGES_PER_SHARD", 6)
+        patch.setattr(prepare, "_ITEMS_PER_SHARD", 6)
         patch.setattr(learner, "_VALIDATION_BATCHES", 1)
         main([*map(str, arguments), "--device=cpu"])
     assert stop.value.code == 0

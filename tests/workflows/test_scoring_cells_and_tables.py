@@ -6,7 +6,7 @@ from toy_cells import KEYS, branching_cells
 
 import bibridge
 from bibridge.config.presets import changed, load_recipe
-from bibridge.tasks.methods import cell_methods, own_bridge_name
+from bibridge.tasks.cells.methods import cell_methods
 
 pytestmark = pytest.mark.usefixtures("less_waiting")
 
@@ -123,8 +123,8 @@ def test_cell_methods_are_ranked_apart_from_the_trivial_baselines(cells, tmp_pat
 
 def test_the_papers_recipe_gives_its_six_methods():
     base = load_recipe("paper-larry")
-    recipes = {method.name: changed(base, method.overrides) for method in cell_methods(base)}
-    assert list(recipes) == BRIDGES + BASELINES and recipes[own_bridge_name(base)] == base
+    recipes = {method.name: changed(base, method.overrides) for method in cell_methods(base).offered}
+    assert list(recipes) == BRIDGES + BASELINES and recipes[cell_methods(base).against] == base
     assert [recipes[name].transport.kind for name in BASELINES] == [
         "diffusion",
         "conditional-flow",

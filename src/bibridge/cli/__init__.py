@@ -10,6 +10,7 @@ from bibridge.cli import captions, cells_and_tables, data, evaluating, studio, t
 from bibridge.cli.printing import show_error, show_warning
 from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
+from bibridge.runtime.registry import import_plugin
 from bibridge.runtime.version import VERSION
 
 app = typer.Typer(
@@ -46,8 +47,16 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MODULE|FILE.py", help="Import this first, for its networks, codecs or tasks. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Bidirectional diffusion bridges: train on pairs, translate both ways."""
+    for name in plugin or ():
+        import_plugin(name)
 
 
 def main(arguments: list[str] | None = None) -> None:

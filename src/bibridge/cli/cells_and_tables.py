@@ -72,7 +72,7 @@ def fates(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Predict each progenitor's fate probabilities."""
-    from bibridge.tasks.cells.annotating import annotate_fates
+    from bibridge.workflows.fates import annotate_fates
 
     adata = annotate_fates(
         cells,

@@ -30,27 +30,13 @@ def inspect(
     rep: options.Rep = None,
     source: options.Source = None,
     target: options.Target = None,
+    task: options.Task = None,
 ) -> None:
     """Show what training would read, and what it would skip and why."""
+    arguments = options.as_keywords(locals())
     from bibridge.workflows.inspect import inspect
 
-    report = inspect(
-        data,
-        out=out,
-        recipe=recipe,
-        set=set or (),
-        image_column=image_column,
-        text_column=text_column,
-        image_root=image_root,
-        time_key=time_key,
-        from_time=from_time,
-        to_time=to_time,
-        clone_key=clone_key,
-        label_key=label_key,
-        rep=rep,
-        source=source,
-        target=target,
-    )
+    report = inspect(**arguments)
     show(json_format.dumps(report, indent=2) if json else _in_words(report))
     if report["problem"]:
         raise BibridgeError(report["problem"])
@@ -67,20 +53,10 @@ def prepare(
     image_root: options.ImageRoot = None,
 ) -> None:
     """Encode captioned images once, for any number of runs. Optional: train does it by itself."""
+    arguments = options.as_keywords(locals())
     from bibridge.workflows.prepare import prepare
 
-    show(
-        prepare(
-            data,
-            out,
-            recipe=recipe,
-            set=set or (),
-            device=device,
-            image_column=image_column,
-            text_column=text_column,
-            image_root=image_root,
-        )
-    )
+    show(prepare(**arguments))
 
 
 def _in_words(report: dict[str, Any]) -> str:

@@ -16,7 +16,7 @@ Samples = Annotated[
     int | None,
     Option(
         help="Score at most this many images, or rows of tables.",
-        show_default=f"{defaults.SAMPLES} images or {vector_defaults.TABLE_ROWS} rows",
+        show_default=f"{defaults.SAMPLES} images or {vector_defaults.ROWS} rows",
     ),
 ]
 Protocol = Annotated[
@@ -114,45 +114,10 @@ def evaluate(
     count: Count = None,
 ) -> None:
     """Score a model, or another model's samples, on held-out pairs."""
+    arguments = options.as_keywords(locals())
     from bibridge.workflows.evaluate import evaluate
 
-    report = evaluate(
-        data,
-        model=model,
-        out=out,
-        split=split,
-        samples=samples,
-        gallery=gallery,
-        reference=reference,
-        judge=judge or (),
-        dino_size=dino_size,
-        sources=sources,
-        variations=variations,
-        strength=strength or (),
-        path_steps=path_steps,
-        images=images,
-        captions=captions,
-        image_size=image_size,
-        export=export,
-        seed=seed,
-        sampler=sampler,
-        steps=steps,
-        guidance=guidance or (),
-        device=device,
-        image_column=image_column,
-        text_column=text_column,
-        image_root=image_root,
-        time_key=time_key,
-        from_time=from_time,
-        to_time=to_time,
-        clone_key=clone_key,
-        label_key=label_key,
-        rep=rep,
-        source=source,
-        target=target,
-        protocol=protocol,
-        count=count,
-    )
+    report = evaluate(**arguments)
     _show(report, json, export)
 
 
@@ -201,48 +166,13 @@ def compare(
     target: options.Target = None,
     protocol: Protocol = None,
     count: Count = None,
+    task: options.Task = None,
 ) -> None:
     """Train BIT and its baselines on equal budgets, and score them. Run it again to resume."""
+    arguments = options.as_keywords(locals())
     from bibridge.workflows.compare import compare
 
-    report = compare(
-        data,
-        out,
-        recipe=recipe,
-        steps=steps,
-        minutes=minutes,
-        seed=seed,
-        set=set or (),
-        method=method or (),
-        train_only=train_only,
-        split=split,
-        samples=samples,
-        gallery=gallery,
-        reference=reference,
-        judge=judge or (),
-        dino_size=dino_size,
-        sources=sources,
-        variations=variations,
-        strength=strength or (),
-        path_steps=path_steps,
-        sampler=sampler,
-        sampling_steps=sampling_steps,
-        guidance=guidance,
-        device=device,
-        image_column=image_column,
-        text_column=text_column,
-        image_root=image_root,
-        time_key=time_key,
-        from_time=from_time,
-        to_time=to_time,
-        clone_key=clone_key,
-        label_key=label_key,
-        rep=rep,
-        source=source,
-        target=target,
-        protocol=protocol,
-        count=count,
-    )
+    report = compare(**arguments)
     _show(report or {"out": str(out)}, json, out if train_only else None)
 
 

@@ -1,7 +1,7 @@
 """Flags that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -55,6 +55,17 @@ LabelKey = Annotated[str | None, Option(help="Cells: the obs column of cell type
 Rep = Annotated[str | None, Option(help="Cells: an obsm embedding to use in place of the genes.")]
 Source = Annotated[str | None, Option(help="Tables: a slot of DATA, or a file.")]
 Target = Annotated[str | None, Option(help="Tables: the other slot or file.")]
+
+
+Task = Annotated[
+    str | None,
+    Option(help="captions, cells, tables, or a plug-in's.", show_default="the one that recognises DATA"),
+]
+
+
+def as_keywords(flags: dict[str, Any]) -> dict[str, Any]:
+    """A command's `locals()`, for the function of the same name. A flag that was left out keeps its default there."""
+    return {name: value for name, value in flags.items() if value is not None and name != "json"}
 
 
 def open_pipeline(model: str, device: str | None) -> "Pipeline":

@@ -49,33 +49,13 @@ def train(
     rep: options.Rep = None,
     source: options.Source = None,
     target: options.Target = None,
+    task: options.Task = None,
 ) -> None:
     """Train a bridge on pairs. Run it again to resume."""
+    arguments = options.as_keywords(locals())
     from bibridge.workflows.train import train
 
-    train(
-        data,
-        out,
-        from_model=from_model,
-        recipe=recipe,
-        steps=steps,
-        minutes=minutes,
-        seed=seed,
-        checkpoint_every=checkpoint_every,
-        set=set or (),
-        device=device,
-        image_column=image_column,
-        text_column=text_column,
-        image_root=image_root,
-        time_key=time_key,
-        from_time=from_time,
-        to_time=to_time,
-        clone_key=clone_key,
-        label_key=label_key,
-        rep=rep,
-        source=source,
-        target=target,
-    )
+    train(**arguments)
     show(out)
 
 
@@ -98,7 +78,7 @@ def import_(
     device: options.Device = None,
 ) -> None:
     """Turn the authors' checkpoints into a model folder."""
-    from bibridge.tasks.authors.importing import import_checkpoints
+    from bibridge.workflows.import_checkpoints import import_checkpoints
 
     import_checkpoints(
         checkpoints,

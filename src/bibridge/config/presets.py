@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bibridge.config.recipe import Recipe
+from bibridge.config.recipe import Recipe, default_recipe, recipe_type
 from bibridge.runtime.errors import BibridgeError, did_you_mean
 
 # depth, width, heads. All but "tiny" and "small" are the authors'.
@@ -40,22 +40,22 @@ def load_recipe(
     name_or_path: str | Path, overrides: Overrides = (), default_base: str | None = None
 ) -> Recipe:
     """`default_base` is the preset under a file that names no base."""
-    return _validated(_layered(_read_settings(name_or_path, default_base), as_settings(overrides)))
+    return _validated(layered(_read_settings(name_or_path, default_base), as_settings(overrides)))
 
 
 def written_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[str, Any]:
     """What a recipe and its bases spell out, under `overrides`: no defaults, and not yet validated."""
-    return _layered(_read_settings(name_or_path, None) if name_or_path else {}, as_settings(overrides))
+    return layered(_read_settings(name_or_path, None) if name_or_path else {}, as_settings(overrides))
 
 
 def own_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[str, Any]:
     """Those of the written settings that come from the user's files and `overrides`, and from no preset."""
     in_files = _read_settings(name_or_path, None, presets=False) if name_or_path else {}
-    return _layered(in_files, as_settings(overrides))
+    return layered(in_files, as_settings(overrides))
 
 
 def changed(recipe: Recipe, overrides: Overrides) -> Recipe:
-    return _validated(_layered(flatten(recipe.model_dump()), as_settings(overrides)))
+    return _validated(layered(flatten(recipe.model_dump()), as_settings(overrides)))
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -114,12 +114,13 @@ def _read_settings(
         raise BibridgeError(f"The recipe {name} is not valid TOML in UTF-8: {error}") from error
     base = settings.pop("base", None if is_preset else default_base)
     if base is None:
-        return _layered({}, settings)
+        return layered({}, settings)
     base = base if base in preset_names() else Path(name).resolve().parent / str(base)
-    return _layered(_read_settings(base, default_base, (*followed, name), presets), settings)
+    return layered(_read_settings(base, default_base, (*followed, name), presets), settings)
 
 
-def _layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    """Flat settings, with what `upper` implies: a size's depth, width and heads, and the end of an old budget."""
     upper, implied = dict(upper), {}
     if (size := upper.pop("network.size", None)) is not None:
         if size not in NETWORK_SIZES:
@@ -136,7 +137,7 @@ def _layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
 
 
 def _validated(settings: dict[str, Any]) -> Recipe:
-    known = flatten(Recipe().model_dump())
+    known = flatten(default_recipe().model_dump())
     nested: dict[str, dict[str, Any]] = {}
     for key, value in settings.items():
         if key not in known:
@@ -146,7 +147,7 @@ def _validated(settings: dict[str, Any]) -> Recipe:
         section, name = key.split(".")
         nested.setdefault(section, {})[name] = value
     try:
-        return Recipe.model_validate(nested)
+        return recipe_type().model_validate(nested)
     except ValidationError as error:
         raise BibridgeError(" ".join(map(_in_words, error.errors()))) from None
 

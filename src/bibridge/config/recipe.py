@@ -1,28 +1,28 @@
 """The typed configuration of a run. The defaults here are the laptop's; docs/recipes.md explains each."""
 
-from typing import Annotated, Literal, Self
+from functools import cache
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    create_model,
     model_validator,
 )
 
-Share = Annotated[float, Field(ge=0, le=1)]
-ProperShare = Annotated[float, Field(ge=0, lt=1)]
+from bibridge.config.settings import EVERY, ProperShare, Settings, Share
+from bibridge.runtime.registry import SECTIONS
+
+Section = TypeVar("Section", bound=Settings)
 Sampler = Literal["euler", "bridge", "multistep", "probability-flow"]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
 class TransportSettings(Settings):
+    kept = EVERY
+
     kind: Literal["bridge", "noise-to-data", "flow", "conditional-flow", "diffusion", "regression"] = "bridge"
     schedule: Literal["uniform", "periodic", "cosine"] = "periodic"
     volatility: PositiveFloat = 3.0
@@ -36,7 +36,9 @@ class TransportSettings(Settings):
 
 
 class NetworkSettings(Settings):
-    kind: Literal["ditxa", "vector-dit", "mlp"] = "ditxa"
+    kept = EVERY
+
+    kind: str = "ditxa"
     depth: PositiveInt = 1
     width: PositiveInt = 128
     heads: PositiveInt = 4
@@ -77,6 +79,9 @@ class NetworkSettings(Settings):
 
 
 class SamplingSettings(Settings):
+    free_to_change = EVERY
+    not_inherited = ("trim_margins",)
+
     sampler: Sampler = "multistep"
     steps: PositiveInt = 20
     guidance: NonNegativeFloat = 0.0
@@ -94,74 +99,14 @@ class SamplingSettings(Settings):
         return self
 
 
-class TextSettings(Settings):
-    model: str | None = None
-    tokens: PositiveInt | None = None
-    vocabulary: Annotated[int, Field(ge=256)] = 4096
-    whiten: bool = True
-    decoder: Literal["nearest", "trained"] = "nearest"
-
-
-class ImageSettings(Settings):
-    vae: str | None = None
-    size: PositiveInt = 32
-    grid: PositiveInt | None = None
-    channels: PositiveInt = 64
-    smallest_side: PositiveInt = 1
-
-
 class RepaSettings(Settings):
+    not_inherited = ("weight",)
+
     weight: NonNegativeFloat = 0.0
     model: str = "facebook/dinov2-small"
     share: Annotated[float, Field(gt=0, le=1)] = 0.15
     image_size: PositiveInt = 224
     of_reconstructions: bool = False
-
-
-class DataSettings(Settings):
-    validation_share: ProperShare = 0.01
-    image_column: str | None = None
-    text_column: str | None = None
-    image_root: str | None = None
-    dino_folder: str | None = None
-    """The REPA features that go with one of the authors' encoded folders."""
-
-
-class HoldOutSettings(Settings):
-    validation_share: ProperShare = 0.1
-    test_share: ProperShare = 0.1
-    split_seed: NonNegativeInt = 0
-    """Apart from train.seed, so that runs with different seeds are tested on the same data."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.validation_share + self.test_share >= 1:
-            raise ValueError("validation_share and test_share must leave something to train on")
-        return self
-
-
-class CellSettings(HoldOutSettings):
-    time_key: str | None = None
-    from_time: str | None = None
-    to_time: str | None = None
-    clone_key: str | None = None
-    label_key: str | None = None
-    context_key: str | None = None
-    split_key: str | None = "split"
-    rep: str | None = None
-    layer: str | None = None
-    expression: Literal["auto", "counts", "logged"] = "auto"
-    genes: PositiveInt = 2000
-    components: PositiveInt = 64
-    protocol: Literal["clean", "paper"] = "clean"
-
-
-class TableSettings(HoldOutSettings):
-    source: str | None = None
-    target: str | None = None
-    pair_by: Literal["id", "position"] = "id"
-    max_width: PositiveInt = 256
-    components: PositiveInt = 64
 
 
 class TimeSettings(Settings):
@@ -175,6 +120,15 @@ class TimeSettings(Settings):
 
 
 class TrainSettings(Settings):
+    free_to_change = (
+        *("activation_checkpointing", "checkpoint_every", "compile", "fsdp", "micro_batch", "minutes"),
+        *("patience", "precision", "steps", "tracker", "validate_every"),
+    )
+    not_inherited = (
+        *("checkpoint_every", "compile", "ema_warmup", "jitter", "minutes", "precision", "seed", "steps"),
+        "tracker",
+    )
+
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     seed: int = 0
@@ -210,17 +164,29 @@ class TrainSettings(Settings):
 
 
 class Recipe(Settings):
-    data: DataSettings = DataSettings()
-    text: TextSettings = TextSettings()
-    image: ImageSettings = ImageSettings()
-    cells: CellSettings = CellSettings()
-    tables: TableSettings = TableSettings()
+    """The sections that every run has. `recipe_type` adds those of the tasks, codecs and networks."""
+
     repa: RepaSettings = RepaSettings()
     transport: TransportSettings = TransportSettings()
     network: NetworkSettings = NetworkSettings()
     times: TimeSettings = TimeSettings()
     train: TrainSettings = TrainSettings()
     sampling: SamplingSettings = SamplingSettings()
+
+    def __getitem__(self, kind: type[Section]) -> Section:
+        return getattr(self, kind.section)
+
+    def options(self, name: str) -> dict[str, Any]:
+        """The own settings of the plug-in of that name, as keywords. Empty where it has none."""
+        return dict(getattr(self, name)) if SECTIONS.provider(name) else {}
+
+    def marked(self, mark: Literal["free_to_change", "kept", "not_inherited"]) -> set[str]:
+        """The dotted keys of the settings that their sections list under `mark`."""
+        return {
+            f"{name}.{key}"
+            for name, section in self
+            for key in (dict(section) if getattr(section, mark) == EVERY else getattr(section, mark))
+        }
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -238,3 +204,18 @@ class Recipe(Settings):
         if self.sampling.guidance and not self.train.condition_dropout:
             raise ValueError("sampling.guidance needs train.condition_dropout above 0")
         return self
+
+
+def recipe_type() -> type[Recipe]:
+    """With every section that is registered now."""
+    return _with_sections(tuple((name, SECTIONS[name]) for name in SECTIONS.names()))
+
+
+def default_recipe() -> Recipe:
+    return recipe_type()()
+
+
+@cache
+def _with_sections(sections: tuple[tuple[str, type[Settings]], ...]) -> type[Recipe]:
+    added: dict[str, Any] = {name: (kind, kind()) for name, kind in sections}
+    return create_model("Recipe", __base__=Recipe, **added)

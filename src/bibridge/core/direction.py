@@ -12,6 +12,10 @@ class Direction(StrEnum):
     FORWARD = "forward"
     REVERSE = "reverse"
 
+    @classmethod
+    def of(cls, reverse: bool) -> "Direction":
+        return cls.REVERSE if reverse else cls.FORWARD
+
     @property
     def opposite(self) -> "Direction":
         return Direction.REVERSE if self is Direction.FORWARD else Direction.FORWARD

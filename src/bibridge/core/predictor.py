@@ -1,5 +1,6 @@
 """What samplers ask of a model."""
 
+import math
 from typing import Protocol
 
 from torch import Tensor
@@ -36,3 +37,8 @@ def switching(early: Predictor, late: Predictor, at: Tensor) -> Predictor:
         return chosen(state, t, direction, condition)
 
     return predict
+
+
+def guided_early(guided_predictor: Predictor, plain: Predictor, grid: Tensor, share: float) -> Predictor:
+    """Guidance for the first `share` of the steps of `grid`. Later it changes little, and costs as much."""
+    return switching(guided_predictor, plain, at=grid[math.ceil(share * (len(grid) - 1))])

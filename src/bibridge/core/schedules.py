@@ -68,3 +68,11 @@ class Cosine(Schedule):
 
     def antiderivative(self, t: Tensor) -> Tensor:
         return Periodic(self.alpha, 0.5, self.floor).antiderivative(t - 1)
+
+
+def named_schedules(volatility: float, cycles: float = 1.0, floor: float = 0.05) -> dict[str, Schedule]:
+    return {
+        "uniform": Uniform(volatility),
+        "periodic": Periodic(volatility, cycles, floor),
+        "cosine": Cosine(volatility, floor),
+    }

@@ -1,6 +1,7 @@
 """Choosing times by their noise level, for training and for sampling."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 
 import torch
@@ -8,6 +9,28 @@ from torch import Tensor
 
 from bibridge.core.direction import Direction
 from bibridge.core.transport import Transport
+
+
+@dataclass(frozen=True)
+class TrainingTimes:
+    """Where along the bridge to train. `mean` and `std` are of logit(t), or of the log noise level."""
+
+    kind: str
+    mean: float
+    std: float
+    margin: float
+
+    def draw(self, quantiles: Tensor, keep: Tensor, transport: Transport, direction: Direction) -> Tensor:
+        """(B,) float64, for uniform `quantiles` and the rows that `keep` their source."""
+        if self.kind == "logit-normal":
+            return logit_normal_times(quantiles, self.mean, self.std, self.margin)
+        uniform = uniform_times(quantiles, self.margin)
+        if self.kind == "uniform":
+            return uniform
+        # A round trip may turn anywhere, so the state-only drift needs the whole interval.
+        return torch.where(
+            keep, noise_level_times(quantiles, self.mean, self.std, transport, direction), uniform
+        )
 
 
 def uniform_times(quantiles: Tensor, margin: float) -> Tensor:
@@ -56,3 +79,12 @@ def _noise_table(transport: Transport, direction: Direction, device: torch.devic
     logits = torch.linspace(18, -18, 4001, dtype=torch.float64)
     mixture = transport.given_source(direction.progress(logits.sigmoid()), direction)
     return mixture.noise_level.log().to(device), logits.to(device)
+
+
+def sampling_grid(
+    transport: Transport, direction: Direction, sampler: str, steps: int, largest: float, smallest: float
+) -> Tensor:
+    """(steps + 1,) times. The multistep solver steps in the log noise level, and the others evenly."""
+    if sampler == "multistep":
+        return noise_level_grid(transport, direction, steps, largest, smallest)
+    return transport.uniform_grid(direction, steps)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bibridge.model.codec_files import Codecs
+from bibridge.model.codec import Codecs
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Batch:
         return Batch(**{name: change(column) for name, column in vars(self).items() if column is not None})
 
 
-class Pairs(Protocol):
+class PairStream(Protocol):
     """An endless shuffled stream that can be read at any position.
 
     A batch is then a function of the step alone, so a resumed run needs no loader state and any
@@ -57,13 +57,11 @@ class Pairs(Protocol):
 @dataclass(frozen=True)
 class TrainingData:
     codecs: Codecs
-    train: Pairs
-    validation: Pairs | None
+    train: PairStream
+    validation: PairStream | None
     fingerprint: str
     """Changes when the pairs or their encoding do."""
     facts: dict[str, Any] = field(default_factory=dict)
     """For the model card."""
     network: dict[str, int] = field(default_factory=dict)
     """The network settings that only the data can give."""
-    weights: dict[str, Tensor] | None = None
-    """What the predictor starts from, where the run continues another model."""

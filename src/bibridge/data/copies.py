@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bibridge.data.shards import ShardSummary, map_arrays
+from bibridge.data.shards import X1_OF_PAIR, ShardSummary, map_arrays
 
 DIGESTS = "digest_of_image"
 
@@ -42,5 +42,5 @@ def digests_of(folder: Path, rows: range) -> np.ndarray:
     """Of each pair's image. Empty for a shard that was written without digests."""
     if not rows or not (folder / f"{DIGESTS}.npy").is_file():
         return np.empty(0, np.uint64)
-    arrays = map_arrays(folder, (DIGESTS, "image_of_pair"))
-    return np.asarray(arrays[DIGESTS][arrays["image_of_pair"][rows.start : rows.stop]])
+    arrays = map_arrays(folder, (DIGESTS, X1_OF_PAIR))
+    return np.asarray(arrays[DIGESTS][arrays[X1_OF_PAIR][rows.start : rows.stop]])

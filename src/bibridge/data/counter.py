@@ -15,22 +15,22 @@ _SECONDS_PER_REFRESH = 0.25
 _SECONDS_PER_LOG_LINE = 30
 
 
-class ImageCounter:
-    """The bar moves by parts, and its label by images. A log file gets a line now and then."""
+class ItemCounter:
+    """The bar moves by parts, and its label by items. A log file gets a line now and then."""
 
-    def __init__(self, bar: Progress, verb: str, parts: int) -> None:
-        self._bar, self._verb, self._parts = bar, verb, parts
+    def __init__(self, bar: Progress, verb: str, noun: str, parts: int) -> None:
+        self._bar, self._verb, self._noun, self._parts = bar, verb, noun, parts
         self._task = bar.add_task(verb, total=parts)
-        self._images = self._finished = 0
+        self._items = self._finished = 0
         self._shown_at = time.monotonic()
 
-    def count(self, images: Iterable[T]) -> Iterator[T]:
+    def count(self, items: Iterable[T]) -> Iterator[T]:
         interval = _SECONDS_PER_REFRESH if console.is_terminal else _SECONDS_PER_LOG_LINE
-        for image in images:
-            self._images += 1
+        for item in items:
+            self._items += 1
             if time.monotonic() - self._shown_at >= interval:
                 self._show()
-            yield image
+            yield item
 
     def finish_part(self) -> None:
         self._finished += 1
@@ -38,13 +38,13 @@ class ImageCounter:
 
     def _show(self) -> None:
         self._shown_at = time.monotonic()
-        label = f"{self._verb} part {self._finished + 1:,} of {self._parts:,}: {self._images:,} images so far"
+        label = f"{self._verb} part {self._finished + 1:,} of {self._parts:,}: {self._items:,} {self._noun} so far"
         self._bar.update(self._task, description=label)
         if not console.is_terminal:
             say(f"{label}.")
 
 
 @contextmanager
-def image_counter(verb: str, parts: int) -> Iterator[ImageCounter]:
+def item_counter(verb: str, noun: str, parts: int) -> Iterator[ItemCounter]:
     with progress_bar() as bar:
-        yield ImageCounter(bar, verb, parts)
+        yield ItemCounter(bar, verb, noun, parts)

@@ -1,15 +1,30 @@
 """Splitting rows or clones into training, validation and test. Small sets need exact shares, not lots."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
+from pydantic import NonNegativeInt, model_validator
 
-from bibridge.config.recipe import HoldOutSettings
+from bibridge.config.settings import ProperShare, Settings
 from bibridge.data.sources import SPLITS
 from bibridge.data.split_names import UnknownSplit, parse_split
 from bibridge.runtime.errors import BibridgeError
 
 _FEWEST_TO_SPLIT = 5
+
+
+class HoldOutSettings(Settings):
+    validation_share: ProperShare = 0.1
+    test_share: ProperShare = 0.1
+    split_seed: NonNegativeInt = 0
+    """Apart from train.seed, so that runs with different seeds are tested on the same data."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("validation_share and test_share must leave something to train on")
+        return self
 
 
 def split_ranks(texts: Sequence[str], where: str, cure: str) -> np.ndarray:

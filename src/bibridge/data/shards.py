@@ -1,7 +1,7 @@
 """One shard of an encoded store: a folder of .npy arrays that is written whole or not at all."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +11,17 @@ from bibridge.data.sources import SPLITS, Skip, Split
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import atomic
 
+X1_OF_PAIR = "image_of_pair"
+"""The array of each pair's row in x1, which several pairs may share."""
+
 
 @dataclass(frozen=True)
 class ShardSummary:
     pairs: dict[str, int]
     """By split. The pair arrays hold the splits in the order of SPLITS."""
-    cut_captions: int
-    skipped: dict[str, int]
-    last: bool
+    cut_captions: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    last: bool = False
     """Whether its part of the data ends here."""
 
     def rows_of(self, split: Split) -> range:
@@ -38,12 +41,12 @@ class ShardRows:
         return len(self.rows)
 
     def open(self) -> RowReader:
-        names = ("x0", "x1", "image_of_pair", *(("features", "feature_of_image") * self.with_features))
+        names = ("x0", "x1", X1_OF_PAIR, *(("features", "feature_of_image") * self.with_features))
         arrays = {name: np.asarray(array) for name, array in map_arrays(self.folder, names).items()}
 
         def read(places: np.ndarray) -> dict[str, np.ndarray]:
             rows = places + self.rows.start if isinstance(self.rows, range) else self.rows[places]
-            images = arrays["image_of_pair"][rows]
+            images = arrays[X1_OF_PAIR][rows]
             columns = {"x0": arrays["x0"][rows], "x1": arrays["x1"][images]}
             if self.with_features:
                 feature_rows = arrays["feature_of_image"][images]

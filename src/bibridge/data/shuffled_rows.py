@@ -9,7 +9,7 @@ from bibridge.data.batches import Batch
 
 
 class ShuffledRows:
-    """`Pairs` from two arrays whose rows belong together."""
+    """`PairStream` from two arrays whose rows belong together."""
 
     def __init__(self, x0: np.ndarray, x1: np.ndarray, seed: int, labels: np.ndarray | None = None) -> None:
         self._columns = [x0, x1] if labels is None else [x0, x1, labels]

@@ -24,7 +24,7 @@ class Shard(Protocol):
 
 
 class ShuffledShards:
-    """`Pairs` from shards. Each pass deals the shards into windows, and shuffles the rows within each."""
+    """`PairStream` from shards. Each pass deals the shards into windows, and shuffles the rows within each."""
 
     def __init__(self, shards: Sequence[Shard], seed: int) -> None:
         self._shards = [shard for shard in shards if len(shard)]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from bibridge.config.presets import differences, flatten
-from bibridge.config.recipe import Recipe
+from bibridge.config.presets import differences
 from bibridge.data.batches import TrainingData
 from bibridge.data.copies import find_copies, without_copies
 from bibridge.data.shards import ShardRows, ShardSummary, read_summary
 from bibridge.data.shuffled_shards import ShuffledShards
-from bibridge.data.sources import PairSource, Split
-from bibridge.model.codec_files import Codecs, load_codecs
+from bibridge.data.sources import Split
+from bibridge.model.codec import Codecs
+from bibridge.model.codec_files import load_codecs
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import read_versioned
-from bibridge.tasks.captions.readers import require_enough
 
 FORMAT_VERSION = 1
 # The header and the codecs share a subfolder, so that they appear together.
@@ -28,16 +28,6 @@ CONTENTS = "encoding"
 HEADER_FILE = "store.json"
 SKIPPED_FILE = "skipped.jsonl"
 COPIES_FILE = "copies.npy"
-# Where things lie, and how hard REPA pulls, do not change a stored byte.
-_NOT_ENCODING = ("data.dino_folder", "data.image_root", "repa.weight")
-
-
-def encoding_settings(recipe: Recipe) -> dict[str, Any]:
-    """The settings that decide what a store holds."""
-    sections = {"data", "text", "image", *(["repa"] if recipe.repa.weight else [])}
-    settings = flatten(recipe.model_dump(mode="json", include=sections))
-    kept = {key: value for key, value in settings.items() if key not in _NOT_ENCODING}
-    return kept | {"network.patch": recipe.network.patch}
 
 
 def is_store(data: Any) -> bool:
@@ -64,16 +54,16 @@ class Store:
                 )
         return codecs
 
-    def mismatch(self, source_fingerprint: str, recipe: Recipe) -> str:
-        """Why this store is not that data under that recipe. Empty if it is."""
+    def mismatch(self, source_fingerprint: str, settings: Mapping[str, Any], with_features: bool) -> str:
+        """Why this store is not that data under those settings. Empty if it is."""
         if source_fingerprint != self.header["source"]["fingerprint"]:
             return f"the data has changed since it was encoded from {self.header['source']['name']}"
         has_features, parts = bool(self.header["feature_width"]), range(self.header["parts"])
-        if recipe.repa.weight and not has_features:
+        if with_features and not has_features:
             return "it was encoded without REPA features, and repa.weight is now above 0"
-        if has_features and not recipe.repa.weight and not all(map(self.finished_shards, parts)):
+        if has_features and not with_features and not all(map(self.finished_shards, parts)):
             return "it was begun with REPA features, and repa.weight is now 0"
-        return differences(self.header["settings"], encoding_settings(recipe))
+        return differences(self.header["settings"], settings)
 
     def finished_shards(self, part: int) -> dict[Path, ShardSummary] | None:
         """The shards of one part of the data, or None if some are still to be written."""
@@ -116,15 +106,6 @@ class Store:
             return np.load(self.folder / COPIES_FILE, allow_pickle=False)
         return find_copies(self.shards)
 
-    def require_enough(self) -> None:
-        origin = self.header["source"]
-        source = PairSource(origin["name"], origin["format"], [], lambda: origin["fingerprint"])
-        require_enough(source, self.pairs.total(), self.skipped)
-        if not self.pairs["train"]:
-            raise BibridgeError(
-                f"None of the training rows of {source.name} could be read. `bibridge inspect` says why."
-            )
-
     def stream(self, split: Split, seed: int, with_features: bool = False) -> ShuffledShards:
         left_out = self.copies if split == "validation" else np.empty(0, np.uint64)
         shards = [
@@ -133,9 +114,8 @@ class Store:
         ]
         return ShuffledShards(shards, seed)
 
-    def training_data(self, seed: int, with_features: bool) -> TrainingData:
+    def training_data(self, seed: int, with_features: bool = False) -> TrainingData:
         header = self.header
-        self.require_enough()
         if with_features and not header["feature_width"]:
             raise BibridgeError(
                 f"{self.folder} holds no REPA features. Prepare a new one with repa.weight above 0."
@@ -152,9 +132,6 @@ class Store:
             facts={
                 "data": Path(header["source"]["name"]).name,
                 "training_pairs": self.pairs["train"],
-                "validation_share": header["validation_share"],
-                "image_size": header["codecs"]["x1"]["config"]["size"],
-                "image_codec_error": header["reconstruction_error"],
             },
             network={"repa_width": header["feature_width"] if with_features else 0},
         )

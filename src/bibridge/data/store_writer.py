@@ -1,18 +1,19 @@
 """Writing a store. Every shard is written whole, so a killed job goes on where it stopped."""
 
 import shutil
+from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import chain, count, islice
 from pathlib import Path
+from typing import Any, Generic
 
 import numpy as np
-import torch
 
-from bibridge.config.recipe import Recipe
-from bibridge.data.counter import ImageCounter, image_counter
-from bibridge.data.shards import write_shard
-from bibridge.data.sources import PairSource, Part
+from bibridge.data.counter import ItemCounter, item_counter
+from bibridge.data.shards import ShardSummary, write_shard
+from bibridge.data.sources import Item, PairSource, Part, Skip
 from bibridge.data.store import (
     CONTENTS,
     COPIES_FILE,
@@ -20,79 +21,111 @@ from bibridge.data.store import (
     HEADER_FILE,
     SKIPPED_FILE,
     Store,
-    encoding_settings,
     is_store,
     shard_folder,
 )
-from bibridge.model.codec_files import Codecs, save_codecs
-from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError, warn
-from bibridge.runtime.files import atomic, remove_partials, write_json
+from bibridge.model.codec import Codecs
+from bibridge.model.codec_files import save_codecs
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import atomic, discard, remove_partials, write_json
 from bibridge.runtime.processes import Processes
-from bibridge.tasks.captions.encoding import ShardEncoder
-from bibridge.tasks.captions.fitting import fit_codecs
 
-_IMAGES_PER_SHARD = 8192
+_ITEMS_PER_SHARD = 8192
+
+
+Encoded = tuple[dict[str, np.ndarray], ShardSummary, list[Skip]]
+
+
+class Encoding(ABC, Generic[Item]):
+    """How a task turns its items into a store."""
+
+    noun: str
+    """Its items, in the plural."""
+    settings: dict[str, Any]
+    """All that decide what the store holds, by their dotted keys."""
+    with_features = False
+
+    @abstractmethod
+    def fit(self, source: PairSource[Item]) -> tuple[Codecs, dict[str, Any]]:
+        """The codecs, and further facts for the store's header."""
+
+    @abstractmethod
+    def encoder(self, store: Store) -> Callable[[Iterable[Item | Skip]], Encoded]:
+        """From the items of one shard to its arrays."""
+
+    @abstractmethod
+    def report(self, store: Store) -> None:
+        """Say what the finished store holds, or refuse it where too little could be read."""
+
+    def mismatch(self, store: Store, source_fingerprint: str) -> str:
+        return store.mismatch(source_fingerprint, self.settings, self.with_features)
 
 
 def prepare_store(
-    source: PairSource, folder: Path, recipe: Recipe, processes: Processes, trained: Codecs | None = None
+    source: PairSource[Item],
+    folder: Path,
+    encoding: Encoding[Item],
+    processes: Processes,
+    replaceable: bool = False,
 ) -> Store:
     """Create, finish or reuse the store in `folder`. The caller must be the only job that writes there.
 
-    A new store takes a model's `trained` codecs, if they are given, in place of fitting its own.
+    A store is `replaceable` until something has been learned from it: mended data or settings then start it afresh.
     """
-    processes.on_main(lambda: _begin(source, folder, recipe, processes.device, trained))
+    processes.on_main(lambda: _begin(source, folder, encoding, replaceable))
     store = Store(folder)
-    processes.on_each(lambda: _write_shards(source, store, recipe, processes))
-    processes.on_main(lambda: _finish(store))
+    processes.on_each(lambda: _write_shards(source, store, encoding, processes))
+    processes.on_main(lambda: _finish(store, encoding))
     return store
 
 
-def _begin(
-    source: PairSource, folder: Path, recipe: Recipe, device: torch.device, trained: Codecs | None
-) -> None:
+def _begin(source: PairSource[Item], folder: Path, encoding: Encoding[Item], replaceable: bool) -> None:
     origin = {"name": source.name, "format": source.format, "fingerprint": source.fingerprint()}
     remove_partials(folder)
     if is_store(folder):
         remove_partials(folder / "shards")
-        if mismatch := Store(folder).mismatch(origin["fingerprint"], recipe):
+        if not (mismatch := encoding.mismatch(Store(folder), origin["fingerprint"])):
+            return
+        if not replaceable:
             raise BibridgeError(f"{folder} cannot be reused: {mismatch}. Undo that, or choose another --out.")
-        return
-    say(f"{'Reading' if trained else 'Fitting the codecs to'} {source.name} ({source.format}).")
-    fitted = fit_codecs(source, recipe, device, trained)
-    encoder = ShardEncoder(fitted.codecs, recipe, fitted.validation_share, device)
+        discard(folder)
+    codecs, facts = encoding.fit(source)
     header = {
         "format_version": FORMAT_VERSION,
         "source": origin,
         "parts": len(source.parts),
-        "images_per_shard": _IMAGES_PER_SHARD,
-        "settings": encoding_settings(recipe),
-        "validation_share": fitted.validation_share,
-        "reconstruction_error": fitted.reconstruction_error,
-        "feature_width": encoder.feature_width,
+        "images_per_shard": _ITEMS_PER_SHARD,
+        "settings": encoding.settings,
+        "validation_share": 0.0,
+        "feature_width": 0,
     }
     with atomic(folder / CONTENTS) as scratch:
-        write_json(scratch / HEADER_FILE, header | {"codecs": save_codecs(fitted.codecs, scratch)})
+        write_json(scratch / HEADER_FILE, header | facts | {"codecs": save_codecs(codecs, scratch)})
 
 
-def _write_shards(source: PairSource, store: Store, recipe: Recipe, processes: Processes) -> None:
-    encoder = ShardEncoder(store.codecs, recipe, store.header["validation_share"], processes.device)
+def _write_shards(source: PairSource, store: Store, encoding: Encoding, processes: Processes) -> None:
+    encode = encoding.encoder(store)
     # With too few parts to go round, every process reads every part and they share out its shards.
     by_part = len(source.parts) >= processes.count
     turns = (0, 1) if by_part else (processes.rank, processes.count)
     numbers = (
         range(len(source.parts))[processes.rank :: processes.count] if by_part else range(len(source.parts))
     )
-    with image_counter("Encoding", len(numbers)) as counter:
+    with item_counter("Encoding", encoding.noun, len(numbers)) as counter:
         for number in numbers:
             if store.finished_shards(number) is None:
-                _write_part(source.parts[number], number, store, encoder, counter, *turns)
+                _write_part(source.parts[number], number, store, encode, counter, *turns)
             counter.finish_part()
 
 
 def _write_part(
-    part: Part, number: int, store: Store, encoder: ShardEncoder, counter: ImageCounter, turn: int, turns: int
+    part: Part,
+    number: int,
+    store: Store,
+    encode: Callable[..., Encoded],
+    counter: ItemCounter,
+    turn: int,
+    turns: int,
 ) -> None:
     items = counter.count(part.read())
     ahead = list(islice(items, 1))
@@ -100,7 +133,7 @@ def _write_part(
         folder = shard_folder(store.folder, number, index)
         shard_items = islice(chain(ahead, items), store.header["images_per_shard"])
         mine = index % turns == turn and not folder.is_dir()
-        encoded = encoder.encode(shard_items) if mine else None
+        encoded = encode(shard_items) if mine else None
         deque(shard_items, maxlen=0)
         ahead = list(islice(items, 1))
         if encoded is not None:
@@ -110,32 +143,13 @@ def _write_part(
             return
 
 
-def _finish(store: Store) -> None:
+def _finish(store: Store, encoding: Encoding) -> None:
     if store.skipped:
         with atomic(store.folder / SKIPPED_FILE) as scratch, scratch.open("wb") as listing:
             for shard in store.shards:
                 with (shard / SKIPPED_FILE).open("rb") as lines:
                     shutil.copyfileobj(lines, listing)
-    store.require_enough()
     if store.header["validation_share"]:
         with atomic(store.folder / COPIES_FILE) as scratch:
             np.save(scratch, store.copies, allow_pickle=False)
-    _report(store)
-
-
-def _report(store: Store) -> None:
-    pairs, skipped = store.pairs, store.skipped
-    if skipped:
-        reasons = ", ".join(f"{reason}: {number:,}" for reason, number in skipped.most_common())
-        warn(f"Skipped {skipped.total():,} ({reasons}). They are listed in {store.folder / SKIPPED_FILE}.")
-    codecs = store.header["codecs"]
-    say(f"Pairs: {pairs['train']:,} train, {pairs['validation']:,} validation, {pairs['test']:,} test.")
-    if len(store.copies):
-        say(
-            f"{len(store.copies):,} validation images are copies of training images, and are not validated on."
-        )
-    say(
-        f"Text: {codecs['x0']['config']['tokens']} tokens a caption; {store.cut_captions:,} captions were cut short."
-    )
-    size, error = codecs["x1"]["config"]["size"], store.header["reconstruction_error"]
-    say(f"Images: {size}x{size}; the codec's reconstruction error (pixel MSE) is {error:.4f}.")
+    encoding.report(store)

@@ -1,28 +1,55 @@
-"""The scores of a model of two tables, both ways, beside ridge regression and the training mean."""
+"""The scores of a model of paired rows of endpoints, both ways, beside ridge regression and the training mean."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from bibridge.core.direction import Direction
+from bibridge.evaluation import defaults
 from bibridge.evaluation.agreement import mean_correlation, r_squared, squared_errors, varying_columns
 from bibridge.evaluation.bootstrap import bootstrap
 from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
+from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.ridge import Rows, tuned_ridge
+from bibridge.evaluation.scorer import EndpointScorer, finite, unless_impossible
 from bibridge.evaluation.similarity import retrieval_ranks
-from bibridge.evaluation.vector_scorer import Plane, VectorScorer, finite, unless_impossible
-from bibridge.modalities.table.codec import TableCodec
-from bibridge.runtime.errors import BibridgeError
-from bibridge.sampling.sampling import Sampling, require_count
+from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources, sample_targets
-from bibridge.tasks.tables.table_data import TableData
 
 
-class TableScorer(VectorScorer):
-    kind, resampled = "tables", "rows"
+@dataclass(frozen=True)
+class RowScoreOptions:
+    split: str
+    samples: int = defaults.ROWS
+    count: int = defaults.COUNT
 
-    def __init__(self, data: TableData, split: str, samples: int, count: int, seed: int) -> None:
-        super().__init__(data.splits, split, count, seed)
+
+@dataclass(frozen=True)
+class PairedRows:
+    """Each tuple is (x0, x1)."""
+
+    name: str
+    endpoints: tuple[np.ndarray, np.ndarray]
+    """(rows, ...), as the model reads them."""
+    widths: tuple[int, int]
+    """How many of an endpoint's first numbers are not padding."""
+    splits: np.ndarray
+    sides: tuple[str, str]
+    """What the user calls them."""
+
+
+class RowScorer(EndpointScorer):
+    resampled = "rows"
+
+    def __init__(
+        self, kind: str, data: PairedRows, options: RowScoreOptions, seed: int, notes: Iterable[str]
+    ) -> None:
+        self.kind, samples = kind, options.samples
+        super().__init__(data.name, data.splits, options.split, options.count, seed)
         require_count("samples", samples)
         if (data.splits == "train").sum() < 2:
             raise BibridgeError(
@@ -31,17 +58,16 @@ class TableScorer(VectorScorer):
         self.data, offered = data, np.flatnonzero(data.splits == self.split)
         self.rows = np.sort(np.random.default_rng(0).permutation(offered)[:samples])
         self.units, self.extent = len(self.rows), f"{len(self.rows):,} rows"
-        names = data.source_codec.slot or "source", data.target_codec.slot or "target"
         self.metrics, self.planes, self.bandwidths = [], {}, {}
         for direction in Direction:
-            source, target = direction.order(*names)
+            source, target = direction.order(*data.sides)
             train, true = (self._sides(rows, direction)[1] for rows in (data.splits == "train", self.rows))
             self.metrics += _metrics(direction, f"{str(direction).capitalize()}: {source} to {target}")
             self.planes[str(direction)] = Plane(f"Real and generated {target}", train, true)
             self.bandwidths[str(direction)] = median_bandwidth(train)
         self.settings |= {"rows": len(self.rows), "samples": int(samples), "mmd_bandwidths": self.bandwidths}
         self.notes += [
-            *map(_scale_in_words, names, (data.source_codec, data.target_codec)),
+            *notes,
             f"MMD is of one sample a row. The other scores are of the mean of {self.count} samples. FOSCTTM is the "
             "share of the other rows that are nearer to it than the true partner is; chance is 0.5.",
         ]
@@ -63,15 +89,15 @@ class TableScorer(VectorScorer):
             self._score(mean, direction, constant, constant)
         return [ridge, mean]
 
-    def _score_samples(self, result: Result, sampling: Sampling) -> None:
+    def score_samples(self, result: Result, sampling: Sampling) -> None:
         for direction in Direction:
-            sources = Sources(torch.from_numpy(direction.order(self.data.x0, self.data.x1)[0][self.rows]))
+            sources = Sources(torch.from_numpy(direction.order(*self.data.endpoints)[0][self.rows]))
             means, singles = np.empty((2, *self._sides(self.rows, direction)[1].shape))
             with unless_impossible(result, _keys(direction)):
                 for rows, targets in sample_targets(
                     sampling, sources, direction, self.count, stratified=True
                 ):
-                    made = finite(targets[..., : means.shape[1]].float().cpu().numpy())
+                    made = finite(targets.flatten(2)[..., : means.shape[1]].float().cpu().numpy())
                     means[rows], singles[rows] = made.mean(1), made[:, 0]
                 self._score(result, direction, means, singles)
 
@@ -91,10 +117,8 @@ class TableScorer(VectorScorer):
 
     def _sides(self, rows: np.ndarray, direction: Direction) -> Rows:
         """What is given and what is to be made, without the padding."""
-        data = self.data
-        return direction.order(
-            data.x0[rows, : data.source_codec.width], data.x1[rows, : data.target_codec.width]
-        )
+        sides = zip(self.data.endpoints, self.data.widths, strict=True)
+        return direction.order(*(side.reshape(len(side), -1)[rows, :width] for side, width in sides))
 
 
 def _metrics(direction: Direction, group: str) -> list[Metric]:
@@ -110,14 +134,3 @@ def _metrics(direction: Direction, group: str) -> list[Metric]:
 
 def _keys(direction: Direction) -> list[str]:
     return [metric.key for metric in _metrics(direction, "")]
-
-
-def _scale_in_words(name: str, codec: TableCodec) -> str:
-    columns = f"{codec.column_count:,} columns"
-    scale = (
-        f"its {columns}, standardised"
-        if codec.projection.axes is None
-        else f"{codec.width} principal components, which stand for its {columns}"
-    )
-    logged = f", after log1p of {codec.logged.sum():,} of the columns" if codec.logged.any() else ""
-    return f"The scale of {name}: {scale}{logged}."

@@ -2,13 +2,15 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from bibridge.evaluation.results import REPORT_MARK, Report
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MARKERS = "osD^vPX"
 _PANELS_PER_ROW = 4
@@ -18,7 +20,7 @@ _MOST_CLOUDS_PER_ROW = 5
 def bar_panels(report: Report, metrics: Sequence[Mapping[str, Any]]) -> bytes:
     """A panel for each metric, with a bar for each result."""
     rows, results = -(-len(metrics) // _PANELS_PER_ROW), report["results"]
-    figure = Figure((11, rows * (0.9 + 0.24 * len(results))), layout="constrained")
+    figure = _figure((11, rows * (0.9 + 0.24 * len(results))))
     for place, metric in enumerate(metrics):
         axes = _plain(figure.add_subplot(rows, _PANELS_PER_ROW, place + 1))
         for row, result in enumerate(results):
@@ -38,7 +40,7 @@ def bar_panels(report: Report, metrics: Sequence[Mapping[str, Any]]) -> bytes:
 def curve_panels(report: Report, panels: Mapping[str, Mapping[float, str]], along: str) -> bytes:
     """Two panels a row. Each has a title, and the key of the score at each place `along` its axis."""
     rows = -(-len(panels) // 2)
-    figure, lines = Figure((9.5, 3.1 * rows + 0.5), layout="constrained"), {}
+    figure, lines = _figure((9.5, 3.1 * rows + 0.5)), {}
     for place, (title, keys) in enumerate(panels.items()):
         axes = _plain(figure.add_subplot(rows, 2, place + 1))
         for number, result in enumerate(report["results"]):
@@ -62,7 +64,7 @@ def cloud_panels(real: np.ndarray, generated: Mapping[str, np.ndarray]) -> bytes
     clouds = [("real", real), *generated.items()]
     rows = -(-len(clouds) // _MOST_CLOUDS_PER_ROW)
     columns = max(_PANELS_PER_ROW, -(-len(clouds) // rows))
-    figure = Figure((11, 11 / columns * rows), layout="constrained")
+    figure = _figure((11, 11 / columns * rows))
     margin = 0.2 * np.ptp(real, axis=0) + 0.1
     low, high = real.min(0) - margin, real.max(0) + margin
     size = float(np.clip(4000 / len(real), 4, 16))
@@ -80,13 +82,19 @@ def cloud_panels(real: np.ndarray, generated: Mapping[str, np.ndarray]) -> bytes
     return _png(figure)
 
 
-def _plain(axes: Axes) -> Axes:
+def _figure(inches: tuple[float, float]) -> "Figure":
+    from matplotlib.figure import Figure  # It is slow to import, and sampling has no need of it.
+
+    return Figure(inches, layout="constrained")
+
+
+def _plain(axes: "Axes") -> "Axes":
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=8)
     return axes
 
 
-def _png(figure: Figure) -> bytes:
+def _png(figure: "Figure") -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=130, metadata={"Software": REPORT_MARK})
     return file.getvalue()

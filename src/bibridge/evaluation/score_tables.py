@@ -67,7 +67,7 @@ def missing_scores(report: Report) -> list[str]:
 
 def report_text(report: Report) -> str:
     """ASCII but for the user's own words."""
-    # The longer list runs down the page, since a terminal is narrow. Only cells and tables name their kind.
+    # The longer list runs down the page, since a terminal is narrow. An `EndpointScorer` has few metrics.
     grid = _results_down(report) if "kind" in report else _metrics_down(report)
     widths = [max(map(len, column)) for column in zip_longest(*grid, fillvalue="")]
     lines = [report["summary"], *report["warnings"], *report["notes"]]

@@ -3,17 +3,17 @@
 from typing import Any
 
 import torch
+from pydantic import Field
 from torch import nn
 
-from bibridge.config.recipe import NetworkSettings, Recipe, SamplingSettings, Settings, TransportSettings
+from bibridge.config.recipe import NetworkSettings, Recipe, SamplingSettings, TransportSettings
+from bibridge.config.settings import Settings
 from bibridge.core.direction import Direction
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.patch_pca import PatchPCACodec
-from bibridge.modalities.text.codec import TextCodec
-from bibridge.modalities.text.head import TokenHead
-from bibridge.model.codec_files import Codecs
+from bibridge.model.codec import Codecs
+from bibridge.model.padding import of_one_shape
 from bibridge.model.predictor import NetworkPredictor
 from bibridge.model.transports import build_transport
+from bibridge.networks.base import require_suitable_network
 from bibridge.runtime.errors import BibridgeError
 
 
@@ -25,6 +25,8 @@ class ModelConfig(Settings):
     sampling: SamplingSettings
     state_only: bool
     """Whether training dropped the condition, and so taught the drift of Corollaries 13 and 14."""
+    network_options: dict[str, Any] = Field(default_factory=dict)
+    """A plug-in network's own settings."""
 
     @classmethod
     def of(cls, recipe: Recipe) -> "ModelConfig":
@@ -33,24 +35,29 @@ class ModelConfig(Settings):
             network=recipe.network,
             sampling=recipe.sampling,
             state_only=recipe.train.condition_dropout > 0,
+            network_options=recipe.options(recipe.network.kind),
         )
 
 
 class BridgeModel(nn.Module):
     """A transport, a predictor and two codecs. `history` says how it came about, for people to read."""
 
-    def __init__(self, config: ModelConfig, codecs: Codecs, history: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, config: ModelConfig, codecs: Codecs, task: str, history: dict[str, Any] | None = None
+    ) -> None:
+        """`task` is the name of the one whose verbs the model answers to."""
         super().__init__()
-        self.config, self.history = config, history or {}
-        self.x0, self.x1 = codecs
+        self.config, self.task, self.history = config, task, history or {}
+        self.x0, self.x1 = of_one_shape(codecs)
         self.transport = build_transport(config.transport)
-        network = config.network
-        classifies = (
-            network.output == "endpoint" and network.classify_tokens and network.directions != "forward"
+        require_suitable_network(config.network, len(self.x1.shape), f"endpoints of shape {self.x1.shape}")
+        self.predictor = NetworkPredictor(
+            config.network,
+            self.transport,
+            self.x1.shape,
+            lambda direction: direction.order(*self.codecs)[1].head(config.network),
+            config.network_options,
         )
-        tokens = TokenHead(self.x0) if classifies and isinstance(self.x0, TextCodec) else None
-        covariance = self.x1.covariance if isinstance(self.x1, PatchPCACodec) else None
-        self.predictor = NetworkPredictor(network, self.transport, self.x1.shape, tokens, covariance)
 
     @property
     def codecs(self) -> Codecs:
@@ -65,16 +72,6 @@ class BridgeModel(nn.Module):
         if source.modality == target.modality:
             return f"the {direction} direction"
         return f"{source.modality} to {target.modality}"
-
-    def text_and_image(self, action: str) -> tuple[TextCodec, ImageCodec]:
-        """The codecs, for an `action` that suits no other kind of model."""
-        text, image = self.codecs
-        if not (isinstance(text, TextCodec) and isinstance(image, ImageCodec)):
-            raise BibridgeError(
-                f"{action} needs a model of text and images, but this is one of {text.modality}. "
-                "Name another with --model."
-            )
-        return text, image
 
     def require(self, direction: Direction) -> None:
         if direction not in self.predictor.directions:

@@ -1,24 +1,18 @@
 """The README of a model folder."""
 
-from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
-
-_USAGE = {
-    ("text", Direction.FORWARD): 'images = pipe.imagine(["a prompt"])',
-    ("text", Direction.REVERSE): 'captions = pipe.caption(["picture.png"])',
-    ("cells", Direction.FORWARD): "fates = pipe.fates(adata)",
-    ("cells", Direction.REVERSE): "progenitors = pipe.translate(adata, reverse=True)",
-    ("vectors", Direction.FORWARD): "targets = pipe.translate(sources)",
-    ("vectors", Direction.REVERSE): "sources = pipe.translate(targets[:, 0], reverse=True)",
-}
+from bibridge.runtime.registry import NETWORKS, TASKS
 
 
 def model_card(model: BridgeModel) -> str:
     config, directions = model.config, model.predictor.directions
+    size = f", {config.network.depth} blocks of width {config.network.width}"
+    if NETWORKS.provider(config.network.kind):
+        size = "".join(f", {name} = {value}" for name, value in config.network_options.items())
     facts = {
         "translates": " and ".join(model.describe(direction) for direction in directions),
         "transport": config.transport.kind,
-        "network": f"{config.network.kind}, {config.network.depth} blocks of width {config.network.width}",
+        "network": config.network.kind + size,
         "parameters": sum(parameter.numel() for parameter in model.predictor.parameters()),
         "codecs": " and ".join(codec.kind for codec in model.codecs),
         "default sampling": f"{config.sampling.sampler}, {config.sampling.steps} steps",
@@ -31,7 +25,7 @@ def model_card(model: BridgeModel) -> str:
             "BIT is described by Guo et al., arXiv:2608.27885. A model knows only what its pairs showed it.\n",
             "```python\nimport bibridge\n",
             'pipe = bibridge.Pipeline.from_pretrained("FOLDER")  # this folder, or its id on the hub',
-            *(_USAGE[model.x0.modality, direction] for direction in directions),
+            *(TASKS[model.task].usage[direction] for direction in directions),
             "```\n",
             *(f"- {name.replace('_', ' ').capitalize()}: {_shown(value)}" for name, value in facts.items()),
             "",

@@ -3,12 +3,21 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from bibridge.config.recipe import NetworkSettings, Recipe, TimeSettings
+from bibridge.core.noise import SeededNoise
+from bibridge.core.times import TrainingTimes
+from bibridge.core.transport import Transport
+from bibridge.model.heads import Head
+from bibridge.runtime.errors import BibridgeError
 
 
 @dataclass(frozen=True)
@@ -21,13 +30,38 @@ class CodecState:
     """Text files, by name."""
 
 
+@dataclass(frozen=True)
+class AuxiliaryLoss:
+    """A part of a codec that learns beside the networks, by a loss and at a rate of its own."""
+
+    name: str
+    module: nn.Module
+    learning_rate: float
+    count: Callable[[Tensor], float]
+    """How many terms a batch of stored rows has."""
+    total: Callable[[Tensor, Transport, SeededNoise], Tensor]
+    """Their sum."""
+
+
 class Codec(nn.Module, ABC):
     """One modality, in two stages: raw -> stored (costly, done once) -> endpoint (cheap, done at load)."""
 
-    kind: ClassVar[str]
-    modality: ClassVar[str]
+    kind: str
+    """Its name in the registry, and in the folders that hold it."""
+    modality: str
+    """What its items are, in a word for messages."""
     shape: tuple[int, ...]
     """Of one endpoint."""
+    _anchor: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)  # It may have no other tensor.
+
+    @classmethod
+    def fitted(cls, items: Any, recipe: Recipe) -> "Codec":
+        """A new codec for the training `items` of one side of `Pairs`."""
+        raise BibridgeError(f"The codec {cls.kind} is fitted only by its own task. Name another one.")
 
     @abstractmethod
     def store(self, raw: Any) -> np.ndarray:
@@ -48,9 +82,32 @@ class Codec(nn.Module, ABC):
     @abstractmethod
     def from_state(cls, state: CodecState) -> Self: ...
 
+    def checked(self, items: Any) -> Any:
+        """What a user gave to be translated, as a batch of raw items."""
+        return [items] if isinstance(items, str | bytes | Path) else items
+
+    def head(self, network: NetworkSettings) -> Head:
+        """A new head, for the direction that leads to this side."""
+        return Head()
+
+    def training_times(self, times: TimeSettings) -> TrainingTimes:
+        """For the direction that leads to this side."""
+        return TrainingTimes(times.kind, times.mean, times.std, times.margin)
+
+    def augmented(self, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
+        """Sources (B, ...) as users may bring them, disturbed by the recipe's `train.jitter`."""
+        return endpoints
+
+    def auxiliary_loss(self, recipe: Recipe) -> AuxiliaryLoss | None:
+        return None
+
+    def grown(self, items: Any, recipe: Recipe) -> "Codec":
+        """For fine-tuning on new `items`. It must encode all that it knew as it did before."""
+        return self
+
     @property
     def device(self) -> torch.device:
-        return next(iter(self.state_dict().values())).device
+        return self._anchor.device
 
     def encode(self, raw: Any) -> Tensor:
         return self.endpoint(torch.from_numpy(self.store(raw)).to(self.device))
@@ -66,3 +123,9 @@ class Codec(nn.Module, ABC):
                 digest.update(name.encode())
                 digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest()[:16]
+
+
+class Codecs(NamedTuple):
+    x0: Codec
+    """The side at time 0, which the forward direction starts from."""
+    x1: Codec

@@ -1,28 +1,13 @@
 """The two codecs of a model or a store, as files in its folder."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from bibridge.modalities.cell.codec import CellCodec
-from bibridge.modalities.image.patch_pca import PatchPCACodec
-from bibridge.modalities.image.vae import VAECodec
-from bibridge.modalities.table.codec import TableCodec
-from bibridge.modalities.text.codec import TextCodec
-from bibridge.model.codec import Codec, CodecState
+from bibridge.model.codec import Codec, Codecs, CodecState
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import write_text
+from bibridge.runtime.registry import CODECS, stored_part
 from bibridge.runtime.tensor_files import read_tensors, widened, write_tensors
-
-_KINDS: dict[str, type[Codec]] = {
-    codec.kind: codec for codec in (TextCodec, PatchPCACodec, VAECodec, CellCodec, TableCodec)
-}
-
-
-class Codecs(NamedTuple):
-    x0: Codec
-    """Text, early cells or the source table."""
-    x1: Codec
-    """Images, late cells or the target table."""
 
 
 def save_codecs(codecs: Codecs, folder: Path) -> dict[str, Any]:
@@ -39,6 +24,8 @@ def save_codecs(codecs: Codecs, folder: Path) -> dict[str, Any]:
             "config": state.config,
             "documents": sorted(state.documents),
         }
+        if module := CODECS.provider(codec.kind):
+            description[end]["plugin"] = module
     return description
 
 
@@ -47,14 +34,11 @@ def load_codecs(description: dict[str, Any], folder: Path) -> Codecs:
 
 
 def _load_codec(end: str, description: dict[str, Any], folder: Path) -> Codec:
-    if description["kind"] not in _KINDS:
-        raise BibridgeError(
-            f"{folder} has a codec of the unknown kind {description['kind']!r}. Upgrade bibridge."
-        )
+    kind = stored_part(CODECS, description["kind"], description.get("plugin"), folder)
     tensors = widened(read_tensors(folder / f"{end}-codec.safetensors"))
     try:
         documents = {name: (folder / f"{end}-{name}").read_text("utf-8") for name in description["documents"]}
-        return _KINDS[description["kind"]].from_state(CodecState(description["config"], tensors, documents))
+        return kind.from_state(CodecState(description["config"], tensors, documents))
     except BibridgeError:
         raise
     except Exception as error:  # tokenizers raises a bare Exception for a damaged file.

@@ -10,12 +10,16 @@ from pydantic import ValidationError
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.model.card import model_card
 from bibridge.model.codec_files import load_codecs, save_codecs
+from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import read_versioned, write_json, write_text
+from bibridge.runtime.registry import NETWORKS, TASKS, stored_part
 from bibridge.runtime.tensor_files import read_tensors, widened, write_tensors
 from bibridge.runtime.version import VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Version 1 names no task, and had only these, which their first codecs tell apart.
+_TASKS_OF_VERSION_1 = {"text": "captions", "cells": "cells", "vectors": "tables"}
 CONFIG_FILE = "config.json"
 CARD_FILE = "README.md"
 _WEIGHTS_FILE = "network.safetensors"
@@ -29,7 +33,14 @@ def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor
     codecs = save_codecs(model.codecs, folder)
     write_tensors(folder / _WEIGHTS_FILE, weights or model.predictor.state_dict())
     header: dict[str, Any] = {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}
-    header |= {"model": model.config.model_dump(), "codecs": codecs, "history": model.history}
+    header |= {
+        "task": model.task,
+        "model": model.config.model_dump(),
+        "codecs": codecs,
+        "history": model.history,
+    }
+    providers = {"task": TASKS.provider(model.task), "network": NETWORKS.provider(model.config.network.kind)}
+    header["plugins"] = {part: module for part, module in providers.items() if module}
     # A finished run that is started again saves the same model, whose card its author may have added to.
     if not ((folder / CARD_FILE).is_file() and _has_header(folder, header)):
         write_text(folder / CARD_FILE, model_card(model))
@@ -37,9 +48,10 @@ def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor
 
 
 def _has_header(folder: Path, header: dict[str, Any]) -> bool:
-    """But for what a later release adds: its own version, and settings that did not exist."""
+    """But for what a later release adds: its own versions, and settings that did not exist."""
     try:
-        saved = json.loads((folder / CONFIG_FILE).read_bytes()) | {"bibridge_version": VERSION}
+        saved = json.loads((folder / CONFIG_FILE).read_bytes())
+        saved |= {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}
     except (OSError, TypeError, ValueError):
         return False
     return _is_within(saved, json.loads(json.dumps(header)))
@@ -60,9 +72,13 @@ def load_model(folder: Path) -> BridgeModel:
     header = read_versioned(folder / CONFIG_FILE, "model", FORMAT_VERSION)
     try:
         config = ModelConfig.model_validate(header["model"])
+        codecs, plugins = load_codecs(header["codecs"], folder), header.get("plugins", {})
+        task = header["task"] if header["format_version"] > 1 else _TASKS_OF_VERSION_1[codecs.x0.kind]
+        stored_part(TASKS, task, plugins.get("task"), folder)
+        stored_part(NETWORKS, config.network.kind, plugins.get("network"), folder)
         # Building a network draws initial weights, which must not disturb the caller's random state.
-        with torch.random.fork_rng(devices=[]):
-            model = BridgeModel(config, load_codecs(header["codecs"], folder), header["history"])
+        with seeded(0):
+            model = BridgeModel(config, codecs, task, header["history"])
         model.predictor.load_state_dict(widened(read_tensors(folder / _WEIGHTS_FILE)), assign=True)
     except (KeyError, ValidationError, RuntimeError) as error:
         raise BibridgeError(

@@ -2,16 +2,12 @@
 
 from bibridge.config.recipe import TransportSettings
 from bibridge.core.baselines import ConditionalFlow, Diffusion, Flow, NoiseToData, Regression
-from bibridge.core.schedules import Cosine, Periodic, Schedule, Uniform
+from bibridge.core.schedules import Schedule, named_schedules
 from bibridge.core.transport import BrownianBridge, Transport
 
 
 def build_schedule(settings: TransportSettings) -> Schedule:
-    return {
-        "uniform": Uniform(settings.volatility),
-        "periodic": Periodic(settings.volatility, settings.cycles, settings.floor),
-        "cosine": Cosine(settings.volatility, settings.floor),
-    }[settings.schedule]
+    return named_schedules(settings.volatility, settings.cycles, settings.floor)[settings.schedule]
 
 
 def build_transport(settings: TransportSettings) -> Transport:

@@ -1,12 +1,15 @@
 """What every network takes and returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
+from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.registry import NETWORKS
 
 T = TypeVar("T")
 
@@ -40,6 +43,8 @@ class NetworkInput:
     """Whether to return the REPA projection too."""
     memo: Memo | None = None
     """In sampling, what the steps of a path and the two branches of guidance can share."""
+    t: Tensor | None = None
+    """() or (B,) float64: the bridge's own time, of which `time` may be a function."""
 
     def dropped(self, features: Tensor) -> Tensor:
         """Features (B, ...) of the condition, zeroed for the rows that do not keep it."""
@@ -53,3 +58,33 @@ class NetworkOutput(NamedTuple):
     """Shaped like the state, with twice the channels if the settings ask for an endpoint."""
     aligned: Tensor | None = None
     """(B, patches, feature width), to compare with a pretrained encoder's features."""
+
+
+class Network(nn.Module):
+    """Built as cls(settings, shape, directions), and called with a `NetworkInput`.
+
+    Its `blocks`, if it has any, are what is compiled, checkpointed and sharded, and what Muon trains.
+    """
+
+    ranks: ClassVar[tuple[int, ...] | None] = None
+    """The numbers of dimensions that one endpoint may have. None is any."""
+    aligns: ClassVar[bool] = False
+    """Whether it has a projection for REPA."""
+    compiles_on_cpu: ClassVar[bool] = False
+    """Whether compiling makes it faster there."""
+
+    @staticmethod
+    def tokens(settings: NetworkSettings, shape: Sequence[int]) -> int:
+        """How many vectors of `settings.width` it holds for a row, which sizes the batches of sampling."""
+        return 1
+
+
+def require_suitable_network(settings: NetworkSettings, rank: int, what: str) -> None:
+    def suits(name: str) -> bool:
+        return rank in (NETWORKS[name].ranks or [rank])
+
+    if not suits(settings.kind):
+        raise BibridgeError(
+            f"The recipe has the network {settings.kind}, but {what} need "
+            f"{' or '.join(filter(suits, NETWORKS.names()))}. Leave out --recipe, or choose one for this kind of data."
+        )

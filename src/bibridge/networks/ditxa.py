@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
-from bibridge.networks.base import NetworkInput, NetworkOutput
+from bibridge.networks.base import Network, NetworkInput, NetworkOutput
 from bibridge.networks.layers import (
     CrossAttention,
     SelfAttention,
@@ -96,12 +96,19 @@ class SourceMLP(nn.Module):
         return F.rms_norm(tokens, tokens.shape[-1:], eps=1.0)
 
 
-class DiTXA(nn.Module):
+class DiTXA(Network):
     """Maps a (B, C, H, H) state to a grid of the same size.
 
     With cross-attention alone it is the authors' network. Small ones learn much sooner when the source
     is added to the input tokens instead, patch by patch and through a `SourceMLP`.
     """
+
+    ranks = (3,)
+    aligns = compiles_on_cpu = True
+
+    @staticmethod
+    def tokens(settings: NetworkSettings, shape: Sequence[int]) -> int:
+        return math.prod(shape[1:]) // settings.patch**2
 
     def __init__(
         self, settings: NetworkSettings, shape: Sequence[int], directions: Sequence[Direction]

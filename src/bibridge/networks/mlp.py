@@ -1,5 +1,6 @@
-"""A residual MLP for vectors, cheap enough to sample millions of rows on a CPU."""
+"""A residual MLP, cheap enough to sample millions of rows on a CPU."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
-from bibridge.networks.base import NetworkInput, NetworkOutput
+from bibridge.networks.base import Network, NetworkInput, NetworkOutput
 from bibridge.networks.layers import linear, normalise, time_features, two_layers
 
 _TIME_FEATURES = 64
@@ -24,14 +25,14 @@ class MLPBlock(nn.Module):
         return h + self.down(F.silu(self.up(normalise(h)) + self.modulation(context)))
 
 
-class ResidualMLP(nn.Module):
-    """Maps a (B, size) state. The source joins the input, so in sampling all rows share one context."""
+class ResidualMLP(Network):
+    """Maps a state of any shape. The source joins the input, so in sampling all rows share one context."""
 
     def __init__(
         self, settings: NetworkSettings, shape: Sequence[int], directions: Sequence[Direction]
     ) -> None:
         super().__init__()
-        (size,), width = shape, settings.width
+        size, width = math.prod(shape), settings.width
         self.directions = list(directions)
         # The two sides of a table have different columns, so each direction has its own way in and out.
         self.inputs = nn.ModuleList(linear(2 * size + 1, width) for _ in directions)
@@ -43,7 +44,7 @@ class ResidualMLP(nn.Module):
         )
 
     def forward(self, inputs: NetworkInput) -> NetworkOutput:
-        way, state = self.directions.index(inputs.direction), inputs.state
+        way, state = self.directions.index(inputs.direction), inputs.state.flatten(1)
         context = self.time_in[way](time_features(inputs.time, _TIME_FEATURES))
         if self.label_in is not None:
             context = context + (
@@ -53,8 +54,8 @@ class ResidualMLP(nn.Module):
         if inputs.condition is None:
             source = state.new_zeros(len(state), state.shape[1] + 1)
         else:
-            source = inputs.dropped(F.pad(inputs.condition, (0, 1), value=1.0))
+            source = inputs.dropped(F.pad(inputs.condition.flatten(1), (0, 1), value=1.0))
         h = self.inputs[way](torch.cat([state, source], dim=1)) + context
         for block in self.blocks:
             h = block(h, context)
-        return NetworkOutput(self.outputs[way](h))
+        return NetworkOutput(self.outputs[way](h).unflatten(1, (-1, *inputs.state.shape[2:])))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
-from bibridge.networks.base import NetworkInput, NetworkOutput
+from bibridge.networks.base import Network, NetworkInput, NetworkOutput
 from bibridge.networks.layers import SelfAttention, feed_forward, linear, modulate, normalise
 from bibridge.networks.vector_context import VectorContext
 
@@ -27,8 +27,14 @@ class VectorBlock(nn.Module):
         return torch.addcmul(h, m[5], self.mlp(modulate(normalise(h), m[3], m[4])))
 
 
-class VectorDiT(nn.Module):
+class VectorDiT(Network):
     """Cuts a (B, size) state into tokens of `patch` numbers. The source acts through the modulation."""
+
+    ranks = (1,)
+
+    @staticmethod
+    def tokens(settings: NetworkSettings, shape: Sequence[int]) -> int:
+        return -(-shape[0] // settings.patch)
 
     def __init__(
         self, settings: NetworkSettings, shape: Sequence[int], directions: Sequence[Direction]

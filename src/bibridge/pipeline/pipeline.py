@@ -1,40 +1,28 @@
 """The public face of a trained model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.data.anndata_files import open_annotated
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.files import is_image_name, open_image, to_square
-from bibridge.modalities.image.trimming import trimmed
-from bibridge.modalities.text.codec import PADDING, TextCodec
-from bibridge.modalities.text.prompts import ImageInput, as_images, as_prompts
+from bibridge.modalities.image.inputs import ImageInput
 from bibridge.modalities.text.rewriting import (
-    DEFAULT_REWRITER,
     Replacements,
-    as_replacements,
-    replace_words,
-    rewrite,
 )
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import CARD_FILE, load_model, read_card, save_model
 from bibridge.model.hub import locate_model, upload_model
 from bibridge.runtime.devices import choose_device
-from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic, remove, require_empty, write_text
-from bibridge.sampling.sampling import Sampling, require_count
-from bibridge.sampling.targets import read_sources, translate_sources
-from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
-from bibridge.tasks.captions.tracing import State, trace_states
-from bibridge.tasks.cells.fates import DEFAULT_COUNT, cell_codecs, sample_fates
+from bibridge.sampling.sampling import Choices
+from bibridge.tasks.captions.editing import Edit
+from bibridge.tasks.captions.tracing import State
+from bibridge.tasks.task import verbs_of
+from bibridge.tasks.verbs import FATE_SAMPLES
 
 
 class Pipeline:
@@ -45,7 +33,7 @@ class Pipeline:
     """
 
     def __init__(self, model: BridgeModel) -> None:
-        self._model = model
+        self._model, self._verbs = model, verbs_of(model)
         self._card: str | None = None
 
     @classmethod
@@ -124,18 +112,7 @@ class Pipeline:
         guidance: float | None = None,
     ) -> list[Image.Image]:
         """`count` images for each prompt, one prompt after the other."""
-        text, image = self._model.text_and_image("imagine")
-        self._model.require(Direction.FORWARD)
-        require_count("count", count)
-        sampling = Sampling.of(self._model, seed, sampler, steps, guidance)
-        texts = [prompt for prompt in as_prompts(prompts, text) for _ in range(count)]
-        return [
-            picture
-            for rows in sampling.batches(len(texts))
-            for picture in image.decode(
-                sampling.cross(text.encode(texts[rows]), Direction.FORWARD, rows.start)
-            )
-        ]
+        return self._verbs.imagine(prompts, count, Choices(seed, sampler, steps, guidance))
 
     def caption(
         self,
@@ -147,45 +124,30 @@ class Pipeline:
         guidance: float | None = None,
     ) -> list[str]:
         """A caption for each image, which may be a PIL image or a path."""
-        text, _ = self._model.text_and_image("caption")
-        self._model.require(Direction.REVERSE)
-        sampling = Sampling.of(self._model, seed, sampler, steps, guidance)
-        items = as_images(images)
-        return [
-            caption
-            for rows in sampling.batches(len(items))
-            for caption in text.decode(
-                sampling.cross(_encode(self._model, items[rows]), Direction.REVERSE, rows.start)
-            )
-        ]
+        return self._verbs.caption(images, Choices(seed, sampler, steps, guidance))
 
     def vary(
         self,
-        source: ImageInput,
+        source: Any,
         *,
         strength: float = 0.5,
         count: int = 4,
         as_text: bool = False,
+        reverse: bool = False,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
         guidance: float | None = None,
-    ) -> list[Image.Image] | list[str]:
+    ) -> list[Any]:
         """Variations of an image or a text: `strength` of the way toward the other side, and back.
 
         A string that ends like the name of an image file is a path, unless `as_text` is set.
+        A model of `Pairs` varies one item of its target side, or with `reverse` one of its source side.
         `steps` would cross the whole bridge, and each of the two legs takes its share of them.
         """
-        text, image = self._model.text_and_image("vary")
-        require_count("count", count)
-        sampling = Sampling.along_path(self._model, seed, sampler, steps, guidance)
-        away, start = _encode_either(self._model, source, as_text)
-        sources, codec = start.expand(count, *start.shape[1:]), away.order(text, image)[0]
-        return [
-            variation
-            for rows in sampling.batches(count)
-            for variation in codec.decode(sampling.round_trip(sources[rows], away, strength, rows.start))
-        ]
+        return self._verbs.vary(
+            source, strength, count, as_text, reverse, Choices(seed, sampler, steps, guidance)
+        )
 
     def edit(
         self,
@@ -209,33 +171,17 @@ class Pipeline:
         for the instruction model `rewriter` to change. `caption` stands in for the inferred one.
         `align=False` pairs tokens by position, as the paper does.
         """
-        text, pictures = self._model.text_and_image("edit")
-        if [to, replace, auto].count(None) != 2:
-            raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
-        require_count("frames", frames)
-        require_count("auto", 1 if auto is None else auto)
-        replacements = None if replace is None else as_replacements(replace)
-        sampling = Sampling.along_path(self._model, seed, sampler, steps, guidance)
-        require_editable(sampling)
-        latent = _encode(self._model, as_images([image]))
-
-        if caption is None:
-            reading = Sampling.of(self._model, seed, sampler, steps, guidance)
-            before = text.read_tokens(reading.cross(latent, Direction.REVERSE))
-        else:
-            before = torch.from_numpy(text.store(as_prompts(caption, text)))
-        (caption,) = text.spell(before)
-        if auto is not None:
-            to = rewrite(caption, auto, str(rewriter or DEFAULT_REWRITER), seed, self._model.device)
-        elif replacements is not None:
-            to = replace_words(caption, replacements)
-        (edited,) = as_prompts([to or ""], text)
-        # An inferred caption may be spelled with other tokens than the tokenizer would choose.
-        after = before if edited == caption else torch.from_numpy(text.store([edited]))
-
-        old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
-        texts, latents = edit_frames(sampling, latent, old, new, frames, align)
-        return Edit(caption, edited, pictures.decode(latents), text.decode(texts))
+        return self._verbs.edit(
+            image,
+            Choices(seed, sampler, steps, guidance),
+            to=to,
+            replace=replace,
+            auto=auto,
+            frames=frames,
+            caption=caption,
+            align=align,
+            rewriter=rewriter,
+        )
 
     def trace(
         self,
@@ -251,11 +197,7 @@ class Pipeline:
 
         `source` is read as in `vary`.
         """
-        self._model.text_and_image("trace")
-        direction, start = _encode_either(self._model, source, as_text)
-        return trace_states(
-            Sampling.along_path(self._model, seed, sampler, steps, guidance), start, direction
-        )
+        return self._verbs.trace(source, as_text, Choices(seed, sampler, steps, guidance))
 
     def translate(
         self,
@@ -267,27 +209,26 @@ class Pipeline:
         sampler: str | None = None,
         steps: int | None = None,
         guidance: float | None = None,
-    ) -> np.ndarray:
+    ) -> Any:
         """(rows, count, columns): samples of the other side, in the user's units. `columns` names them.
 
         `data` is an array, a DataFrame, an AnnData or a file. A cell model takes the cells of its source time.
+        A model of `Pairs` takes a list of items, and gives a flat list of `count` items for each.
         """
-        require_count("count", count)
-        direction = Direction.REVERSE if reverse else Direction.FORWARD
-        self._model.require(direction)
-        sampling = Sampling.of(self._model, seed, sampler, steps, guidance)
-        return translate_sources(sampling, read_sources(self._model, data, direction), direction, count)
+        return self._verbs.translate(
+            data, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance)
+        )
 
     def columns(self, *, reverse: bool = False) -> list[str] | None:
         """The names of the columns that `translate` gives, if the training data had names."""
-        return getattr(self._model.x0 if reverse else self._model.x1, "columns", None)
+        return self._verbs.columns(Direction.of(reverse))
 
     def fates(
         self,
         adata: Any,
         *,
         reverse: bool = False,
-        count: int = DEFAULT_COUNT,
+        count: int = FATE_SAMPLES,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
@@ -297,32 +238,9 @@ class Pipeline:
 
         With `reverse`, the late cells' probabilities of each type of progenitor.
         """
-        require_count("count", count)
-        direction = Direction.REVERSE if reverse else Direction.FORWARD
-        cell_codecs(self._model, direction)
-        sampling, adata = Sampling.of(self._model, seed, sampler, steps, guidance), open_annotated(adata)
-        sources = read_sources(self._model, adata, direction)
-        return sample_fates(sampling, sources, direction, count).frame(adata, sources.rows)
+        return self._verbs.fates(adata, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance))
 
 
 def as_model(model: str | Path | Pipeline, device: str | torch.device | None) -> BridgeModel:
     """For workflows, which take a pipeline or anything that opens as one."""
     return (model if isinstance(model, Pipeline) else Pipeline.from_pretrained(model, device=device))._model
-
-
-def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:
-    """The direction that leads away from a text or an image, and its endpoint."""
-    if isinstance(source, str) and (as_text or not is_image_name(source)):
-        assert isinstance(model.x0, TextCodec)
-        return Direction.FORWARD, model.x0.encode(as_prompts(source, model.x0))
-    return Direction.REVERSE, _encode(model, as_images([source]))
-
-
-def _encode(model: BridgeModel, items: Sequence[Any]) -> Tensor:
-    codec, images = model.x1, map(open_image, items)
-    assert isinstance(codec, ImageCodec)
-    trims = model.config.sampling.trim_margins
-    squares = np.stack(
-        [to_square(trimmed(image, codec.size) if trims else image, codec.size) for image in images]
-    )
-    return codec.endpoint(torch.from_numpy(codec.store_squares(squares)).to(codec.device))

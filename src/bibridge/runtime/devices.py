@@ -48,14 +48,17 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 
 
 @contextmanager
-def seeded(device: torch.device, seed: int) -> Iterator[None]:
-    """For code that takes no generator. `torch.manual_seed` would also reseed the devices that are not put back."""
-    on_cpu = device.type == "cpu"
-    with torch.random.fork_rng([] if on_cpu else [device], device_type="cuda" if on_cpu else device.type):
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """For code that takes no generator: its draws on the CPU and on `device` depend on `seed` alone.
+
+    The caller's state is put back. `torch.manual_seed` would also reseed the devices whose state is not.
+    """
+    others = [] if device is None or device.type == "cpu" else [device]
+    with torch.random.fork_rng(others, device_type=others[0].type if others else "cuda"):
         torch.default_generator.manual_seed(seed % 2**63)
-        if not on_cpu:
-            state = torch.Generator(device).manual_seed(seed % 2**63).get_state()
-            torch.get_device_module(device).set_rng_state(state, device)
+        for other in others:
+            state = torch.Generator(other).manual_seed(seed % 2**63).get_state()
+            torch.get_device_module(other).set_rng_state(state, other)
         yield
 
 

@@ -2,8 +2,11 @@
 
 import difflib
 import importlib
+import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
 from types import ModuleType
 
 
@@ -58,3 +61,33 @@ def refusal(check: Callable[[], object]) -> str | None:
     except BibridgeError as error:
         return str(error)
     return None
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise BibridgeError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Our warnings, for the report, which outlives the terminal. All are still issued."""
+    noted: list[str] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", BibridgeWarning)
+            yield noted
+    finally:
+        noted += dict.fromkeys(str(each.message) for each in caught if each.category is BibridgeWarning)
+        for each in caught:
+            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+
+
+def require_between(name: str, value: object, least: float, most: float = math.inf) -> None:
+    if not isinstance(value, Real) or not least <= float(value) <= most or math.isinf(value):
+        allowed = f"between {least:g} and {most:g}" if most < math.inf else f"{least:g} or more"
+        raise BibridgeError(f"{name} must be {allowed}, not {value!r}.")
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    if value not in (choices := list(choices)):
+        raise BibridgeError(f"There is no {name} {value!r}. {did_you_mean(str(value), choices)}")

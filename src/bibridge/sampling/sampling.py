@@ -1,10 +1,10 @@
 """Running a model on endpoint tensors, a batch at a time. Row i draws its noise from (seed, i)."""
 
-import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Integral
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,12 +13,13 @@ from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
 from bibridge.core.integrate import Stepper, trace
 from bibridge.core.noise import Noise, SeededNoise
-from bibridge.core.predictor import Predictor, switching
+from bibridge.core.predictor import Predictor, guided_early
 from bibridge.core.round_trip import round_trip
 from bibridge.core.steppers import stepper_for
-from bibridge.core.times import noise_level_grid
+from bibridge.core.times import sampling_grid
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.runtime.errors import BibridgeError, did_you_mean
+from bibridge.runtime.errors import BibridgeError, did_you_mean, require_between, require_count
+from bibridge.runtime.registry import NETWORKS
 from bibridge.sampling.along_path import PathPredictor
 
 # Activations per batch: enough to fill a GPU.
@@ -28,16 +29,19 @@ _CPU_ELEMENTS, _CPU_TOKENS_PER_WIDTH = (2**18, 3 * 2**19), 11
 
 
 def rows_per_batch(network: NetworkSettings, shape: Sequence[int], device: torch.device) -> int:
-    tokens = math.prod(shape[1:]) // network.patch**2 if len(shape) > 1 else 1
-    tokens = -(-shape[0] // network.patch) if network.kind == "vector-dit" else tokens
+    tokens = NETWORKS[network.kind].tokens(network, shape)
     fewest, most = _CPU_ELEMENTS
     on_cpu = min(most, max(fewest, _CPU_TOKENS_PER_WIDTH * network.width**2))
     return max(1, _BATCH_ELEMENTS.get(device.type, on_cpu) // (tokens * network.width))
 
 
-def require_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise BibridgeError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+class Choices(NamedTuple):
+    """How the user asked to sample. None is the model's own."""
+
+    seed: int = 0
+    sampler: str | None = None
+    steps: int | None = None
+    guidance: float | None = None
 
 
 @dataclass(frozen=True)
@@ -74,8 +78,7 @@ class Sampling:
         if not isinstance(seed, Integral):
             raise BibridgeError(f"seed must be a whole number, not {seed!r}.")
         guidance = defaults.guidance if guidance is None else guidance
-        if not isinstance(guidance, Real) or not 0 <= guidance < math.inf:
-            raise BibridgeError(f"guidance must be 0 or more, not {guidance!r}.")
+        require_between("guidance", guidance, 0)
         if guidance and not model.transport.conditioned:
             raise BibridgeError("A bare flow has no condition to guide toward. Leave guidance at 0.")
         if guidance:
@@ -108,12 +111,9 @@ class Sampling:
         return (slice(start, min(rows, start + self.batch_size)) for start in range(0, rows, self.batch_size))
 
     def grid(self, direction: Direction) -> Tensor:
-        transport, defaults = self.model.transport, self.model.config.sampling
-        if self.sampler == "multistep":
-            return noise_level_grid(
-                transport, direction, self.steps, defaults.largest_noise, defaults.smallest_noise
-            )
-        return transport.uniform_grid(direction, self.steps)
+        defaults = self.model.config.sampling
+        levels = defaults.largest_noise, defaults.smallest_noise
+        return sampling_grid(self.model.transport, direction, self.sampler, self.steps, *levels)
 
     def predictor(self, label: Tensor | None = None) -> Predictor:
         return PathPredictor(self.model.predictor, self.guidance, self.steps, label)
@@ -147,14 +147,18 @@ class Sampling:
         share = self.model.config.sampling.guided_share if self.sampler == "multistep" else 1
         if self.guidance and share < 1:
             plain = replace(self, guidance=0.0).predictor(label)
-            predictor = switching(predictor, plain, at=grid[math.ceil(share * (len(grid) - 1))])
+            predictor = guided_early(predictor, plain, grid, share)
         return trace(predictor, start, grid, self.stepper, noise, sources)
+
+    def variations(self, source: Tensor, away: Direction, strength: float, count: int) -> Iterator[Tensor]:
+        """`count` variations of `source` (1, ...), a batch at a time."""
+        sources = source.expand(count, *source.shape[1:])
+        return (self.round_trip(sources[rows], away, strength, rows.start) for rows in self.batches(count))
 
     def round_trip(self, sources: Tensor, away: Direction, strength: float, first_row: int = 0) -> Tensor:
         """One batch of variations of `sources` (B, ...)."""
         model, kind = self.model, self.model.config.transport.kind
-        if not isinstance(strength, Real) or not 0 <= strength <= 1:
-            raise BibridgeError(f"strength must be between 0 and 1, not {strength!r}.")
+        require_between("strength", strength, 0, 1)
         if kind in ("regression", "diffusion"):
             raise BibridgeError(f"A {kind} model has no path from its source to turn back on. Use a bridge.")
         if model.transport.conditioned:

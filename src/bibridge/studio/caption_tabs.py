@@ -33,7 +33,7 @@ element.addEventListener('click', event => {
 """
 
 
-def add_text_image_tabs(bench: Workbench) -> None:
+def add_caption_tabs(bench: Workbench) -> None:
     _Tabs(bench).add()
 
 

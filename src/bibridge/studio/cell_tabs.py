@@ -10,7 +10,7 @@ from bibridge.sampling.sampling import Sampling
 from bibridge.studio.views import view
 from bibridge.studio.workbench import Workbench, result_pane
 from bibridge.tasks.cells.cell_map import CellMap, Kin
-from bibridge.tasks.cells.fates import DEFAULT_COUNT
+from bibridge.tasks.verbs import FATE_SAMPLES
 
 _MOST_DOTS = 1500
 _CANVAS, _MARGIN = np.array([640, 420]), 24
@@ -43,7 +43,7 @@ def _fill(bench: Workbench, cells: CellMap) -> None:
         known = len(cells.source.reference)
         info = f"One of the model's {known:,} training cells of time {cells.source.time}."
         cell = gr.Slider(0, max(1, known - 1), 0, step=1, label=noun, info=info)
-        count = gr.Slider(8, 512, DEFAULT_COUNT, step=8, label="Samples")
+        count = gr.Slider(8, 512, FATE_SAMPLES, step=8, label="Samples")
         button = gr.Button(f"Sample {kin}", variant="primary")
     with gr.Column(scale=2):
         result = result_pane(kin, "", _PICK_A_CELL)

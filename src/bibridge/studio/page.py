@@ -5,14 +5,16 @@ from typing import Any
 
 import gradio as gr
 
-from bibridge.pipeline.pipeline import Pipeline
-from bibridge.studio.caption_tabs import add_text_image_tabs
+from bibridge.pipeline.pipeline import Pipeline, as_model
+from bibridge.runtime.errors import BibridgeError
+from bibridge.studio.caption_tabs import add_caption_tabs
 from bibridge.studio.cell_tabs import add_cell_tabs
 from bibridge.studio.table_tabs import add_table_tabs
 from bibridge.studio.views import view
 from bibridge.studio.workbench import Workbench
+from bibridge.tasks.task import task_of
 
-_TABS = {"text": add_text_image_tabs, "cells": add_cell_tabs, "vectors": add_table_tabs}
+_TABS = {"captions": add_caption_tabs, "cells": add_cell_tabs, "tables": add_table_tabs}
 
 LOOKS: dict[str, Any] = {
     # The system's fonts, since a theme may fetch its own from another host.
@@ -28,11 +30,13 @@ LOOKS: dict[str, Any] = {
 
 
 def build_page(pipeline: Pipeline, name: str, seed: int, folder: Path) -> gr.Blocks:
+    if (task := task_of(as_model(pipeline, None))).name not in _TABS:
+        raise BibridgeError(f"The studio has no page for a model of {task.description}. Use it from Python.")
     with gr.Blocks(title="bibridge studio", analytics_enabled=False) as page:
         bench = Workbench(pipeline, seed, folder)
         gr.HTML(view("heading", name, bench.model), js_on_load=None, apply_default_css=False)
         with gr.Tabs():
-            _TABS[bench.model.x0.modality](bench)
+            _TABS[bench.model.task](bench)
         with gr.Row(elem_id="settings"):
             for setting in bench.settings:
                 setting.render()

@@ -11,9 +11,10 @@ import torch
 from bibridge.core.direction import Direction
 from bibridge.modalities.table.writing import write_results
 from bibridge.model.codec import Codec
-from bibridge.runtime.errors import BibridgeError
-from bibridge.sampling.sampling import Sampling, require_count
-from bibridge.sampling.targets import read_sources, translate_sources
+from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.sampling.sampling import Sampling
+from bibridge.tasks.row_verbs import translate_sources
+from bibridge.tasks.tables.verbs import TableVerbs
 
 _MOST_VALUES = 5_000_000
 _MOST_TYPED_COLUMNS = 60
@@ -43,7 +44,7 @@ def translate_with_preview(
     sampling: Sampling, table: Path, direction: Direction, count: int, out: Path
 ) -> Preview:
     require_count("count", count)
-    sources = read_sources(sampling.model, table, direction)
+    sources = TableVerbs(sampling.model).sources(table, direction)
     codec = direction.order(*sampling.model.codecs)[1]
     rows, width = len(sources.endpoints), codec.decode(torch.zeros(1, *codec.shape)).shape[1]
     if rows * count * width > _MOST_VALUES:

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from bibridge.workflows.pages import data_uri
+from bibridge.modalities.image.inline import data_uri
 
 
 def view(name: str, *arguments: Any, **keywords: Any) -> str:

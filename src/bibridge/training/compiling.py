@@ -10,6 +10,7 @@ from bibridge.config.recipe import Recipe
 from bibridge.model.predictor import NetworkPredictor
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import first_line
+from bibridge.runtime.registry import NETWORKS
 from bibridge.training.sharding import blocks_of
 
 _STEPS_WORTH_COMPILING = {"cpu": 1_000, "cuda": 10_000}
@@ -21,7 +22,7 @@ def compiles(recipe: Recipe, device: torch.device) -> bool:
     if train.compile is not None:
         return train.compile
     network = recipe.network
-    gains = device.type == "cuda" or (device.type == "cpu" and network.kind == "ditxa")
+    gains = device.type == "cuda" or (device.type == "cpu" and NETWORKS[network.kind].compiles_on_cpu)
     if not gains or train.fsdp or network.width < _WIDTH_WORTH_COMPILING:
         return False
     has_steps = (train.steps or 0) >= _STEPS_WORTH_COMPILING[device.type]

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from bibridge.config.recipe import Recipe
 from bibridge.core.noise import SeededNoise
-from bibridge.data.batches import Batch, Pairs
+from bibridge.data.batches import Batch, PairStream
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.cuda_graphs import Graphed, uses_graphs
-from bibridge.runtime.devices import autocast, fast_dtype, tf32
+from bibridge.runtime.devices import autocast, fast_dtype, seeded, tf32
 from bibridge.runtime.processes import Processes
 from bibridge.training.checkpoints import TensorGroups
+from bibridge.training.objective import ExtraLoss
 from bibridge.training.optimisation import Optimisers, rate_factor
 from bibridge.training.replicas import Replicas
 from bibridge.training.sharding import gathered, sharded_like
@@ -31,12 +32,14 @@ class NotFinite(ArithmeticError):
 class Learner:
     """`model` holds the moving average of the weights, which is what samples and what is saved."""
 
-    def __init__(self, model: BridgeModel, recipe: Recipe, processes: Processes) -> None:
+    def __init__(
+        self, model: BridgeModel, recipe: Recipe, processes: Processes, extra_loss: ExtraLoss | None = None
+    ) -> None:
         self.settings, self.processes = recipe.train, processes
         precision, device = recipe.train.precision, processes.device
         self._dtype = {"auto": fast_dtype(device), "bfloat16": torch.bfloat16}.get(precision, torch.float32)
         self._tf32 = precision == "tf32"
-        self.replicas = Replicas(model, recipe, processes)
+        self.replicas = Replicas(model, recipe, processes, extra_loss)
         self._live, self._averaged = self.replicas.live, self.replicas.averaged
         self._optimisers = Optimisers(self._live, recipe.train)
         self._terms: list[str] = []
@@ -60,7 +63,9 @@ class Learner:
         counts = self._live.counts(batch)
         self._terms = list(counts)
         positions = torch.from_numpy(self.my_positions(step))
-        report = self._gradients(positions, torch.tensor(list(counts.values())), *batch.columns())
+        # A user's network or loss may draw from torch's own generator, as dropout does.
+        with seeded(hash((self.settings.seed, step, self.processes.rank)), self.processes.device):
+            report = self._gradients(positions, torch.tensor(list(counts.values())), *batch.columns())
         losses = self._read(report)
         self._optimisers.step(rate_factor(self.settings, step, progress))
         ema = self.settings.ema
@@ -107,7 +112,7 @@ class Learner:
         return losses
 
     @torch.no_grad()
-    def validate(self, pairs: Pairs) -> dict[str, float]:
+    def validate(self, pairs: PairStream) -> dict[str, float]:
         """The averaged weights' losses, always on the same rows, times and noise."""
         # A small set is gone through several times, at other times and with other noise.
         size = min(_VALIDATION_BATCHES * self.settings.batch_size, max(32 * len(pairs), self.processes.count))
@@ -115,7 +120,7 @@ class Learner:
         sums, counts = Counter[str](), Counter[str]()
         for rows, share in self._passes(len(positions), size):
             batch = pairs.take(positions[rows]).to(self.processes.device)
-            with autocast(self.processes.device, self._dtype):
+            with seeded(0, self.processes.device), autocast(self.processes.device, self._dtype):
                 terms = self._averaged(batch, SeededNoise(0, torch.from_numpy(positions[rows]), "validation"))
             sums.update({name: share * term for name, term in terms.items()})
             counts.update({name: share * count for name, count in self._averaged.counts(batch).items()})

@@ -1,26 +1,39 @@
 """The losses of one batch (Algorithm 3)."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bibridge.config.recipe import Recipe
-from bibridge.core.broadcast import per_row
 from bibridge.core.direction import Direction
+from bibridge.core.examples import draw_example
 from bibridge.core.noise import SeededNoise
-from bibridge.core.times import logit_normal_times, noise_level_times, uniform_times
-from bibridge.core.transport import BrownianBridge
 from bibridge.data.batches import Batch
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.jitter import jittered
-from bibridge.modalities.text.codec import PADDING, TextCodec
-from bibridge.modalities.text.token_decoder import TokenDecoder
-from bibridge.model.codec_files import Codecs
+from bibridge.model.codec import AuxiliaryLoss, Codecs
 from bibridge.model.predictor import NetworkPredictor, Query
+from bibridge.runtime.errors import BibridgeError
 
-_DECODER_NOISE = 0.01
+_EXTRA = "extra"
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One direction of one batch, for a user's own loss. The tensors are endpoints (B, ...), but for `t` (B,)."""
+
+    source: Tensor
+    target: Tensor
+    expected: Tensor
+    """The target as the network expects it from the state at `t`. Gradients flow through it."""
+    t: Tensor
+    reverse: bool
+
+
+ExtraLoss = Callable[[Prediction], Tensor]
+"""Gives each row's loss (B,), or their mean."""
 
 
 def repa_losses(aligned: Tensor, features: Tensor) -> Tensor:
@@ -34,64 +47,65 @@ class Objective(nn.Module):
     Losses come back as sums, with `counts` to divide by, so that a batch can be split in any way.
     """
 
-    def __init__(self, predictor: NetworkPredictor, codecs: Codecs, recipe: Recipe) -> None:
+    def __init__(
+        self, predictor: NetworkPredictor, codecs: Codecs, recipe: Recipe, extra_loss: ExtraLoss | None = None
+    ) -> None:
         super().__init__()
         self.predictor, self.codecs, self.recipe = predictor, codecs, recipe
-        self.decoder: TokenDecoder | None = None
-        if isinstance(codecs.x0, TextCodec) and recipe.text.decoder == "trained":
-            self.decoder = codecs.x0.decoder
+        # In a list, since a user's loss may be a module, whose weights are not ours to train or to save.
+        self._extra_losses = [] if extra_loss is None else [extra_loss]
+        self.auxiliary: dict[str, tuple[str, AuxiliaryLoss]] = {}
+        """By the name of its term: the side that it is of, and the loss."""
+        for side, codec in codecs._asdict().items():
+            if loss := codec.auxiliary_loss(recipe):
+                name = f"{loss.name}_{side}" if loss.name in self.auxiliary else loss.name
+                self.auxiliary[name] = side, loss
+                self.add_module(name, loss.module)
 
     def counts(self, batch: Batch) -> dict[str, float]:
         counts = {str(direction): float(len(batch)) for direction in self.predictor.learned}
         if batch.has_features is not None:
             counts["repa"] = float(batch.has_features.sum())
-        if self.decoder is not None:
-            counts["decoder"] = float((batch.x0 != PADDING).sum())
-        return counts
+        if self._extra_losses:
+            counts[_EXTRA] = float(len(batch))
+        return counts | {
+            name: loss.count(getattr(batch, side)) for name, (side, loss) in self.auxiliary.items()
+        }
 
     def weight(self, term: str) -> float:
         return self.recipe.repa.weight if term == "repa" else 1.0
 
     def forward(self, batch: Batch, noise: SeededNoise) -> dict[str, Tensor]:
-        predictor, transport = self.predictor, self.predictor.transport
+        predictor, transport, settings = self.predictor, self.predictor.transport, self.recipe.train
         x0, x1 = self.codecs.x0.endpoint(batch.x0), self.codecs.x1.endpoint(batch.x1)
         sums: dict[str, Tensor] = defaultdict(lambda: x0.new_zeros(()))
         shared = (noise.uniform(), noise.normal(x0)) if self.recipe.times.shared else None
         for direction in predictor.learned:
-            source, target = direction.order(x0, x1)
-            if self.recipe.train.jitter and isinstance(codec := direction.order(*self.codecs)[0], ImageCodec):
-                source = jittered(codec, source, self.recipe.train.jitter, noise)
-            quantiles, z = shared or (noise.uniform(), noise.normal(x0))
-            keep = noise.uniform() >= self.recipe.train.condition_dropout
-            t = self._times(quantiles, keep, direction)
-            state = transport.draw(transport.start(source, noise), target, t, direction, z)
-            label = self._labels(batch, noise)
-            query = Query(state, t, direction, source, keep, label, align=batch.features is not None)
-            losses, aligned = predictor.losses(
-                query, target, stored_target=direction.order(batch.x0, batch.x1)[1]
+            (source, target), (of_source, of_target) = direction.order(x0, x1), direction.order(*self.codecs)
+            if settings.jitter:
+                source = of_source.augmented(source, settings.jitter, noise)
+            times = of_target.training_times(self.recipe.times)
+            state, t, keep = draw_example(
+                transport, source, target, direction, times, settings.condition_dropout, noise, shared
             )
-            sums[str(direction)] = losses.sum()
-            if aligned is not None and batch.features is not None and batch.has_features is not None:
+            query = Query(
+                state, t, direction, source, keep, self._labels(batch, noise), batch.features is not None
+            )
+            losses = predictor.losses(query, target, stored_target=direction.order(batch.x0, batch.x1)[1])
+            sums[str(direction)] = losses.rows.sum()
+            if losses.aligned is not None and batch.features is not None and batch.has_features is not None:
                 sums["repa"] = (
-                    sums["repa"] + (repa_losses(aligned, batch.features) * batch.has_features).sum()
+                    sums["repa"] + (repa_losses(losses.aligned, batch.features) * batch.has_features).sum()
                 )
-        if self.decoder is not None:
-            sums["decoder"] = self._decoder_loss(batch.x0, noise)
+            for extra_loss in self._extra_losses:
+                times_of_rows = t.float().to(state.device)
+                made = Prediction(
+                    source, target, losses.expected(), times_of_rows, direction is Direction.REVERSE
+                )
+                sums[_EXTRA] = sums[_EXTRA] + _total(extra_loss(made), len(batch))
+        for name, (side, loss) in self.auxiliary.items():
+            sums[name] = loss.total(getattr(batch, side), transport, noise)
         return dict(sums)
-
-    def _times(self, quantiles: Tensor, keep: Tensor, direction: Direction) -> Tensor:
-        times = self.recipe.times
-        if times.kind == "logit-normal":
-            return logit_normal_times(quantiles, times.mean, times.std, times.margin)
-        uniform = uniform_times(quantiles, times.margin)
-        if times.kind == "uniform":
-            return uniform
-        to_text = direction.order(*self.codecs)[1].modality == "text"
-        mean, std = (times.text_mean, times.text_std) if to_text else (times.mean, times.std)
-        # A round trip may turn anywhere, so the state-only drift needs the whole interval.
-        return torch.where(
-            keep, noise_level_times(quantiles, mean, std, self.predictor.transport, direction), uniform
-        )
 
     def _labels(self, batch: Batch, noise: SeededNoise) -> Tensor | None:
         network = self.recipe.network
@@ -101,20 +115,11 @@ class Objective(nn.Module):
         dropped = noise.uniform() < network.label_dropout
         return labels.masked_fill(dropped.to(labels.device), network.labels)
 
-    def _decoder_loss(self, ids: Tensor, noise: SeededNoise) -> Tensor:
-        """Appendix H.2, with the noise of the authors' code: that of the bridge's first hundredth."""
-        text, transport = self.codecs.x0, self.predictor.transport
-        assert isinstance(text, TextCodec) and self.decoder is not None
-        vectors, times = text.vectors(ids), _DECODER_NOISE * noise.uniform()
-        if isinstance(transport, BrownianBridge):
-            std = transport.schedule.variance(0.0, times).sqrt()
-        else:
-            std = torch.full_like(times, _DECODER_NOISE)
-        noisy, ids = (
-            (vectors + per_row(std, vectors) * noise.normal(vectors)).flatten(0, 1),
-            ids.flatten().long(),
+
+def _total(losses: object, rows: int) -> Tensor:
+    if not isinstance(losses, Tensor) or losses.shape not in ((), (rows,)):
+        got = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else f"a {type(losses).__name__}"
+        raise BibridgeError(
+            f"extra_loss returned {got}. It must return a scalar tensor, or one of shape ({rows},)."
         )
-        if ids.device.type == "cpu":
-            # A GPU would have to stop and count them, which costs more than their logits.
-            noisy, ids = noisy[ids != PADDING], ids[ids != PADDING]
-        return F.cross_entropy(self.decoder(noisy).float(), ids, ignore_index=PADDING, reduction="sum")
+    return losses.float().expand(rows).sum()

@@ -24,17 +24,20 @@ def rate_factor(settings: TrainSettings, step: int, progress: float) -> float:
 
 
 class Optimisers:
-    """Each network, the token posterior and the token decoder are clipped apart, as if they were trained apart."""
+    """Each network, head and learning part of a codec is clipped apart, as if they were trained apart."""
 
     def __init__(self, objective: Objective, settings: TrainSettings) -> None:
         self._clip = settings.clip
         trained = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}
         self._names: dict[Tensor, str] = {weight: name for name, weight in trained.items()}
+        auxiliary = [loss for _, loss in objective.auxiliary.values()]
         parts = [
             *objective.predictor.networks,
-            *filter(None, [objective.predictor.tokens, objective.decoder]),
+            *objective.predictor.heads,
+            *(loss.module for loss in auxiliary),
         ]
-        self._clipped = [[weight for weight in part.parameters() if weight.requires_grad] for part in parts]
+        learning = ([weight for weight in part.parameters() if weight.requires_grad] for part in parts)
+        self._clipped = [weights for weights in learning if weights]
 
         network = {name: weight for name, weight in trained.items() if name.startswith("predictor.")}
         by_muon = {
@@ -55,11 +58,10 @@ class Optimisers:
             muon = Muon([weight for name, weight in network.items() if name in by_muon], 0.0, decay)
             self._scheduled.append((muon, settings.muon_learning_rate))
         self._all = [optimiser for optimiser, _ in self._scheduled]
-        if objective.decoder is not None:
-            rate = settings.decoder_learning_rate
-            self._all.append(
-                torch.optim.AdamW(objective.decoder.parameters(), rate, weight_decay=0, fused=fused)
-            )
+        self._all += [
+            torch.optim.AdamW(loss.module.parameters(), loss.learning_rate, weight_decay=0, fused=fused)
+            for loss in auxiliary
+        ]
 
     def clip(self) -> Tensor:
         """Returns the sum of the gradient norms before clipping."""

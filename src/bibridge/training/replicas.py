@@ -13,7 +13,7 @@ from bibridge.config.recipe import Recipe
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.processes import Processes
 from bibridge.training.compiling import compile_blocks, compiles
-from bibridge.training.objective import Objective
+from bibridge.training.objective import ExtraLoss, Objective
 from bibridge.training.sharding import blocks_of, gathered, my_slice, shard_networks
 
 
@@ -23,14 +23,16 @@ class Replicas:
     Under FSDP `model` gives its weights up, and has them only within `showing`.
     """
 
-    def __init__(self, model: BridgeModel, recipe: Recipe, processes: Processes) -> None:
+    def __init__(
+        self, model: BridgeModel, recipe: Recipe, processes: Processes, extra_loss: ExtraLoss | None
+    ) -> None:
         self._model, self._processes = model, processes
         self.sharded = recipe.train.fsdp and processes.count > 1
         if self.sharded:
             live, average = copy.deepcopy(model.predictor), copy.deepcopy(model.predictor)
             shard_networks(live, processes)
             shard_networks(average, processes)
-            for part in (*model.codecs, *filter(None, [model.predictor.tokens])):
+            for part in (*model.codecs, *model.predictor.heads):
                 part.to(processes.device)
             model.predictor.networks.to("meta")
         else:
@@ -40,12 +42,10 @@ class Replicas:
             compile_blocks(live, optional=recipe.train.compile is None)
         if recipe.train.activation_checkpointing:
             for block in (block for network in live.networks for block in blocks_of(network)):
-                # A wrapper module would rename the weights. The blocks draw no random numbers.
-                block.forward = partial(
-                    checkpoint, block.forward, use_reentrant=False, preserve_rng_state=False
-                )
-        self.live = Objective(live, model.codecs, recipe)
-        self.averaged = Objective(average.requires_grad_(False), model.codecs, recipe)
+                # A wrapper module would rename the weights.
+                block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+        self.live = Objective(live.train(), model.codecs, recipe, extra_loss)
+        self.averaged = Objective(average.eval().requires_grad_(False), model.codecs, recipe, extra_loss)
         self._replicated = (
             processes.replicated(self.live) if processes.count > 1 and not self.sharded else None
         )
@@ -56,9 +56,9 @@ class Replicas:
         return self._replicated.no_sync() if self._replicated else nullcontext()
 
     def finish_gradients(self) -> None:
-        """The token decoder is part of the text codec, so FSDP leaves it whole and its gradient to us."""
-        if self.sharded and self.live.decoder is not None:
-            for weight in self.live.decoder.parameters():
+        """FSDP leaves the learning parts of codecs whole, and their gradients to us."""
+        for _, loss in self.live.auxiliary.values() if self.sharded else ():
+            for weight in loss.module.parameters():
                 assert weight.grad is not None
                 weight.grad = self._processes.sum(weight.grad) / self._processes.count
 
@@ -69,6 +69,11 @@ class Replicas:
             for objective in (self.averaged, self.live)
         )
         torch._foreach_lerp_(average, live, 1 - decay)
+        # A user's network may keep running statistics, which are averages already.
+        for kept, moving in zip(
+            self.averaged.predictor.networks.buffers(), self.live.predictor.networks.buffers(), strict=True
+        ):
+            kept.copy_(moving)
 
     def average(self) -> dict[str, Tensor]:
         return self.averaged.predictor.state_dict()

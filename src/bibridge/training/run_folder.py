@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bibridge.config.presets import CHANGED_DEFAULTS, differences, flatten
-from bibridge.config.recipe import Recipe
+from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.model.folder import CONFIG_FILE
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic, discard, read_versioned, remove_partials, require_empty, write_json
@@ -13,33 +13,12 @@ from bibridge.training.checkpoints import list_checkpoints
 
 FORMAT_VERSION = 1
 
-# These change how long a run goes, or how it is carried out, but not what it learns at each step.
-_FREE_TO_CHANGE = (
-    "data.dino_folder",
-    "data.image_root",
-    "sampling.",
-    "tables.source",
-    "tables.target",
-    "train.activation_checkpointing",
-    "train.checkpoint_every",
-    "train.compile",
-    "train.fsdp",
-    "train.micro_batch",
-    "train.minutes",
-    "train.patience",
-    "train.precision",
-    "train.steps",
-    "train.tracker",
-    "train.validate_every",
-)
-
 
 class RunFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.state = root / "run"
         self.checkpoints = self.state / "checkpoints"
-        self.store = self.state / "store"
         self.progress = root / "progress"
         self._header = self.state / "run.json"
 
@@ -67,7 +46,7 @@ class RunFolder:
         """What lets a run resume with the command that began it, for settings that the user has not `chosen`."""
         if not (header := self.header()):
             return {}
-        begun = flatten(Recipe().model_dump()) | header.get("settings", {})
+        begun = flatten(default_recipe().model_dump()) | header.get("settings", {})
         return {key: begun[key] for key in CHANGED_DEFAULTS if key not in chosen}
 
     def require_origin(self, origin: dict[str, str] | None) -> None:
@@ -91,7 +70,8 @@ class RunFolder:
         self.require_origin(origin)
         settings = flatten(recipe.model_dump(mode="json"))
         header = self.header()
-        fixed = {key: value for key, value in settings.items() if not key.startswith(_FREE_TO_CHANGE)}
+        free = recipe.marked("free_to_change")
+        fixed = {key: value for key, value in settings.items() if key not in free}
         if changes := differences(header.get("settings", {}) | self.earlier_defaults(chosen=()), fixed):
             raise BibridgeError(
                 f"{self.root} was started with other settings: {changes}. "

@@ -19,15 +19,15 @@ def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
     for network in predictor.networks:
         for module in (*blocks_of(network), network):
             fully_shard(module, mesh=mesh, reshard_after_forward=True)
-    if predictor.tokens is not None:
-        # It has a weight too, and one optimiser cannot mix whole weights with slices.
-        fully_shard(predictor.tokens, mesh=mesh, reshard_after_forward=True)
-        register_fsdp_forward_method(predictor.tokens, "cross_entropy")
+    for head in (head for head in predictor.heads if list(head.parameters())):
+        # One optimiser cannot mix whole weights with slices.
+        fully_shard(head, mesh=mesh, reshard_after_forward=True)
+        for method in ("losses", "expected"):
+            register_fsdp_forward_method(head, method)
 
 
 def blocks_of(network: nn.Module) -> list[nn.Module]:
-    blocks = getattr(network, "blocks", None)
-    return list(blocks.children()) if isinstance(blocks, nn.Module) else []
+    return list(getattr(network, "blocks", ()))
 
 
 def is_sharded(tensor: Tensor) -> bool:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -15,8 +16,10 @@ from bibridge.config.recipe import Recipe
 from bibridge.data.batches import Batch, TrainingData
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.model.folder import save_model
+from bibridge.model.origin import Origin
 from bibridge.runtime.allocator import keeping_all_freed_memory
 from bibridge.runtime.console import console, progress_bar, say
+from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.processes import Processes
 from bibridge.training.checkpoints import (
@@ -29,13 +32,11 @@ from bibridge.training.checkpoints import (
 from bibridge.training.compiling import is_compiler_error
 from bibridge.training.learner import Learner, NotFinite
 from bibridge.training.log import LossLog
+from bibridge.training.objective import ExtraLoss
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.sharding import gathered
 from bibridge.training.signals import caught_signals
 from bibridge.training.trackers import Tracker
-
-Preview = Callable[[BridgeModel, int], None]
-"""Shows what the model makes at a step."""
 
 _STEPS_PER_LOG_LINE = 25
 _REPORTS = 10
@@ -43,24 +44,39 @@ _SECONDS_PER_CHECKPOINT = 60
 _LARGEST_SHARE_SPENT_SAVING = 0.02
 
 
+Preview = Callable[[BridgeModel, int], None]
+"""Shows what the model makes at a step."""
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """What a task or a user adds to a run."""
+
+    preview: Preview | None = None
+    extra_loss: ExtraLoss | None = None
+    after_step: Callable[[BridgeModel, RunProgress, float, dict[str, float]], bool] | None = None
+    """Gets the share of the budget that is spent and the losses, on the main process. True ends the run."""
+
+
 class Trainer:
     def __init__(
         self,
+        task: str,
         data: TrainingData,
         recipe: Recipe,
         folder: RunFolder,
         processes: Processes,
-        preview: Preview | None,
+        hooks: Hooks,
+        origin: Origin | None = None,
     ) -> None:
         self.data, self.settings, self.folder, self.processes = data, recipe.train, folder, processes
-        self.recipe, self.preview = recipe, preview
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(recipe.train.seed % 2**63)
-            history = data.facts | {"recipe": recipe.model_dump(mode="json")}
-            self.model = BridgeModel(ModelConfig.of(recipe), data.codecs, history)
-        if data.weights is not None:
-            self.model.predictor.load_state_dict(data.weights)
-        self.learner = Learner(self.model, recipe, processes)
+        self.recipe, self.hooks = recipe, hooks
+        history = data.facts | (origin.facts if origin else {}) | {"recipe": recipe.model_dump(mode="json")}
+        with seeded(recipe.train.seed):
+            self.model = BridgeModel(ModelConfig.of(recipe), data.codecs, task, history)
+        if origin:
+            self.model.predictor.inherit(origin.model.predictor)
+        self.learner = Learner(self.model, recipe, processes, hooks.extra_loss)
         self.progress = RunProgress()
         self._best: dict[str, Tensor] = {}
         if checkpoint := processes.on_main(lambda: newest_sound_checkpoint(folder.checkpoints)):
@@ -148,11 +164,18 @@ class Trainer:
                         {f"train/{name}": loss for name, loss in losses.items()} | {"data_wait": waited}
                     )
                 self._record(spent)
-                if stopped_by:
+                if stopped_by or self._asked_to_stop(losses):
                     return stopped_by
                 if self._checkpoint_is_due():
                     self._save()
         return 0
+
+    def _asked_to_stop(self, losses: dict[str, float]) -> bool:
+        if (after_step := self.hooks.after_step) is None:
+            return False
+        return self.processes.on_main(
+            lambda: after_step(self.model, self.progress, min(1, self._spent), losses)
+        )
 
     def _batches(self) -> Generator[Batch, None, None]:
         """Reads one batch ahead, into memory that a GPU can fetch by itself."""
@@ -211,7 +234,7 @@ class Trainer:
         validation = self._validate() if validating else {}
         reporting = milestone or self._finished
         if validating or reporting or step % _STEPS_PER_LOG_LINE == 0:
-            with self.learner.replicas.showing() if reporting and self.preview else nullcontext():
+            with self.learner.replicas.showing() if reporting and self.hooks.preview else nullcontext():
                 self.processes.on_main(lambda: self._write_log(validation, reporting))
 
     def _write_log(self, validation: dict[str, float], reporting: bool) -> None:
@@ -220,8 +243,8 @@ class Trainer:
         record = self._log.flush(step, seconds, {f"validation/{k}": v for k, v in validation.items()})
         if reporting:
             self._log.plot()
-            if self.preview:
-                self.preview(self.model, step)
+            if self.hooks.preview:
+                self.hooks.preview(self.model, step)
             if not console.is_terminal:
                 losses = ", ".join(f"{name} {value:.3g}" for name, value in record.items() if "/" in name)
                 left = seconds * max(0.0, 1 / self._spent - 1) / 60

@@ -1,27 +1,33 @@
 """The whole job of comparing: BIT and its baselines, trained alike and scored alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bibridge.config.presets import Overrides, own_settings
-from bibridge.evaluation.results import Report
-from bibridge.runtime.errors import BibridgeError
+from bibridge.config.presets import CHANGED_DEFAULTS, Overrides, flatten, own_settings
+from bibridge.evaluation.results import Report, Result
+from bibridge.evaluation.scorer import Scorer
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.runtime.console import say
+from bibridge.runtime.errors import BibridgeError, noting_warnings
 from bibridge.runtime.processes import Processes
-from bibridge.tasks.captions.scoring.comparing import compare_images
-from bibridge.tasks.captions.scoring.panel import JudgeChoices
-from bibridge.tasks.methods import overrules_sharing
+from bibridge.sampling.sampling import Choices, Sampling
+from bibridge.tasks.methods import Method
+from bibridge.tasks.task import Workspace
+from bibridge.training.run_folder import RunFolder
+from bibridge.training.trainer import Hooks
 from bibridge.workflows.comparison_folder import ComparisonFolder
-from bibridge.workflows.data_kinds import DataKind, default_preset, kind_of
-from bibridge.workflows.flags import cell_flags, flags_for, given_flags, refuse_flags, with_flags, with_tables
-from bibridge.workflows.jobs import Comparison
-from bibridge.workflows.vector_scores.comparing import compare_cells, compare_tables
+from bibridge.workflows.fitting import begun, fit
+from bibridge.workflows.job import Job, apart_from, given, with_training
+from bibridge.workflows.pages import ReportFiles
+from bibridge.workflows.reporting import announce, reported
 
-_WORK: dict[DataKind, Callable[..., Report | None]] = {
-    "images": compare_images,
-    "cells": compare_cells,
-    "tables": compare_tables,
-}
+_OWN_ARGUMENTS = (
+    *("data", "out", "recipe", "steps", "minutes", "seed", "set", "method", "train_only", "split"),
+    *("sampler", "sampling_steps", "guidance", "device", "task"),
+)
 
 
 def compare(
@@ -39,7 +45,7 @@ def compare(
     samples: int | None = None,
     gallery: int | None = None,
     reference: str | None = None,
-    judge: JudgeChoices = (),
+    judge: Mapping[str, Any] | Iterable[str] = (),
     dino_size: int | None = None,
     sources: int | None = None,
     variations: int | None = None,
@@ -62,6 +68,7 @@ def compare(
     target: Any = None,
     protocol: str | None = None,
     count: int | None = None,
+    task: str | None = None,
 ) -> Report | None:
     """Train each method into `out`/<method> on the same budget, score them, and write and return the report.
 
@@ -69,50 +76,75 @@ def compare(
     call again resumes. `train_only` stops before scoring, and returns None. `sampler` and `guidance` apply
     to the bridges, since the other methods have no choice. See docs/evaluation.md.
     """
+    flags = apart_from(locals(), *_OWN_ARGUMENTS)
     if out is None:
         raise BibridgeError("Give `out`, the folder for the models and the report.")
-    data, tables = with_tables(data, source, target)
-    columns = given_flags(image_column=image_column, text_column=text_column, image_root=image_root)
-    cells = given_flags(**cell_flags(time_key, from_time, to_time, clone_key, label_key, rep))
-    budget = {"steps": steps, "minutes": minutes, "seed": seed}
-    overrides = with_flags(set, train=budget, data=columns, cells=cells, tables=tables)
-    kind = kind_of(data, recipe, overrides)
-    refuse_flags(kind, [*({} if kind == "images" else columns), *({} if kind == "cells" else cells)])
-    flags = flags_for(
-        kind,
-        _WORK[kind],
-        samples=samples,
-        gallery=gallery,
-        reference=reference,
-        judge=judge,
-        dino_size=dino_size,
-        sources=sources,
-        variations=variations,
-        strength=strength,
-        path_steps=path_steps,
-        protocol=protocol,
-        count=count,
+    job = Job.of(data, flags, recipe, with_training(set, steps=steps, minutes=minutes, seed=seed), task)
+    processes = Processes(device)
+    folder = ComparisonFolder(Path(out).expanduser(), processes)
+    preset = folder.header().get("preset") or job.task.preset(processes.device)
+    job = _like_earlier_methods(job, preset, folder, [method] if isinstance(method, str) else method)
+
+    # Every choice is checked before the first hour is spent.
+    base, asked = (
+        job.recipe(preset),
+        given({"sampler": sampler, "steps": sampling_steps, "guidance": guidance}),
     )
-    folder = ComparisonFolder(Path(out).expanduser(), Processes(device))
-    preset = folder.header().get("preset") or default_preset(kind, folder.processes.device)
-    if begun := [run for run in folder.begun_runs if not overrules_sharing(run.root.name)]:
-        # A method that joins later must be trained like those that are there.
-        named = [method] if isinstance(method, str) else method
-        example = next((run for run in begun if run.root.name in named), begun[0])
-        overrides |= example.earlier_defaults(own_settings(recipe or preset, overrides))
-    job = Comparison(
-        data=data,
-        kind=kind,
-        folder=folder,
-        preset=preset,
-        recipe_name=recipe or preset,
-        overrides=overrides,
-        methods=method,
-        train_only=train_only,
-        split=split,
-        choices={"sampler": sampler, "steps": sampling_steps, "guidance": guidance},
-        device=device,
-    )
-    # A wrong sampling flag is found now, and not after the training.
-    job.recipe(with_flags({"transport.kind": "bridge"}, sampling=job.choices))
-    return _WORK[kind](job, **flags)
+    job.recipe(preset, flatten({"transport.kind": "bridge", "sampling": asked}))
+    options = job.task.score_options(split, **job.score_flags)
+    files, offered = ReportFiles(folder.root, "comparison"), job.task.methods(base)
+    methods = offered.choose(method)
+    recipes = [job.recipe(preset, each.overrides) for each in methods]
+    with noting_warnings() as noted:
+        dataset = job.task.open_for_scoring(job.request(processes), base)
+
+    with folder.writing({"preset": preset}):
+        is_fresh = processes.on_main(lambda: not folder.begun_runs)
+        pairs = dataset.shared_pairs(recipes, Workspace(folder.shared, is_fresh))
+        if scorer := None if train_only else dataset.scorer(options, base.train.seed):
+            announce(scorer, noted)
+        for number, (each, settings, its_pairs) in enumerate(
+            zip(methods, recipes, pairs, strict=True), start=1
+        ):
+            say(f"Method {number} of {len(methods)}: {each.name}.")
+            run = RunFolder(folder.model(each))
+            run.require_usable()
+            with begun(run, settings, processes):
+                fit(
+                    job.task,
+                    its_pairs,
+                    settings,
+                    run,
+                    processes,
+                    Hooks(dataset.preview(its_pairs, run.progress)),
+                )
+        if scorer is None:
+            return None
+        choices = Choices(base.train.seed, sampler, sampling_steps, guidance)
+        deciding = scorer.deciding(pairs[0].fingerprint) | {"sampling": choices._asdict()}
+        models = [
+            folder.score(each, deciding, partial(_scored, scorer, each, choices, processes))
+            for each in methods
+        ]
+        return reported(
+            scorer, models, offered.against, files, processes, recipe=base.model_dump(mode="json")
+        )
+
+
+def _like_earlier_methods(job: Job, preset: str, folder: ComparisonFolder, named: Sequence[str]) -> Job:
+    """A method that joins later must be trained like those that are there, whatever the presets now say."""
+    offered = job.task.methods(job.recipe(preset)).offered
+    atypical = [each.name for each in offered if each.overrides.keys() & CHANGED_DEFAULTS]
+    if not (runs := [run for run in folder.begun_runs if run.root.name not in atypical]):
+        return job
+    example = next((run for run in runs if run.root.name in named), runs[0])
+    earlier = example.earlier_defaults(own_settings(job.recipe_name, job.overrides))
+    return replace(job, overrides=job.overrides | earlier)
+
+
+def _scored(
+    scorer: Scorer, method: Method, choices: Choices, processes: Processes, model: BridgeModel
+) -> Result:
+    if not model.config.transport.is_bridge:  # The other methods have no choice.
+        choices = choices._replace(sampler=None, guidance=None)
+    return scorer.running(processes, lambda: scorer.score_model(method.name, Sampling.of(model, *choices)))

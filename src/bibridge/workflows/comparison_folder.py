@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,12 +58,6 @@ class ComparisonFolder:
     def begun_runs(self) -> list[RunFolder]:
         runs = (RunFolder(path) for path in sorted(self.root.glob("*")) if path.is_dir())
         return [run for run in runs if run.has_checkpoint]
-
-    def train_each(self, methods: Sequence[Method], train: Callable[[Method, Path], object]) -> None:
-        """`train` must resume, and so do nothing for a method that has spent its budget."""
-        for number, method in enumerate(methods, start=1):
-            say(f"Method {number} of {len(methods)}: {method.name}.")
-            train(method, self.model(method))
 
     def score(
         self, method: Method, settings: Mapping[str, Any], score: Callable[[BridgeModel], Result]

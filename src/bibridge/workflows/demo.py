@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from bibridge.modalities.image.inline import picture_uri
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.files import write_text
 from bibridge.tasks.captions.readers import BUILT_IN_EMOJI, read_pairs
-from bibridge.workflows.pages import picture_uri, render_page, require_replaceable
+from bibridge.workflows.pages import render_page, require_replaceable
 
 _SEEN = ("fox", "pizza", "flag: Japan", "red heart", "grinning face", "rocket", "panda", "sunflower")
 _SOURCE, _EDITED = "woman farmer: dark skin tone", "woman cook: light skin tone"
@@ -44,7 +45,7 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
         },
         "source": _uri(source),
         "variations": {
-            strength: list(map(_uri, pipeline.vary(source, strength=strength, count=_VARIATIONS)))  # type: ignore[arg-type]
+            strength: list(map(_uri, pipeline.vary(source, strength=strength, count=_VARIATIONS)))
             for strength in _STRENGTHS
         },
         "edit": edit,

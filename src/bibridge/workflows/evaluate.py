@@ -1,25 +1,24 @@
 """The whole job of evaluating: from a model, or another model's samples, to a report."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bibridge.evaluation.results import Report
+from bibridge.config.presets import changed
+from bibridge.config.recipe import default_recipe
+from bibridge.evaluation.results import Report, Result
+from bibridge.evaluation.scorer import Scorer
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline, as_model
+from bibridge.runtime.errors import BibridgeError, noting_warnings
 from bibridge.runtime.processes import Processes
-from bibridge.tasks.captions.scoring.evaluating import evaluate_images
-from bibridge.tasks.captions.scoring.panel import JudgeChoices
-from bibridge.workflows.data_kinds import KIND_OF_MODALITY, DataKind
-from bibridge.workflows.flags import flags_for
-from bibridge.workflows.jobs import Evaluation
-from bibridge.workflows.vector_scores.evaluating import evaluate_cells, evaluate_tables
+from bibridge.sampling.sampling import Sampling
+from bibridge.tasks.task import task_of
+from bibridge.workflows.job import Job, apart_from
+from bibridge.workflows.pages import ReportFiles
+from bibridge.workflows.reporting import announce, reported
 
-_WORK: dict[DataKind, Callable[..., Report]] = {
-    "images": evaluate_images,
-    "cells": evaluate_cells,
-    "tables": evaluate_tables,
-}
+_OWN_ARGUMENTS = ("data", "model", "out", "split", "seed", "sampler", "steps", "guidance", "device")
 
 
 def evaluate(
@@ -31,7 +30,7 @@ def evaluate(
     samples: int | None = None,
     gallery: int | None = None,
     reference: str | None = None,
-    judge: JudgeChoices = (),
+    judge: Mapping[str, Any] | Iterable[str] = (),
     dino_size: int | None = None,
     sources: int | None = None,
     variations: int | None = None,
@@ -67,49 +66,37 @@ def evaluate(
     model's samples, scored in place of ours; `export` only writes the rows to make them for.
     See docs/evaluation.md.
     """
-    if model is None and images is None and captions is None and export is None:
+    flags = apart_from(locals(), *_OWN_ARGUMENTS)
+    guidances = list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
+    outside = images is not None or captions is not None
+    if model is None and not outside and export is None:
         model = STARTER
     processes = Processes(device)
     bridge = None if model is None else as_model(model, processes.device)
-    kind: DataKind = "images" if bridge is None else KIND_OF_MODALITY[bridge.x0.modality]
-    flags = flags_for(
-        kind,
-        _WORK[kind],
-        samples=samples,
-        gallery=gallery,
-        reference=reference,
-        judge=judge,
-        dino_size=dino_size,
-        sources=sources,
-        variations=variations,
-        strength=strength,
-        path_steps=path_steps,
-        protocol=protocol,
-        count=count,
-        images=images,
-        captions=captions,
-        image_size=image_size,
-        export=export,
-        image_column=image_column,
-        text_column=text_column,
-        image_root=image_root,
-        time_key=time_key,
-        from_time=from_time,
-        to_time=to_time,
-        clone_key=clone_key,
-        label_key=label_key,
-        rep=rep,
-        source=source,
-        target=target,
+    job = Job.of(data, flags, choose=lambda claiming: task_of(bridge) if bridge else claiming())
+    options = job.task.score_options(split, **job.score_flags)
+    if outside and (bridge or export is not None or guidances):
+        raise BibridgeError(
+            "--images and --captions are scored alone. Leave out --model, --guidance and --export."
+        )
+    samplings = (
+        [Sampling.of(bridge, seed, sampler, steps, each) for each in guidances or [None]] if bridge else []
     )
-    job = Evaluation(
-        data=data,
-        model=bridge,
-        model_name="a pipeline in memory" if isinstance(model, Pipeline) else str(model),
-        out=None if out is None else Path(out).expanduser(),
-        split=split,
-        choices={"seed": seed, "sampler": sampler, "steps": steps},
-        guidances=list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance],
-        processes=processes,
-    )
-    return _WORK[kind](job, **flags)
+    files = None if out is None else ReportFiles(Path(out).expanduser(), "evaluation")
+    with noting_warnings() as noted:
+        request = job.request(processes, scored=bridge)
+        dataset = job.task.open_for_scoring(request, changed(default_recipe(), job.overrides))
+    scorer = dataset.scorer(options, seed)
+    if exported := scorer.export():
+        return exported
+    announce(scorer, noted)
+    name = "a pipeline in memory" if isinstance(model, Pipeline) else str(model)
+    models = [_scored(scorer, sampling, name, len(samplings) == 1, processes) for sampling in samplings]
+    return reported(scorer, models, None, files, processes)
+
+
+def _scored(scorer: Scorer, sampling: Sampling, model: str, alone: bool, processes: Processes) -> Result:
+    name = (alone and scorer.sole_model_name) or f"guidance {sampling.guidance:g}"
+    result = scorer.running(processes, lambda: scorer.score_model(name, sampling))
+    result.facts["model"] = model
+    return result

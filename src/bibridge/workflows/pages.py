@@ -1,22 +1,20 @@
 """Self-contained HTML pages, and the files of a report."""
 
-import base64
-import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
-from PIL import Image
 
-from bibridge.evaluation.results import FORMAT_VERSION, REPORT_MARK, Report
+from bibridge.evaluation.results import FORMAT_VERSION, REPORT_MARK, Report, Result
 from bibridge.evaluation.score_tables import missing_scores
+from bibridge.evaluation.scorer import ROUND_TRIPS, Scorer
+from bibridge.modalities.image.inline import data_uri
+from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import read_versioned, write_json, write_text
+from bibridge.runtime.files import atomic, read_versioned, write_json, write_text
 
-_LARGEST_LOSSLESS_SIDE = 64
 _MARKED_WITHIN_BYTES = 1024
 
 
@@ -26,34 +24,37 @@ class ReportFiles:
     def __init__(self, folder: Path, name: str) -> None:
         self.name = name
         self.json, self.page = folder / f"{name}.json", folder / f"{name}.html"
-        require_replaceable([self.json, self.page])
+        self.curves = folder / f"{name}-round-trips.png"
+        require_replaceable([self.json, self.page, self.curves])
         if self.json.exists():
             read_versioned(self.json, "report", FORMAT_VERSION)
 
-    def write_json(self, report: Report) -> None:
-        require_replaceable([self.json, self.page])
+    def write(self, scorer: Scorer, report: Report, results: Sequence[Result]) -> None:
+        require_replaceable([self.json, self.page, self.curves])
         write_json(self.json, report)
-
-    def write_page(self, template: str, report: Report, **content: Any) -> None:
-        """`template` extends scores.html."""
-        title = f"{self.name.capitalize()} on {Path(report['data']).name or report['data']}"
-        page = render_page(template, title=title, report=report, missing=missing_scores(report), **content)
+        figures = scorer.figures(report, results)
+        if curves := figures.plots.get(ROUND_TRIPS):
+            with atomic(self.curves) as scratch:
+                scratch.write_bytes(curves)
+        else:
+            self.curves.unlink(missing_ok=True)
+        page = render_page(
+            figures.template,
+            title=f"{self.name.capitalize()} on {Path(report['data']).name or report['data']}",
+            report=report,
+            results=results,
+            missing=missing_scores(report),
+            tables=figures.tables,
+            folded_tables=figures.folded_tables,
+            plots={title: data_uri(plot) for title, plot in figures.plots.items()},
+        )
         write_text(self.page, page)
+        say(f"Wrote {self.page}.")
 
 
 def render_page(template: str, **content: Any) -> str:
     """Every value is escaped. A template extends base.html."""
     return _environment().get_template(template).render(mark=REPORT_MARK, **content)
-
-
-def data_uri(content: bytes, kind: str = "png") -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def picture_uri(pixels: np.ndarray) -> str:
-    kind, file = "png" if max(pixels.shape[:2]) <= _LARGEST_LOSSLESS_SIDE else "jpeg", io.BytesIO()
-    Image.fromarray(pixels).save(file, kind, quality=92)
-    return data_uri(file.getvalue(), kind)
 
 
 def require_replaceable(paths: Iterable[Path]) -> None:

@@ -5,14 +5,9 @@ from typing import Any
 
 from bibridge.config.presets import Overrides
 from bibridge.data.store import is_store
-from bibridge.data.store_writer import prepare_store
-from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import require_empty
 from bibridge.runtime.processes import Processes
-from bibridge.tasks.authors.layout import is_authors_folder
-from bibridge.tasks.captions.dataset import open_pairs
-from bibridge.workflows.data_kinds import default_preset, kind_of, recipe_for
-from bibridge.workflows.flags import with_flags
+from bibridge.workflows.job import Job, apart_from
 
 
 def prepare(
@@ -30,17 +25,11 @@ def prepare(
 
     The same call again finishes a store that was cut short, and leaves a finished one as it is.
     """
-    overrides = with_flags(
-        set, data={"image_column": image_column, "text_column": text_column, "image_root": image_root}
-    )
-    if (kind := kind_of(data, recipe, overrides)) != "images":
-        raise BibridgeError(f"Only captioned images need a store. Give {kind} straight to `bibridge train`.")
-    if is_store(data) or is_authors_folder(data):
-        raise BibridgeError(f"{data} is encoded already. Give it straight to `bibridge train`.")
+    job = Job.of(data, apart_from(locals(), "data", "out", "recipe", "set", "device"), recipe, set)
     folder, processes = Path(out).expanduser(), Processes(device)
+    write_store = job.task.prepare(job.request(processes), job.recipe(job.task.preset(processes.device)))
     if not is_store(folder):
         require_empty(folder, "a bibridge store")
-    settings = recipe_for(kind, recipe or default_preset(kind, processes.device), overrides)
-    source = open_pairs(data, settings)
     with processes.locking(folder):
-        return prepare_store(source, folder, settings, processes).folder
+        write_store(folder)
+    return folder

@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.table.writing import require_result_format, write_results
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.files import require_free
-from bibridge.sampling.sampling import Sampling, require_count
-from bibridge.sampling.targets import read_sources, translate_sources
+from bibridge.sampling.sampling import Choices
+from bibridge.tasks.task import verbs_of
 
 
 def translate_to_file(
@@ -32,14 +31,13 @@ def translate_to_file(
     `expression` and `layer` say how to read the genes of cells.
     """
     out = Path(out).expanduser()
-    require_count("count", count)
-    require_result_format(out)
     require_free(out, overwrite)
-    direction = Direction.REVERSE if reverse else Direction.FORWARD
-    sampling = Sampling.of(as_model(model, device), seed, sampler, steps, guidance)
-    sampling.model.require(direction)
-    sources = read_sources(sampling.model, data, direction, expression=expression, layer=layer)
-    values = translate_sources(sampling, sources, direction, count)
-    write_results(
-        out, values, getattr(direction.order(*sampling.model.codecs)[1], "columns", None), sources.ids
+    verbs_of(as_model(model, device)).translate_to_file(
+        data,
+        out,
+        Direction.of(reverse),
+        count,
+        Choices(seed, sampler, steps, guidance),
+        expression=expression,
+        layer=layer,
     )

@@ -8,7 +8,7 @@ from tiny_models import save_tiny_vae, save_word_tokenizer
 
 import bibridge
 from bibridge.config.presets import load_recipe
-from bibridge.modalities.text.codec import PADDING
+from bibridge.modalities.text.packing import PADDING
 from bibridge.runtime.processes import Processes
 from bibridge.tasks.authors import rows
 from bibridge.tasks.authors.layout import AuthorsFolder

@@ -78,5 +78,5 @@ def test_a_fingerprint_samples_a_huge_file_up_to_its_end(tmp_path, monkeypatch):
 
 
 def test_reading_does_not_import_torch():
-    code = "import sys, bibridge.data.readers; sys.exit('torch' in sys.modules)"
+    code = "import sys, bibridge.tasks.captions.readers; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -29,7 +29,7 @@ def test_samples_read_right(shared_data, recwarn, name, pairs, skipped):
     assert all(any(reason in str(warning.message) for warning in recwarn) for reason in skipped)
 
 
-@pytest.mark.filterwarnings("ignore::bibridge.errors.BibridgeWarning")
+@pytest.mark.filterwarnings("ignore::bibridge.BibridgeWarning")
 @pytest.mark.parametrize(
     ("name", "message"),
     [

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA, TruncatedSVD
 from toy_cells import FATES, branching_cells, cell_recipe
 
-from bibridge.config.recipe import Recipe
+from bibridge.config.recipe import default_recipe
 from bibridge.data import matrices, projection
 from bibridge.model.codec_files import load_codecs, save_codecs
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
@@ -161,13 +161,13 @@ def test_small_inputs_shrink(protocol, clones, genes):
 def test_saved_codecs_rebuild_the_same_data(original, tmp_path, settings, recwarn):
     data = prepare_cells(original, cell_recipe(test_share=0.3, **settings))
     codecs = load_codecs(json.loads(json.dumps(save_codecs(data.codecs, tmp_path))), tmp_path)
-    again = prepare_cells(original, Recipe(), codecs)
+    again = prepare_cells(original, default_recipe(), codecs)
     assert [codec.fingerprint() for codec in codecs] == [codec.fingerprint() for codec in data.codecs]
     assert again.fingerprint == data.fingerprint
     assert np.array_equal(again.fixed_pairs().x1, data.fixed_pairs().x1)
     assert not [caught for caught in recwarn if caught.category is BibridgeWarning]
     with pytest.warns(BibridgeWarning, match="not the clones and the split"):
-        prepare_cells(original[:150], Recipe(), codecs)
+        prepare_cells(original[:150], default_recipe(), codecs)
 
 
 def test_the_codecs_keep_a_bounded_reference_of_training_cells(original, prepared, monkeypatch):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from scipy.io import mmwrite
 
-from bibridge.config.recipe import Recipe
+from bibridge.config.recipe import recipe_type
 from bibridge.data import larry
 from bibridge.data.anndata_files import open_annotated
 from bibridge.runtime.errors import BibridgeError
@@ -49,7 +49,7 @@ def folder(original, tmp_path):
 
 def test_the_raw_files_need_no_settings(folder, prepared, monkeypatch):
     monkeypatch.setattr(larry, "_ENTRIES_AT_ONCE", 5000)
-    data = prepare_cells(folder, Recipe(cells={"components": 8}))
+    data = prepare_cells(folder, recipe_type()(cells={"components": 8}))
     assert np.allclose(data.late.endpoints, prepared.late.endpoints, atol=1e-5)
     assert np.array_equal(data.late.labels, prepared.late.labels)
     assert np.array_equal(data.late.splits, prepared.late.splits)

@@ -11,16 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from bibridge.config.recipe import Recipe, TableSettings
+from bibridge.config.recipe import default_recipe, recipe_type
 from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.reading import open_numbers, pick
+from bibridge.modalities.table.settings import TableSettings
 from bibridge.model.codec_files import load_codecs, save_codecs
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
 from bibridge.tasks.tables.table_data import prepare_tables
 
 
 def prepare(data, **settings):
-    return prepare_tables(data, Recipe(tables=settings))
+    return prepare_tables(data, recipe_type()(tables=settings))
 
 
 def fit(values, **settings):
@@ -128,12 +129,12 @@ def test_saved_codecs_find_their_slots_again(frames, tmp_path):
         description = json.dumps(save_codecs(data.codecs, tmp_path))
         assert str(tmp_path) not in description
         codecs = load_codecs(json.loads(description), tmp_path)
-        again = prepare_tables(path, Recipe(tables={} if path else files), codecs)
+        again = prepare_tables(path, recipe_type()(tables={} if path else files), codecs)
         assert again.training_data().fingerprint == data.training_data().fingerprint
         assert np.array_equal(again.x1[again.splits == "test"], data.x1[data.splits == "test"])
         assert np.array_equal(codecs.x1.store(tmp_path / "target.npy"), data.x1)
     with pytest.warns(BibridgeWarning, match="not the rows and the split"):
-        prepare_tables((source[:20], target[:20]), Recipe(), codecs)
+        prepare_tables((source[:20], target[:20]), default_recipe(), codecs)
     with pytest.raises(BibridgeError, match=r"--source and --target\. It has: rna, atac"):
         prepare(tmp_path / "both.npz")
     with pytest.raises(BibridgeError, match="both pick the columns b"):
@@ -169,12 +170,12 @@ class Absent:
     def find_spec(self, name, *rest):
         if name in ("anndata", "pandas", "sklearn", "pooch"):
             raise ModuleNotFoundError(name)
-from bibridge.data.vectors import prepare_tables
-from bibridge.numeric import write_results
-from bibridge.recipe import Recipe
+from bibridge.tasks.tables.table_data import prepare_tables
+from bibridge.modalities.table.writing import write_results
+from bibridge.config.recipe import recipe_type
 assert not {"anndata", "pandas", "sklearn", "pooch"} & set(sys.modules)
 sys.meta_path.insert(0, Absent())
-data = prepare_tables(("source.csv", "target.parquet"), Recipe(tables={"max_width": 2}))
+data = prepare_tables(("source.csv", "target.parquet"), recipe_type()(tables={"max_width": 2}))
 write_results("out.parquet", data.x1[:, None])
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from torch import Tensor
 
-from bibridge.config.recipe import CellSettings
 from bibridge.data.anndata_files import open_annotated
 from bibridge.modalities.cell.obs import read_categories
+from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.modalities.cell.times import rows_at_time
 from bibridge.model.codec import Codec, CodecState
@@ -84,7 +84,7 @@ class CellCodec(Codec):
     def state(self) -> CodecState:
         space = self.space.state()
         config = {key: getattr(self, key) for key in ("time", "label_names", "context_names", "trained_on")}
-        config |= {"space": space.config, "settings": self.settings.model_dump()}
+        config |= {"space": space.config, "settings": self.settings.stable_dump()}
         return CodecState(config, space.tensors | self.state_dict(), space.documents)
 
     @classmethod

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from bibridge.config.recipe import CellSettings
 from bibridge.data.matrices import column_moments
 from bibridge.data.projection import Projection
 from bibridge.modalities.cell.expression import Expression, Scale, layers_of, read_embedding
+from bibridge.modalities.cell.settings import CellSettings
 from bibridge.model.codec import CodecState
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn

@@ -2,16 +2,26 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from bibridge.modalities.image.files import to_square
+from bibridge.config.recipe import Recipe
+from bibridge.core.broadcast import per_row
+from bibridge.core.noise import SeededNoise
+from bibridge.modalities.image.files import open_image, to_square
+from bibridge.modalities.image.inputs import ImageInput, as_images
+from bibridge.modalities.image.jitter import jittered
+from bibridge.modalities.image.settings import ImageSettings
 from bibridge.model.codec import Codec
+from bibridge.runtime.devices import full_precision
 
+MOST_IMAGES_FITTED = 2_000
 _PIXELS_PER_PASS = 2**20
+_SHARE_JITTERED = 0.5
 
 
 class ImageCodec(Codec):
@@ -28,8 +38,24 @@ class ImageCodec(Codec):
     def expand(self, endpoints: Tensor) -> Tensor:
         """Endpoints -> (B, 3, size, size), about in [-1, 1]."""
 
-    def store(self, raw: Sequence[Image.Image]) -> np.ndarray:
-        return self.store_squares(np.stack([to_square(image, self.size) for image in raw]))
+    @classmethod
+    def fitted(cls, items: Any, recipe: Recipe) -> "ImageCodec":
+        from bibridge.modalities.image.fitting import fit_image_codec  # It builds on this module.
+
+        settings, pictures = recipe[ImageSettings], as_images(items)
+        some = pictures[:: -(-len(pictures) // MOST_IMAGES_FITTED)]
+        return fit_image_codec(_squares(some, settings.size), settings)
+
+    def checked(self, items: Any) -> list[ImageInput]:
+        return as_images(items)
+
+    def augmented(self, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
+        with torch.no_grad(), full_precision(endpoints.device):
+            moved = self.endpoint(self.compress(jittered(self.expand(endpoints), amount, noise)))
+            return torch.lerp(endpoints, moved, per_row(noise.uniform() < _SHARE_JITTERED, endpoints))
+
+    def store(self, raw: Sequence[ImageInput]) -> np.ndarray:
+        return self.store_squares(_squares(raw, self.size))
 
     @torch.no_grad()
     def store_squares(self, squares: np.ndarray) -> np.ndarray:
@@ -61,3 +87,7 @@ class ImageCodec(Codec):
 def as_pixels(squares: Tensor) -> Tensor:
     """(B, H, W, 3) uint8 -> (B, 3, H, W) in [-1, 1]."""
     return squares.permute(0, 3, 1, 2).float() / 127.5 - 1
+
+
+def _squares(images: Sequence[ImageInput], size: int) -> np.ndarray:
+    return np.stack([to_square(open_image(image), size) for image in images])

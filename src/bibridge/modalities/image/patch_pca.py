@@ -7,9 +7,11 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from bibridge.config.recipe import NetworkSettings
 from bibridge.modalities.image.codec import ImageCodec, as_pixels
 from bibridge.model.codec import CodecState
 from bibridge.model.covariance import Covariance
+from bibridge.model.heads import FilteredHead, Head
 from bibridge.networks.patches import patchify, unpatchify
 
 
@@ -56,6 +58,10 @@ class PatchPCACodec(ImageCodec):
     def expand(self, endpoints: Tensor) -> Tensor:
         patches = rearrange(endpoints, "b c h w -> b (h w) c") * self.scale @ self.components.T + self.mean
         return unpatchify(patches, self.size // self.grid, self.size)
+
+    def head(self, network: NetworkSettings) -> Head:
+        assert self.covariance is not None
+        return FilteredHead(self.covariance, network.filter_state)
 
     def state(self) -> CodecState:
         return CodecState({"size": self.size, "grid": self.grid, "scale": self.scale}, self.state_dict())

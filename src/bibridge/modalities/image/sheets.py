@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
 from bibridge.runtime.console import one_line
@@ -59,4 +58,6 @@ def save_animation(images: Sequence[Image.Image], captions: Sequence[str], path:
 @cache
 def _font() -> ImageFont.FreeTypeFont:
     """matplotlib's own font, which covers far more scripts than Pillow's."""
+    import matplotlib
+
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), 11)

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bibridge.config.recipe import TableSettings
+from bibridge.config.recipe import Recipe
 from bibridge.data.matrices import Matrix, dense, stored_values
 from bibridge.data.projection import Projection
 from bibridge.modalities.cell.expression import LARGEST_LOG
 from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.reading import open_numbers, pick_again
+from bibridge.modalities.table.settings import TableSettings
 from bibridge.model.codec import Codec, CodecState
 
 _LARGEST_EXPONENT = 80.0
@@ -24,7 +25,7 @@ class TableCodec(Codec):
     """log1p of counts, standardised columns, principal axes if there are many, then zeros up to `shape`."""
 
     kind = "vectors"
-    modality = "vectors"
+    modality = "table"
     used: Tensor
     """Which places of an endpoint are not padding."""
 
@@ -58,6 +59,13 @@ class TableCodec(Codec):
             projection = projection.reduced(values, min(settings.components, settings.max_width))
         return cls(projection, logged, non_negative, table.columns, table.slot, settings, trained_on)
 
+    @classmethod
+    def fitted(cls, items: Any, recipe: Recipe) -> Self:
+        return cls.fit(pick_again(items, "the table", None, None), recipe[TableSettings])
+
+    def checked(self, items: Any) -> np.ndarray:
+        return dense(self.read(items).values)
+
     def pad_to(self, width: int) -> None:
         self.shape = (max(width, self.width),)
         self.register_buffer("used", torch.arange(self.shape[0]) < self.width)
@@ -86,7 +94,7 @@ class TableCodec(Codec):
     def state(self) -> CodecState:
         config = {
             "slot": self.slot,
-            "settings": self.settings.model_dump(),
+            "settings": self.settings.stable_dump(),
             "trained_on": self.trained_on,
             "padded_width": self.shape[0],
         }

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from bibridge.core.replay import slerp
-from bibridge.modalities.text.codec import PADDING, TextCodec
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.packing import PADDING
 
 
 def align(before: Sequence[int], after: Sequence[int]) -> list[tuple[int, int]]:

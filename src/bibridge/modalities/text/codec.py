@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,14 +11,22 @@ import torch.nn.functional as F
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from bibridge.modalities.text.packing import Packing
+from bibridge.config.recipe import NetworkSettings, Recipe, TimeSettings
+from bibridge.core.broadcast import per_row
+from bibridge.core.noise import SeededNoise
+from bibridge.core.times import TrainingTimes
+from bibridge.core.transport import BrownianBridge, Transport
+from bibridge.modalities.text.head import TokenHead
+from bibridge.modalities.text.packing import PADDING, Packing
+from bibridge.modalities.text.settings import TextSettings
 from bibridge.modalities.text.token_decoder import TokenDecoder
 from bibridge.modalities.text.vocabulary import KnownWords
-from bibridge.model.codec import Codec, CodecState
+from bibridge.model.codec import AuxiliaryLoss, Codec, CodecState
+from bibridge.model.heads import Head
 from bibridge.runtime.errors import BibridgeError
 
-PADDING = -1
 _STOP_NORM = 0.1
+_DECODER_NOISE = 0.01
 
 
 class TextCodec(Codec):
@@ -57,7 +66,7 @@ class TextCodec(Codec):
         return stored
 
     def store(self, raw: Sequence[str]) -> np.ndarray:
-        return self.pad(self.tokenize(raw))
+        return self.pad(self.tokenize(_texts(raw)))
 
     def vectors(self, ids: Tensor) -> Tensor:
         """Eq. 41: (...) ids -> (..., width), of norm sqrt(width), or zero for padding."""
@@ -96,6 +105,57 @@ class TextCodec(Codec):
     def decode(self, endpoints: Tensor) -> list[str]:
         return self.spell(self.read_tokens(endpoints))
 
+    @classmethod
+    def fitted(cls, items: Any, recipe: Recipe) -> "TextCodec":
+        from bibridge.modalities.text.fitting import fit_text_codec  # It builds on this module.
+
+        return fit_text_codec(_texts(items), None, recipe, torch.device("cpu"))
+
+    def grown(self, items: Any, recipe: Recipe) -> "TextCodec":
+        from bibridge.modalities.text.growth import grown_by_captions
+
+        return grown_by_captions(self, _texts(items), recipe[TextSettings])
+
+    def checked(self, items: Any) -> list[str]:
+        from bibridge.modalities.text.prompts import as_prompts
+
+        return as_prompts(items, self)
+
+    def head(self, network: NetworkSettings) -> Head:
+        if not network.classify_tokens:
+            return Head()
+        assert self.token_counts is not None
+        return TokenHead(self.packing, self.token_counts, self.vectors)
+
+    def training_times(self, times: TimeSettings) -> TrainingTimes:
+        usual = super().training_times(times)
+        return (
+            replace(usual, mean=times.text_mean, std=times.text_std) if times.kind == "noise-level" else usual
+        )
+
+    def auxiliary_loss(self, recipe: Recipe) -> AuxiliaryLoss | None:
+        if self.decoder is None or recipe[TextSettings].decoder != "trained":
+            return None
+        rate = recipe.train.decoder_learning_rate
+        return AuxiliaryLoss(
+            "decoder", self.decoder, rate, lambda ids: float((ids != PADDING).sum()), self._decoder_loss
+        )
+
+    def _decoder_loss(self, ids: Tensor, transport: Transport, noise: SeededNoise) -> Tensor:
+        """Appendix H.2, with the noise of the authors' code: that of the bridge's first hundredth."""
+        assert self.decoder is not None
+        vectors, times = self.vectors(ids), _DECODER_NOISE * noise.uniform()
+        if isinstance(transport, BrownianBridge):
+            std = transport.schedule.variance(0.0, times).sqrt()
+        else:
+            std = torch.full_like(times, _DECODER_NOISE)
+        noisy = (vectors + per_row(std, vectors) * noise.normal(vectors)).flatten(0, 1)
+        ids = ids.flatten().long()
+        if ids.device.type == "cpu":
+            # A GPU would have to stop and count them, which costs more than their logits.
+            noisy, ids = noisy[ids != PADDING], ids[ids != PADDING]
+        return F.cross_entropy(self.decoder(noisy).float(), ids, ignore_index=PADDING, reduction="sum")
+
     def state(self) -> CodecState:
         config = {"shape": list(self.shape), "patch": self.packing.patch, "tokens": self.packing.length}
         documents = {"tokenizer.json": self.tokenizer.to_str()}
@@ -119,3 +179,13 @@ class TextCodec(Codec):
             KnownWords(json.loads(documents["words.json"])) if "words.json" in documents else None,
             tensors.get("token_counts"),
         )
+
+
+def _texts(items: Any) -> list[str]:
+    texts = list(items)
+    for text in texts:
+        if not isinstance(text, str):
+            raise BibridgeError(
+                f"The text codec was given an item of type {type(text).__name__}. Give it strings."
+            )
+    return [str(text) for text in texts]

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bibridge.config.recipe import TextSettings
 from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.settings import TextSettings
 from bibridge.modalities.text.vocabulary import KnownWords, count_tokens, random_table, with_new_words
 
 

@@ -1,12 +1,13 @@
 """The expected text endpoint, through a probability for each token at each position."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from bibridge.modalities.text.codec import PADDING, TextCodec
+from bibridge.modalities.text.packing import PADDING, Packing
+from bibridge.model.heads import Head, Reading
 from bibridge.networks.cpu_kernels import product
 from bibridge.runtime.devices import full_precision
 
@@ -17,7 +18,7 @@ _LOGITS_PER_PASS = {"cpu": 2**18, "other": 2**26}
 _EMBEDDING_GAIN = 4.0
 
 
-class TokenHead(nn.Module):
+class TokenHead(Head):
     """Each position holds a table row or padding, so its expectation is a softmax over those.
 
     A logit is the token's log frequency, plus the state's own evidence, which has a closed form, plus what
@@ -25,28 +26,49 @@ class TokenHead(nn.Module):
     has the same optimum. Only the tokens of the training captions are candidates.
     """
 
+    name = "tokens"
     vectors: Tensor
     """(classes, width). Class 0 is padding."""
     offsets: Tensor
     """(classes, 2): 1 for a token, and its log frequency. Both are 0 for padding."""
     class_of_token: Tensor
 
-    def __init__(self, codec: TextCodec) -> None:
+    def __init__(self, packing: Packing, counts: Tensor, vectors_of: Callable[[Tensor], Tensor]) -> None:
+        """`counts` (V,) are of the training captions, and `vectors_of` gives the endpoint vectors of ids."""
         super().__init__()
-        counts = codec.token_counts
-        assert counts is not None
         used = counts.nonzero()[:, 0]
         ids = torch.cat([used.new_tensor([PADDING]), used])
         # One entry more than there are tokens, so that PADDING indexes the last.
         class_of_token = ids.new_full((len(counts) + 1,), _NEVER_USED)
         class_of_token[ids] = torch.arange(len(ids), device=ids.device)
         offsets = torch.stack([torch.ones_like(used), (counts[used] / counts.sum()).log()], dim=1)
-        self.packing = codec.packing
-        self.register_buffer("vectors", codec.vectors(ids), persistent=False)
+        self.packing = packing
+        self.register_buffer("vectors", vectors_of(ids), persistent=False)
         self.register_buffer("offsets", torch.cat([offsets.new_zeros(1, 2), offsets]), persistent=False)
         self.register_buffer("class_of_token", class_of_token, persistent=False)
         # The table's directions are arbitrary, so they can name one word but not a kind, such as "a colour".
         self.kinds = nn.Parameter(0.02 * torch.randn(len(ids), self.packing.width))
+
+    def expected(self, reading: Reading) -> Tensor:
+        return self.mean(self._queries_of(reading))
+
+    def losses(self, reading: Reading, target: Tensor, stored_target: Tensor) -> Tensor:
+        return self.cross_entropy(self._queries_of(reading), stored_target)
+
+    @torch.no_grad()
+    def inherit(self, earlier: Head) -> None:
+        """A token that is new starts as the average one."""
+        assert isinstance(earlier, TokenHead)
+        before = earlier.class_of_token[:-1]
+        known = (before != _NEVER_USED).nonzero()[:, 0]
+        self.kinds[:] = earlier.kinds[1:].mean(0)
+        self.kinds[0] = earlier.kinds[0]
+        self.kinds[self.class_of_token[known]] = earlier.kinds[before[known]].to(self.kinds)
+
+    def _queries_of(self, reading: Reading) -> Tensor:
+        # Probabilities need no variance, so that half of the output names the kind of token.
+        guess, kind, seen = reading
+        return self.queries(guess, guess if kind is None else kind, seen.noisy, seen.precision)
 
     @property
     def keys(self) -> Tensor:
@@ -68,6 +90,9 @@ class TokenHead(nn.Module):
 
     def mean(self, queries: Tensor) -> Tensor:
         """The expected endpoint (B, ...)."""
+        if queries.requires_grad:  # For a user's own loss. The passes below give no gradient.
+            with full_precision(queries.device):
+                return self.packing.pack((queries @ self.keys.T).softmax(-1) @ self.vectors)
         with torch.no_grad(), full_precision(queries.device):
             passes = _softmax_passes(queries.flatten(0, 1), self.keys)
             means = [product(shares, self.vectors.T) for shares, _ in passes]

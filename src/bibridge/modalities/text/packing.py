@@ -8,6 +8,9 @@ from torch import Tensor
 from bibridge.networks.patches import patchify, unpatchify
 from bibridge.runtime.errors import BibridgeError
 
+PADDING = -1
+"""The id after the last token. Its vector is zero."""
+
 
 @dataclass(frozen=True)
 class Packing:

@@ -1,16 +1,10 @@
-"""Checking the prompts and images that users pass in."""
+"""Checking the prompts that users pass in."""
 
-import os
 import unicodedata
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-
-from PIL import Image
 
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.runtime.errors import BibridgeError, warn
-
-ImageInput = Image.Image | str | Path
 
 
 def as_prompts(prompts: str | Iterable[str], codec: TextCodec) -> list[str]:
@@ -33,16 +27,6 @@ def as_prompts(prompts: str | Iterable[str], codec: TextCodec) -> list[str]:
         _warn_of_symbols(texts, codec)
     _warn_if_cut(texts, codec)
     return texts
-
-
-def as_images(images: ImageInput | Iterable[ImageInput]) -> list[ImageInput]:
-    """Still unopened, so that a folder of photos is never in memory at once."""
-    single = isinstance(images, Image.Image | str | os.PathLike) or not isinstance(images, Iterable)
-    items: list = [images] if single else list(images)  # type: ignore[arg-type]
-    for item in items:
-        if not isinstance(item, Image.Image | str | os.PathLike):
-            raise BibridgeError(f"Expected a PIL image or the path of one, but got {type(item).__name__}.")
-    return items
 
 
 def _warn_of_symbols(texts: Sequence[str], codec: TextCodec) -> None:

@@ -78,7 +78,7 @@ def rewrite(caption: str, words: int, model_name: str, seed: int, device: torch.
         return_tensors="pt",
     ).to(device)
     room = 2 * len(tokenizer.encode(caption)) + 8
-    with seeded(device, seed):
+    with seeded(seed, device):
         for attempt in range(_ROUNDS):
             answers = model.generate(
                 **prompt,

@@ -1,4 +1,4 @@
-"""The authors' checkpoints as a model folder."""
+"""The authors' checkpoints as a model."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from bibridge.config.presets import differences, flatten, load_recipe
+from bibridge.modalities.image.settings import ImageSettings
 from bibridge.modalities.image.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.packing import Packing
@@ -18,17 +19,17 @@ from bibridge.modalities.text.pretrained_table import (
     read_token_table,
     vocabulary_size,
 )
+from bibridge.modalities.text.settings import TextSettings
 from bibridge.modalities.text.token_decoder import TokenDecoder
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
-from bibridge.model.codec_files import Codecs
+from bibridge.model.codec import Codecs
 from bibridge.model.hub import locate_file
-from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.console import say
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.errors import BibridgeError, warn
-from bibridge.runtime.files import require_empty
 from bibridge.runtime.pretrained import load_weights
 from bibridge.tasks.authors.checkpoint import AuthorsCheckpoint, read_checkpoint
+from bibridge.tasks.captions.task import CaptionTask
 
 # Their decoder learned only the tokens of captions, so a table is checked on words like those.
 _PROBE = (
@@ -38,31 +39,21 @@ _PROBE = (
 _LEAST_AGREEMENT, _GOOD_AGREEMENT = 0.5, 0.95
 
 
-def import_checkpoints(
-    checkpoints: str | Path | Sequence[str | Path],
-    out: str | Path,
-    *,
-    table: str | Path | None = None,
-    rebuild_table: bool = False,
-    text_model: str | Path | None = None,
-    vae: str | Path | None = None,
-    heads: int | None = None,
-    device: str | None = None,
-) -> Pipeline:
-    """Convert one of the authors' .pt files, or a forward and a reverse one, into the model folder `out`.
-
-    Their files lack the vocabulary table. Captioning works without it. For the rest, give their
-    token_vocab_table.npy as `table`, or set `rebuild_table`. `text_model` and `vae` default to the paper's.
-    """
-    if table and rebuild_table:
-        raise BibridgeError("Give --table or --rebuild-table, not both.")
-    require_empty(Path(out).expanduser(), "empty")
-    references = [checkpoints] if isinstance(checkpoints, str | Path) else checkpoints
+def imported_model(
+    references: Sequence[str | Path],
+    table: str | Path | None,
+    rebuild_table: bool,
+    text_model: str | Path | None,
+    vae: str | Path | None,
+    heads: int | None,
+    device: str | None,
+) -> BridgeModel:
+    """`bibridge.import_checkpoints` documents the arguments."""
     files = sorted(
         (read_checkpoint(file, heads) for file in references), key=lambda file: file.network.directions
     )
     config, paper = _merged_config(files), load_recipe("paper-l")
-    text_name = str(text_model or paper.text.model)
+    text_name = str(text_model or paper[TextSettings].model)
 
     shape, tokenizer = files[0].shape, load_tokenizer(text_name)
     tensors = next((file.decoder for file in reversed(files) if file.decoder), None)
@@ -75,7 +66,7 @@ def import_checkpoints(
             f"The checkpoint decodes {decoder.vocabulary:,} tokens, but the tokenizer of {text_name} has "
             f"{vocabulary:,}. Name the one it was trained with as --text-model."
         )
-    image = _image_codec(str(vae or paper.image.vae), shape)
+    image = _image_codec(str(vae or paper[ImageSettings].vae), shape)
     cure = "Give the one that the checkpoint was trained with."
     rows = read_token_table(locate_file(table), vocabulary, width, cure) if table else None
     if rebuild_table:
@@ -87,7 +78,7 @@ def import_checkpoints(
 
     history = {"imported_from": ", ".join(file.name for file in files), "steps": files[0].step}
     with torch.device("meta"):
-        model = BridgeModel(config, Codecs(text, image), history)
+        model = BridgeModel(config, Codecs(text, image), CaptionTask.name, history)
     for network, file in zip(model.predictor.networks, files, strict=True):
         wanted = network.state_dict()
         weights = {
@@ -97,8 +88,7 @@ def import_checkpoints(
             network.load_state_dict(weights, assign=True)
         except RuntimeError as error:
             raise BibridgeError(f"The weights of {file.name} do not fit DiTXA: {str(error)[:400]}") from error
-    Pipeline(model).save_pretrained(out)
-    return Pipeline(model.eval().requires_grad_(False)).to(choose_device(device))
+    return model.eval().requires_grad_(False)
 
 
 def _merged_config(files: list[AuthorsCheckpoint]) -> ModelConfig:

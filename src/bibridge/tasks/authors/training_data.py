@@ -11,29 +11,32 @@ from torch import Tensor
 from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
 from bibridge.data.shuffled_shards import ShuffledShards
+from bibridge.modalities.image.settings import ImageSettings
 from bibridge.modalities.image.vae import VAECodec
-from bibridge.modalities.text.codec import PADDING, TextCodec
-from bibridge.modalities.text.packing import Packing
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.fitting import MOST_CAPTIONS, text_codec, whitened
+from bibridge.modalities.text.packing import PADDING, Packing
 from bibridge.modalities.text.pretrained_table import load_tokenizer, read_token_table, vocabulary_size
-from bibridge.model.codec_files import Codecs
+from bibridge.modalities.text.settings import TextSettings
+from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.runtime.pretrained import load_weights
 from bibridge.runtime.processes import Processes
 from bibridge.tasks.authors.layout import NO_TOKENS, AuthorsFolder, DinoFolder
 from bibridge.tasks.authors.rows import AuthorsRows, Census, hold_out, take_census
-from bibridge.tasks.captions.fitting import MOST_CAPTIONS, text_codec, whitened
+from bibridge.tasks.captions.settings import CaptionSettings
 
 
 def authors_training_data(folder: AuthorsFolder, recipe: Recipe, processes: Processes) -> TrainingData:
     """`recipe` names the VAE and the tokenizer."""
     census = processes.on_main(lambda: take_census(folder))
     _require_pairs(folder, census)
-    held_out = processes.on_main(lambda: hold_out(census, recipe.data.validation_share))
+    held_out = processes.on_main(lambda: hold_out(census, recipe[CaptionSettings].validation_share))
     packing = _packing(folder, recipe)
     dino = _open_dino(folder, recipe) if recipe.repa.weight else None
     with_features = processes.on_main(lambda: _count_features(dino, folder, census))
-    tokenizer = load_tokenizer(str(recipe.text.model))
+    tokenizer = load_tokenizer(str(recipe[TextSettings].model))
     vocabulary = vocabulary_size(tokenizer)
 
     def shards(validating: bool, dino: DinoFolder | None = None) -> list[AuthorsRows]:
@@ -86,7 +89,7 @@ def _require_pairs(folder: AuthorsFolder, census: Census) -> None:
 def _packing(folder: AuthorsFolder, recipe: Recipe) -> Packing:
     shape, stored = folder.images.latent_shape, folder.tokens.token_seq_len
     # In both of their layouts there are as many tokens as numbers in a token.
-    tokens = recipe.text.tokens or math.isqrt(math.prod(shape))
+    tokens = recipe[TextSettings].tokens or math.isqrt(math.prod(shape))
     if tokens > stored:
         raise BibridgeError(
             f"{folder.root} holds {stored} tokens a caption. Set text.tokens to at most that."
@@ -95,12 +98,12 @@ def _packing(folder: AuthorsFolder, recipe: Recipe) -> Packing:
 
 
 def _open_dino(folder: AuthorsFolder, recipe: Recipe) -> DinoFolder:
-    if not recipe.data.dino_folder:
+    if not recipe[CaptionSettings].dino_folder:
         raise BibridgeError(
             f"REPA needs the DINO features of {folder.root}. Add --set data.dino_folder=FOLDER, "
             "or train without it by --set repa.weight=0."
         )
-    dino = DinoFolder(Path(recipe.data.dino_folder), folder.rows)
+    dino = DinoFolder(Path(recipe[CaptionSettings].dino_folder), folder.rows)
     if (patches := (folder.images.latent_shape[1] // recipe.network.patch) ** 2) != dino.config.num_tokens:
         raise BibridgeError(
             f"{dino.root} has {dino.config.num_tokens} features an image, and the network {patches} patches. "
@@ -130,20 +133,20 @@ def _text_codec(
     tokenizer: Tokenizer, packing: Packing, table: Tensor, sample: np.ndarray, recipe: Recipe
 ) -> TextCodec:
     token_lists = [row[row != PADDING].tolist() for row in sample]
-    table = whitened(table) if recipe.text.whiten else table
+    table = whitened(table) if recipe[TextSettings].whiten else table
     return text_codec(
-        tokenizer, packing, table, recipe.text, tokenizer.decode_batch(token_lists), token_lists
+        tokenizer, packing, table, recipe[TextSettings], tokenizer.decode_batch(token_lists), token_lists
     )
 
 
 def _image_codec(folder: AuthorsFolder, recipe: Recipe) -> VAECodec:
-    config, vae = folder.images, load_weights("diffusers", "AutoencoderKL", str(recipe.image.vae))
+    config, vae = folder.images, load_weights("diffusers", "AutoencoderKL", str(recipe[ImageSettings].vae))
     scaling = {"scaling_factor": config.latent_scale, "shift_factor": config.latent_shift}
     vae.register_to_config(**{key: value for key, value in scaling.items() if value is not None})
     codec = VAECodec(vae, config.latent_shape[1] * VAECodec.reduction(vae))
     if codec.shape != config.latent_shape:
         raise BibridgeError(
-            f"{folder.root} has latents of shape {config.latent_shape}, but {recipe.image.vae} makes "
+            f"{folder.root} has latents of shape {config.latent_shape}, but {recipe[ImageSettings].vae} makes "
             f"{codec.shape}. Name its VAE with --set image.vae=NAME."
         )
     return codec

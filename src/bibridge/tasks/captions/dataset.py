@@ -1,30 +1,32 @@
-"""What training needs that is particular to captioned images."""
+"""Captioned images, opened: the files themselves, or pairs that are encoded already."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bibridge.config.presets import Overrides, as_settings, changed, differences
+from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
-from bibridge.core.direction import Direction
 from bibridge.data.batches import TrainingData
 from bibridge.data.sources import PairSource
-from bibridge.data.store import Store, encoding_settings
-from bibridge.modalities.image.sheets import captioned_sheet, save_image
-from bibridge.modalities.text.codec import TextCodec
-from bibridge.model.bridge_model import BridgeModel
+from bibridge.data.store import Store, is_store
+from bibridge.data.store_writer import prepare_store
+from bibridge.evaluation.scorer import Scorer
 from bibridge.runtime.errors import BibridgeError
-from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.authors.layout import AuthorsFolder
-from bibridge.tasks.captions.readers import open_source
+from bibridge.tasks.captions.fine_tuning import adopting, announce_new_words, as_it_reads
+from bibridge.tasks.captions.preview import sample_sheets
+from bibridge.tasks.captions.readers.detect import open_source
+from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
+from bibridge.tasks.captions.scoring.rows import select_rows
+from bibridge.tasks.captions.scoring.scorer import CaptionScorer
+from bibridge.tasks.captions.settings import CaptionSettings
+from bibridge.tasks.captions.sides import text_and_image
+from bibridge.tasks.captions.stores import CaptionEncoding, stored_pairs
+from bibridge.tasks.task import Dataset, Request, Workspace
 from bibridge.training.trainer import Preview
-
-_PREVIEW_ROWS = 8
 
 
 def open_pairs(data: Any, recipe: Recipe) -> PairSource:
-    settings = recipe.data
+    settings = recipe[CaptionSettings]
     return open_source(
         data,
         image_column=settings.image_column,
@@ -33,49 +35,74 @@ def open_pairs(data: Any, recipe: Recipe) -> PairSource:
     )
 
 
-def recipe_for_store(store: Store, recipe: Recipe, named: bool, overrides: Overrides) -> Recipe:
-    """The store's own encoding. What the user asked for by name must agree with it."""
-    stored, asked = store.header["settings"], encoding_settings(recipe)
-    explicit = {key: value for key, value in asked.items() if named or key in as_settings(overrides)}
-    if changes := differences(stored, explicit):
-        raise BibridgeError(
-            f"{store.folder} was encoded with other settings: {changes}. Prepare the data again."
+class Captions(Dataset):
+    def preview(self, pairs: TrainingData, folder: Path) -> Preview:
+        return sample_sheets(pairs, folder)
+
+
+class CaptionedImages(Captions):
+    def __init__(self, request: Request, recipe: Recipe) -> None:
+        self.request, self.recipe, self.source = request, recipe, open_pairs(request.data, recipe)
+        if request.origin:
+            self.source = as_it_reads(request.origin, self.source)
+        self._compared: Store | None = None
+
+    def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
+        pairs = stored_pairs(self.store(recipe, workspace.folder / "store", workspace.is_fresh), recipe)
+        if self.request.origin:
+            announce_new_words(self.request.origin, pairs)
+        return pairs
+
+    def shared_pairs(self, recipes: Sequence[Recipe], workspace: Workspace) -> list[TrainingData]:
+        """One store with REPA features serves all methods, unless a plain one came first."""
+        plain, with_features = workspace.folder / "store", workspace.folder / "store-with-repa"
+        had_plain, had_features = self.request.processes.on_main(
+            lambda: (is_store(plain), is_store(with_features))
         )
-    return changed(recipe, stored)
+        features_for_all = not had_plain and (had_features or any(recipe.repa.weight for recipe in recipes))
+        folders = [with_features if recipe.repa.weight or features_for_all else plain for recipe in recipes]
+        stores = {}
+        for folder, recipe in dict(zip(folders, recipes, strict=True)).items():
+            # An unfinished store must be finished with the features that it was begun with.
+            encoded_as = changed(recipe, {"repa.weight": float(folder == with_features)})
+            stores[folder] = self.store(encoded_as, folder, workspace.is_fresh)
+        self._compared = stores[folders[0]]
+        return [stored_pairs(stores[folder], recipe) for folder, recipe in zip(folders, recipes, strict=True)]
+
+    def store(self, recipe: Recipe, folder: Path, replaceable: bool = False) -> Store:
+        processes = self.request.processes
+        encoding = CaptionEncoding(recipe, processes.device, self.request.trained_codecs)
+        return prepare_store(self.source, folder, encoding, processes, replaceable)
+
+    def scorer(self, options: CaptionScoreOptions, seed: int) -> Scorer:
+        codecs, held_out = None, None
+        if self._compared:
+            codecs, held_out = self._compared.codecs, self._compared.header["validation_share"]
+        elif model := self.request.scored:
+            codecs, held_out = model.codecs, model.history.get("validation_share", 0)
+        selection = select_rows(self.source, options.split, held_out)
+        return CaptionScorer(
+            selection, options, text_and_image(codecs)[1] if codecs else None, self.request.processes
+        )
 
 
-def recipe_for_authors(folder: AuthorsFolder, recipe: Recipe, overrides: Overrides) -> Recipe:
-    """The folder names its VAE and its tokenizer. Only a single setting can name a copy of them instead."""
-    named = {
-        "image.vae": folder.images.vae_model,
-        "text.model": folder.tokens.text_model or folder.images.text_model,
-    }
-    asked = as_settings(overrides)
-    models = {key: asked.get(key) or name for key, name in named.items()}
-    for key in (key for key, name in models.items() if not name):
-        raise BibridgeError(f"{folder.root} does not say which {key} encoded it. Add --set {key}=NAME.")
-    return changed(recipe, models)
+class EncodedCaptions(Captions):
+    """A store, or one of the authors' folders. It is trained on where it lies."""
+
+    def __init__(self, request: Request, recipe: Recipe, pairs: TrainingData) -> None:
+        self.recipe, self._name, self._pairs = recipe, request.data, pairs
+        if request.origin:
+            self._pairs = adopting(request.origin, pairs, str(request.data))
+            announce_new_words(request.origin, self._pairs)
+
+    def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
+        return self._pairs
+
+    def scorer(self, options: CaptionScoreOptions, seed: int) -> Scorer:
+        raise cannot_be_scored(self._name)
 
 
-def sample_sheets(data: TrainingData, folder: Path) -> Preview:
-    """Draws images for a few captions, and captions for their images: held-out ones if there are any."""
-    pairs = data.validation or data.train
-    batch = pairs.take(np.arange(min(_PREVIEW_ROWS, len(pairs))))
-
-    def draw(model: BridgeModel, step: int) -> None:
-        text, image = model.codecs
-        assert isinstance(text, TextCodec)
-        rows, sampling = batch.to(model.device), Sampling.of(model)
-        x0, x1 = text.endpoint(rows.x0), image.endpoint(rows.x1)
-        images, captions = [], []
-        if Direction.FORWARD in model.predictor.directions:
-            images += image.decode(sampling.cross(x0, Direction.FORWARD))
-            captions += [f"drawn from: {caption}" for caption in text.spell(rows.x0)]
-        if Direction.REVERSE in model.predictor.directions:
-            images += image.decode(x1)
-            captions += [
-                f"read as: {caption}" for caption in text.decode(sampling.cross(x1, Direction.REVERSE))
-            ]
-        save_image(captioned_sheet(images, captions, len(rows)), folder / f"samples-{step:09d}.png")
-
-    return draw
+def cannot_be_scored(data: Any) -> BibridgeError:
+    return BibridgeError(
+        f"{data} is an encoded store, and scores need the original images. Give the data itself."
+    )

@@ -9,12 +9,13 @@ import torch
 
 from bibridge.config.recipe import Recipe
 from bibridge.data.copies import DIGESTS, pixel_digests
-from bibridge.data.shards import ShardSummary
+from bibridge.data.shards import X1_OF_PAIR, ShardSummary
 from bibridge.data.sources import SPLITS, Skip
 from bibridge.modalities.image.codec import ImageCodec
 from bibridge.modalities.image.dino import Dino
+from bibridge.modalities.image.settings import ImageSettings
 from bibridge.modalities.text.codec import TextCodec
-from bibridge.model.codec_files import Codecs
+from bibridge.model.codec import Codecs
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.loading import IMAGES_PER_PASS, chunks, load_squares
 from bibridge.tasks.captions.splitting import lot, split_of
@@ -62,7 +63,7 @@ class ShardEncoder:
         arrays = {
             "x0": self.text.pad(token_lists),
             "x1": np.array(latents, np.float16).reshape(-1, *self.image.shape),
-            "image_of_pair": np.array([image for _, image, _ in pairs], np.int32),
+            X1_OF_PAIR: np.array([image for _, image, _ in pairs], np.int32),
             DIGESTS: np.array(digests, np.uint64),
         }
         if self.recipe.repa.weight:
@@ -80,7 +81,9 @@ class ShardEncoder:
         self, entries: list[Entry], skips: list[Skip]
     ) -> tuple[list[Entry], np.ndarray, np.ndarray]:
         """The usable entries with their pixels and latents. The others join `skips`."""
-        entries, squares, unreadable = load_squares(entries, self.image.size, self.recipe.image.smallest_side)
+        entries, squares, unreadable = load_squares(
+            entries, self.image.size, self.recipe[ImageSettings].smallest_side
+        )
         skips += unreadable
         if not entries:
             return [], squares, squares

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from bibridge.data.counter import image_counter
+from bibridge.data.counter import item_counter
 from bibridge.data.sources import PairSource, Skip
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.loading import IMAGES_PER_PASS, chunks, load_each
@@ -26,7 +26,7 @@ class Survey:
 
 def survey(source: PairSource, smallest_side: int) -> Survey:
     found = Survey()
-    with image_counter("Reading", len(source.parts)) as counter:
+    with item_counter("Reading", "images", len(source.parts)) as counter:
         for part in source.parts:
             for chunk in chunks(counter.count(part.read()), IMAGES_PER_PASS):
                 _add(found, chunk, smallest_side)

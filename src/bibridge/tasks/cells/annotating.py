@@ -1,4 +1,4 @@
-"""The whole job of predicting fates: an annotated copy of the cells, and plots."""
+"""Writing fates, and what follows from them, into a copy of the cells."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -13,52 +13,40 @@ from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.cell.expression import Expression
 from bibridge.modalities.cell.obs import read_categories
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
-from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn
 from bibridge.runtime.files import atomic, require_free
-from bibridge.sampling.sampling import Sampling, require_count
-from bibridge.sampling.targets import read_sources
+from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.cells.download import open_cells
 from bibridge.tasks.cells.fate_plots import PLOT_FILES, Atlas, require_basis, write_plots
 from bibridge.tasks.cells.fate_tables import gene_correlations, state_table, top_genes
-from bibridge.tasks.cells.fates import DEFAULT_COUNT, Fates, cell_codecs, sample_fates
+from bibridge.tasks.cells.fates import Fates, cell_codecs, sample_fates
+from bibridge.tasks.cells.sources import read_sources
 
 _GENES_SHOWN = 5
 
 
-def annotate_fates(
+def annotated_copy(
     cells: Any,
-    model: str | Path | Pipeline,
+    sampling: Sampling,
+    direction: Direction,
+    count: int,
     *,
-    out: str | Path | None = None,
-    plots: str | Path | None = None,
-    reverse: bool = False,
-    count: int = DEFAULT_COUNT,
-    state_key: str | None = None,
-    basis: str | None = None,
-    expression: Literal["auto", "counts", "logged"] = "auto",
-    layer: str | None = None,
-    seed: int = 0,
-    sampler: str | None = None,
-    steps: int | None = None,
-    guidance: float | None = None,
-    device: str | None = None,
-    overwrite: bool = False,
+    out: str | Path | None,
+    plots: str | Path | None,
+    state_key: str | None,
+    basis: str | None,
+    expression: Literal["auto", "counts", "logged"],
+    layer: str | None,
+    overwrite: bool,
 ) -> Any:
-    """A copy of `cells` (an AnnData or a file) with each progenitor's fates. docs/cells.md lists the new slots.
-
-    `reverse` gives the likely progenitors of the late cells instead. `out` names an .h5ad file for the copy,
-    and `plots` a folder for pictures on obsm[`basis`]. `state_key` groups the state-to-fate table.
-    """
-    require_count("count", count)
+    """`bibridge.annotate_fates` documents the arguments."""
     out, plots = (None if path is None else Path(path).expanduser() for path in (out, plots))
     if out is not None and out.suffix.lower() != ".h5ad":
         raise BibridgeError(f"The annotated cells are AnnData, so --out must end in .h5ad, unlike {out}.")
     for path in [*filter(None, [out]), *(plots / name for name in PLOT_FILES if plots)]:
         require_free(path, overwrite)
-    direction = Direction.REVERSE if reverse else Direction.FORWARD
-    sampling = Sampling.of(as_model(model, device), seed, sampler, steps, guidance)
+    reverse = direction is Direction.REVERSE
     codec, other = cell_codecs(sampling.model, direction)
     adata = (
         (cells.to_memory(copy=True) if cells.isbacked else cells.copy())
@@ -74,7 +62,7 @@ def annotate_fates(
         rows = codec.rows_in(adata) if codec.time_key in adata.obs else np.arange(adata.n_obs)
         expression = codec.space.judge_scale(codec.space.expression_of(adata, layer), rows)
     reading = {"expression": expression, "layer": layer}
-    sources = read_sources(sampling.model, adata, direction, **reading)
+    sources = read_sources(codec, adata, **reading)
     assert sources.rows is not None
     say(
         f"Sampling {count} cells of time {other.time} for each of {len(sources.rows):,} of time {codec.time}."

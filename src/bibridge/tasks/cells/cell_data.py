@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bibridge.config.recipe import CellSettings
-from bibridge.data.batches import Pairs, TrainingData
+from bibridge.data.batches import PairStream, TrainingData
 from bibridge.data.shuffled_rows import ShuffledRows
 from bibridge.data.sources import SPLITS
 from bibridge.modalities.cell.codec import CellCodec
-from bibridge.model.codec_files import Codecs
+from bibridge.modalities.cell.settings import CellSettings
+from bibridge.model.codec import Codecs
 from bibridge.tasks.cells.clone_pairs import ClonePairs
 
 PAIRS_PER_CLONE = 32
@@ -126,7 +126,7 @@ class CellData:
         network = {"labels": len(contexts)} if contexts else {}
         return TrainingData(self.codecs, train, validation, self.fingerprint, facts, network)
 
-    def _stream(self, split: str, seed: int) -> Pairs:
+    def _stream(self, split: str, seed: int) -> PairStream:
         if self.settings.protocol == "paper":
             pairs = self.fixed_pairs(split)
             return ShuffledRows(pairs.x0, pairs.x1, seed, pairs.contexts)

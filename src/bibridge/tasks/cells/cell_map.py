@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.runtime.errors import BibridgeError
-from bibridge.sampling.sampling import Sampling, require_count
+from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import NO_CONTEXT, Sources, sample_targets
 from bibridge.tasks.cells.fates import cell_codecs, fate_classifier
 

@@ -10,7 +10,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class ClonePairs:
-    """`Pairs`: an early cell, uniformly; one of its clones, if it has several; then a late cell of that clone."""
+    """`PairStream`: an early cell, uniformly; one of its clones, if it has several; then a late cell of that clone."""
 
     def __init__(
         self,

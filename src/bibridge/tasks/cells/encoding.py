@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from bibridge.config.recipe import CellSettings, Recipe
+from bibridge.config.recipe import Recipe
 from bibridge.data.matrices import digest
 from bibridge.modalities.cell.codec import CellCodec, CellSpace, encode_cells
 from bibridge.modalities.cell.expression import read_embedding
 from bibridge.modalities.cell.obs import Categories, read_categories
+from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
-from bibridge.model.codec_files import Codecs
+from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.tasks.cells.cell_data import CellData, Cells
@@ -29,7 +30,7 @@ def prepare_cells(
 
     For `fine_tuning` the recipe stands whole, and the codecs take note of the new clones and their split.
     """
-    fitted, settings = _cell_codecs(codecs), recipe.cells
+    fitted, settings = [codec for codec in codecs or () if isinstance(codec, CellCodec)], recipe[CellSettings]
     if fitted and not fine_tuning:
         settings = fitted[0].settings.model_copy(update=settings.model_dump(exclude_defaults=True))
     adata = open_cells(data)
@@ -48,7 +49,9 @@ def prepare_cells(
     if fitted:
         _warn_of_other_clones(fitted[0], trained_on)
         space = fitted[0].space
-        encoded = encode_cells(space, adata, paired, recipe.cells.expression, recipe.cells.layer)
+        encoded = encode_cells(
+            space, adata, paired, recipe[CellSettings].expression, recipe[CellSettings].layer
+        )
     else:
         space = _fit_space(adata, lineages, np.union1d(*training), settings)
         encoded = encode_cells(space, adata, paired, space.scale if isinstance(space, GeneSpace) else "auto")
@@ -85,12 +88,6 @@ def prepare_cells(
         fingerprint,
         recipe.train.seed,
     )
-
-
-def _cell_codecs(codecs: Codecs | None) -> list[CellCodec]:
-    if codecs and not isinstance(codecs.x0, CellCodec):
-        raise BibridgeError(f"This model reads {codecs.x0.modality}. Choose one that was trained on cells.")
-    return [codec for codec in codecs or () if isinstance(codec, CellCodec)]
 
 
 def _warn_of_other_clones(codec: CellCodec, trained_on: str) -> None:
@@ -154,7 +151,10 @@ def _report(late: Cells, settings: CellSettings) -> None:
 
 def _fingerprint(adata: Any, space: CellSpace, early: Cells, late: Cells, settings: CellSettings) -> str:
     """Of the input rather than its encoding, whose last digits depend on the machine."""
-    parts: list[object] = [settings.model_dump(exclude={"from_time", "to_time"})]
+    untimed = {
+        key: value for key, value in settings.stable_dump().items() if key not in ("from_time", "to_time")
+    }
+    parts: list[object] = [untimed]
     for cells in (early, late):
         if isinstance(space, EmbeddingSpace):
             parts.append(read_embedding(adata, space.rep, cells.rows).values)

@@ -12,11 +12,11 @@ from bibridge.core.direction import Direction
 from bibridge.modalities.cell.codec import CellCodec
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.networks.layers import linear
-from bibridge.runtime.errors import BibridgeError, import_extra, warn
+from bibridge.runtime.devices import seeded
+from bibridge.runtime.errors import import_extra, warn
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources, sample_targets
 
-DEFAULT_COUNT = 64
 _CLUSTERS = 8
 _CLASSIFIER_WIDTH, _CLASSIFIER_STEPS, _CLASSIFIER_BATCH = 64, 1000, 256
 # In many dimensions a generated cell lies off the real ones, and the classifier must name it all the same.
@@ -41,11 +41,9 @@ class Fates:
 
 
 def cell_codecs(model: BridgeModel, direction: Direction) -> tuple[CellCodec, CellCodec]:
+    """Of the source and of the target."""
     source, target = direction.order(*model.codecs)
-    if not (isinstance(source, CellCodec) and isinstance(target, CellCodec)):
-        raise BibridgeError(
-            "fates needs a model of cells. Train one with --time-key and --clone-key, and name it with --model."
-        )
+    assert isinstance(source, CellCodec) and isinstance(target, CellCodec)
     model.require(direction)
     return source, target
 
@@ -84,8 +82,7 @@ def _reference_types(codec: CellCodec) -> tuple[list[str], Tensor]:
 
 def _fit_classifier(cells: Tensor, labels: Tensor, types: int) -> nn.Module:
     """A small MLP on the training cells. Nearest neighbours would cost more than sampling does."""
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(0)
+    with seeded(0), torch.enable_grad():
         width = _CLASSIFIER_WIDTH
         classifier = nn.Sequential(
             nn.Linear(cells.shape[1], width),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from bibridge.config.recipe import CellSettings
+from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.times import first_and_last_time
 from bibridge.runtime.errors import BibridgeError, some_of
 

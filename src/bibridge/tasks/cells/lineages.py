@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bibridge.config.recipe import CellSettings
 from bibridge.data.holding_out import count_splits, draw_splits, split_ranks
 from bibridge.modalities.cell.obs import read_categories
+from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.times import rows_at_time
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of

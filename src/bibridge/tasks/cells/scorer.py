@@ -1,7 +1,7 @@
 """Table 3's scores of a cell model, and the Brier score of its fate probabilities."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count as counting
 from typing import Any
 
@@ -9,16 +9,18 @@ import numpy as np
 import torch
 
 from bibridge.core.direction import Direction
+from bibridge.evaluation import defaults
 from bibridge.evaluation.agreement import squared_errors
 from bibridge.evaluation.bootstrap import Score, bootstrap_groups
 from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
+from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.ranking import average_ranks
-from bibridge.evaluation.results import Metric, Report, Result
-from bibridge.evaluation.vector_scorer import Plane, VectorScorer, finite, unless_impossible
-from bibridge.runtime.errors import BibridgeError, did_you_mean
+from bibridge.evaluation.results import Metric, Result
+from bibridge.evaluation.scorer import EndpointScorer, finite, unless_impossible
+from bibridge.runtime.errors import BibridgeError, require_choice
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources, sample_targets
-from bibridge.tasks.cells import kinship as lineage
+from bibridge.tasks.cells import kinship
 from bibridge.tasks.cells.cell_data import CellData
 from bibridge.tasks.cells.fates import sample_fates
 
@@ -51,15 +53,20 @@ Crossing = Callable[[np.ndarray, Direction], np.ndarray]
 """Gives a cell of the other time for each pair's source, with fresh noise at each call."""
 
 
-class CellScorer(VectorScorer):
+@dataclass(frozen=True)
+class CellScoreOptions:
+    split: str
+    protocol: str = "clean"
+    count: int = defaults.COUNT
+
+
+class CellScorer(EndpointScorer):
     kind, metrics, resampled = "cells", METRICS, "clone families"
 
-    def __init__(self, data: CellData, split: str, protocol: str, count: int, seed: int) -> None:
-        super().__init__(data.clone_splits, split, count, seed)
-        if protocol not in _PROTOCOLS:
-            raise BibridgeError(
-                f"There is no protocol {protocol!r}. {did_you_mean(str(protocol), _PROTOCOLS)}"
-            )
+    def __init__(self, name: str, data: CellData, options: CellScoreOptions, seed: int) -> None:
+        super().__init__(name, data.clone_splits, options.split, options.count, seed)
+        protocol = options.protocol
+        require_choice("protocol", protocol, _PROTOCOLS)
         if "train" not in data.clone_splits:
             raise BibridgeError(
                 "The baselines need training clones, and all of these are held out. Give the training cells too."
@@ -72,7 +79,7 @@ class CellScorer(VectorScorer):
         self._means = {Direction.FORWARD: train.x1.mean(0), Direction.REVERSE: train.x0.mean(0)}
         clones = np.unique(self.pairs.clones)
         self._progenitors = np.flatnonzero(data.early.members[:, clones].sum(1))
-        self._shares = lineage.observed_shares(data.early, data.late)
+        self._shares = kinship.observed_shares(data.early, data.late)
         self.units = len(np.unique(self.pairs.families))
         self.extent = f"{len(self.pairs):,} pairs from {len(clones):,} clones"
         title = f"Real and generated cells of time {data.settings.to_time}"
@@ -124,7 +131,7 @@ class CellScorer(VectorScorer):
             return np.broadcast_to(self._means[direction], cells.shape)
 
         def kin(cells: np.ndarray, direction: Direction) -> np.ndarray:
-            return lineage.kin_of_neighbours(cells, *direction.order(early, late), random)
+            return kinship.kin_of_neighbours(cells, *direction.order(early, late), random)
 
         def known() -> np.ndarray:
             marked = (early.splits == "train") & (self._shares.sum(1) > 0)
@@ -140,10 +147,10 @@ class CellScorer(VectorScorer):
 
         def kin_shares() -> np.ndarray:
             return self._shares[
-                lineage.nearest_known(early.endpoints[self._progenitors], early, known())
+                kinship.nearest_known(early.endpoints[self._progenitors], early, known())
             ].mean(1)
 
-        neighbours = lineage.neighbour_count(int((early.splits == "train").sum()))
+        neighbours = kinship.neighbour_count(int((early.splits == "train").sum()))
         baselines: list[tuple[str, str, Crossing, Callable[[], np.ndarray]]] = [
             ("identity", "The source itself", lambda cells, _: cells, no_shares),
             ("mean", "The mean of the training pairs, and their overall fate shares", mean, mean_shares),
@@ -154,7 +161,7 @@ class CellScorer(VectorScorer):
             for name, method, cross, fates in baselines
         ]
 
-    def _score_samples(self, result: Result, sampling: Sampling) -> None:
+    def score_samples(self, result: Result, sampling: Sampling) -> None:
         early, seeds = self.data.early, counting(_LEGS * sampling.seed)
 
         def cross(cells: np.ndarray, direction: Direction) -> np.ndarray:
@@ -191,9 +198,9 @@ class CellScorer(VectorScorer):
             result.facts["mmd_bandwidth"] = round(bandwidth, 4)
             scores["forward_mse"] = mean(squared_errors(made, pairs.x1))
             scores["forward_mmd"] = squared_mmd(made, pairs.x1, bandwidth, pairs.families)
-            scores["clone_knn"] = mean(lineage.clone_hits(made, pairs, late))
+            scores["clone_knn"] = mean(kinship.clone_hits(made, pairs, late))
             if labelled:
-                scores["fate_knn"] = mean(lineage.fate_hits(made, pairs, late))
+                scores["fate_knn"] = mean(kinship.fate_hits(made, pairs, late))
             scores["cycle_mse_early"] = mean(squared_errors(cross(made, Direction.REVERSE), pairs.x0))
         with unless_impossible(result, ["reverse_mse", "cycle_mse_late"]):
             made = cross(pairs.x1, Direction.REVERSE)
@@ -202,22 +209,19 @@ class CellScorer(VectorScorer):
         with unless_impossible(result, ["fate_brier"] if labelled else ["fate_knn", "fate_brier"]):
             if not labelled:
                 raise BibridgeError(_NO_LABELS)
-            errors = lineage.brier_scores(fates(), self._shares[self._progenitors])
+            errors = kinship.brier_scores(fates(), self._shares[self._progenitors])
             families = self.data.clone_families[self.data.early.clones[self._progenitors]]
             scores["fate_brier"] = bootstrap_groups(errors, families)
         return result
 
-    def report(
-        self, data: str, models: Sequence[Result], baselines: Sequence[Result], against: str, **about: Any
-    ) -> Report:
-        ranked = rank_methods(models)
-        report = super().report(data, models, baselines, against, **about)
-        if ranked:
-            report["notes"].append(
+    def describe(self, models: Sequence[Result], results: Sequence[Result]) -> dict[str, Any]:
+        about = super().describe(models, results)
+        if ranked := rank_methods(models):
+            about["notes"].append(
                 f"The average rank is among the {len(models)} networks alone, over {ranked} metrics. "
                 "The two cycle errors count as one, and the Brier score is left out."
             )
-        return report
+        return about
 
 
 def rank_methods(results: Sequence[Result]) -> int:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bibridge.config.recipe import TableSettings
 from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.reading import open_numbers, pick, slots_of
+from bibridge.modalities.table.settings import TableSettings
 from bibridge.modalities.table.sheet import is_numbering
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bibridge.config.recipe import Recipe, TableSettings
+from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
 from bibridge.data.holding_out import count_splits, draw_splits, split_ranks
 from bibridge.data.matrices import digest
@@ -13,7 +13,8 @@ from bibridge.data.shuffled_rows import ShuffledRows
 from bibridge.data.sources import SPLITS
 from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.numeric_table import NumericTable
-from bibridge.model.codec_files import Codecs
+from bibridge.modalities.table.settings import TableSettings
+from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.tasks.tables.pairing import line_up, read_sides, read_sides_again
@@ -44,7 +45,7 @@ class TableData:
             self.codecs,
             ShuffledRows(self.x0[train], self.x1[train], self.seed),
             ShuffledRows(self.x0[validation], self.x1[validation], 0) if validation.any() else None,
-            digest([*content, self.splits, self.source_codec.settings.model_dump()]),
+            digest([*content, self.splits, self.source_codec.settings.stable_dump()]),
             {
                 **{f"{split}_pairs": int((self.splits == split).sum()) for split in SPLITS},
                 "source": _describe(self.source_codec),
@@ -61,7 +62,10 @@ def prepare_tables(
     With a trained model's `codecs`, nothing is fitted, and its settings stand where the recipe has defaults.
     For `fine_tuning` the recipe stands whole, and the codecs take note of the new rows and their split.
     """
-    settings, fitted = recipe.tables, _vector_codecs(codecs)
+    settings, fitted = (
+        recipe[TableSettings],
+        [codec for codec in codecs or () if isinstance(codec, TableCodec)],
+    )
     if fitted and not fine_tuning:
         settings = fitted[0].settings.model_copy(update=settings.model_dump(exclude_defaults=True))
     source, target = read_sides_again(data, settings, fitted) if fitted else read_sides(data, settings)
@@ -85,14 +89,6 @@ def prepare_tables(
     say(f"Source: {_describe(fitted[0])}. Target: {_describe(fitted[1])}.")
     x0, x1 = fitted[0].store(source), fitted[1].store(target)
     return TableData(fitted[0], fitted[1], source, target, x0, x1, splits, recipe.train.seed)
-
-
-def _vector_codecs(codecs: Codecs | None) -> list[TableCodec]:
-    if codecs and not isinstance(codecs.x0, TableCodec):
-        raise BibridgeError(
-            f"This model reads {codecs.x0.modality}. Choose one that was trained on two tables."
-        )
-    return [codec for codec in codecs or () if isinstance(codec, TableCodec)]
 
 
 def _split(source: NumericTable, target: NumericTable, settings: TableSettings) -> np.ndarray:

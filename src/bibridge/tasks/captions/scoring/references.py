@@ -14,12 +14,12 @@ from bibridge.evaluation.frechet import FittedGaussian
 from bibridge.evaluation.sharing_out import Columns, share_out
 from bibridge.modalities.image.codec import ImageCodec
 from bibridge.modalities.image.files import to_square
+from bibridge.modalities.image.inline import picture_uri
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
 from bibridge.tasks.captions.entries import Entry
+from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.rows import readable_chunks
-from bibridge.tasks.captions.scoring.settings import ScoreSettings
-from bibridge.workflows.pages import picture_uri
 
 EXAMPLES = 8
 _THUMBNAIL_SIDE = 32
@@ -35,7 +35,7 @@ def image_columns(squares: np.ndarray, judges: Mapping[str, Any]) -> Columns:
 @dataclass
 class References:
     source: PairSource
-    settings: ScoreSettings
+    settings: CaptionScoreOptions
     size: int
     codec: ImageCodec | None
     names: list[str] = field(default_factory=list)

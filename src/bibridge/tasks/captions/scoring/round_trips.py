@@ -15,8 +15,8 @@ from bibridge.evaluation.similarity import cosine, mutual_cosine
 from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.scoring.metrics import ROUND_TRIP_MEASURES, round_trip_key
+from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.rows import ROWS_PER_CHUNK
-from bibridge.tasks.captions.scoring.settings import ScoreSettings
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Side:
 
 
 def score_round_trips(
-    result: Result, side: Side, sampling: Sampling, settings: ScoreSettings, processes: Processes
+    result: Result, side: Side, sampling: Sampling, settings: CaptionScoreOptions, processes: Processes
 ) -> None:
     """Variation v of source i draws its noise from (seed, i * variations + v), at every strength."""
     count = settings.variations

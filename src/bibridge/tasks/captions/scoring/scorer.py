@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,44 +10,84 @@ import torch
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.evaluation.results import Metric, Report, Result, build_report
+from bibridge.evaluation.results import Metric, Report, Result
+from bibridge.evaluation.scorer import Figures, Scorer, unless_impossible
 from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.image.inline import picture_uri
 from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError, some_of, warn
+from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.scoring import metrics
-from bibridge.tasks.captions.scoring.outside import OutsideSamples
+from bibridge.tasks.captions.scoring.figures import caption_figures
+from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
+from bibridge.tasks.captions.scoring.outside import OutsideSamples, export_rows
 from bibridge.tasks.captions.scoring.panel import Panel
 from bibridge.tasks.captions.scoring.references import EXAMPLES, References
 from bibridge.tasks.captions.scoring.round_trips import Side, score_round_trips
 from bibridge.tasks.captions.scoring.rows import Selection
-from bibridge.tasks.captions.scoring.settings import ScoreSettings
 from bibridge.tasks.captions.scoring.translations import IMAGE_JUDGES, score_captions, score_images
-from bibridge.workflows.pages import picture_uri
+from bibridge.tasks.captions.sides import text_and_image
 
 _ROUND_TRIP_JUDGES = {"image": "dino", "text": "text"}
 
 
-class Scorer:
-    def __init__(self, selection: Selection, settings: ScoreSettings, processes: Processes) -> None:
-        self.selection, self.settings, self.processes = selection, settings, processes
-        self.panel = Panel(settings.judges, settings.dino_size, processes)
-        self._references: dict[str, References] = {}
-        for warning in selection.warnings:
-            warn(warning)
+class CaptionScorer(Scorer):
+    shares_work, sole_model_name = True, None
 
-    def score_model(self, name: str, sampling: Sampling) -> Result:
-        model = sampling.model
-        text, image = model.text_and_image("Scoring")
-        if (codec := image.fingerprint()) not in self._references:
-            self._references[codec] = self._read(self.selection.entries(), image.size, image, IMAGE_JUDGES)
-        data = self._references[codec]
-        say(f"Scoring {name} on {len(data):,} rows.")
-        result = _new_result(name, data)
-        result.facts |= {key: getattr(sampling, key) for key in ("sampler", "steps", "guidance", "seed")}
+    def __init__(
+        self,
+        selection: Selection,
+        options: CaptionScoreOptions,
+        codec: ImageCodec | None,
+        processes: Processes,
+    ) -> None:
+        """`codec` is that of the models to be scored, and None where there are only outside samples."""
+        super().__init__(selection.source.name, selection.split)
+        self.selection, self.options, self.codec, self.processes = selection, options, codec, processes
+        self.size = options.outside.size_beside(codec)
+        self.panel = Panel(options.judges, options.dino_size, processes)
+        self.metrics = metrics.all_metrics(options.strengths)
+        self.notes, self.warnings = list(selection.notes), list(selection.warnings)
+        self.settings = {
+            key: value for key, value in asdict(options).items() if key not in ("judges", "outside")
+        }
+        self.settings["strengths"] = list(options.strengths)
 
+    @cached_property
+    def _references(self) -> References:
+        codec = self.codec and self.codec.to(self.processes.device)
+        return self._read(self.selection.entries(), codec, IMAGE_JUDGES)
+
+    @property
+    def extent(self) -> str:  # type: ignore[override]
+        return f"{len(self._references):,} rows"
+
+    def export(self) -> Report | None:
+        if (folder := self.options.outside.export) is None:
+            return None
+        rows = self.processes.on_main(
+            lambda: export_rows(self.selection, self.options.samples, self.size, folder)
+        )
+        say(" ".join([*self.notes, f"Wrote the prompts and images of {rows:,} rows."]))
+        return {"export": str(folder), "split": self.split, "rows": rows}
+
+    def deciding(self, data_fingerprint: str) -> dict[str, Any]:
+        options = self.options
+        roles = [role for role in options.judges if role != "text" or options.sources]
+        # A judge that can be loaded now, and could not before, changes the scores too.
+        return self.settings | {
+            "split": options.split,
+            "judges": options.judges,
+            "data": self.selection.source.fingerprint(),
+            "judges_present": list(self.panel.present(*roles)),
+        }
+
+    def score_samples(self, result: Result, sampling: Sampling) -> None:
+        model, data = sampling.model, self._references
+        text, image = text_and_image(model.codecs)
+        _describe_rows(result, data)
         prompts = data.prompts
         if text.words is not None and "origin" in model.history:
             # Fine-tuning read its captions so, and never learned the tokens of their own letter case.
@@ -81,58 +122,58 @@ class Scorer:
             score_captions(result, write, data, self.panel)
         self._round_trips(result, "image", images, sampling, data)
         self._round_trips(result, "text", texts, sampling, data)
-        return result
 
-    def score_outside(self, name: str, samples: OutsideSamples, size: int) -> Result:
+    def score_baselines(self) -> list[Result]:
+        """Another model's samples, if any were given."""
+        if not (paths := self.options.outside.paths):
+            return []
+        samples, size = OutsideSamples(paths.get("images"), paths.get("captions")), self.size
         roles = IMAGE_JUDGES if samples.images is not None else ("clip",)
-        data = self._read(samples.matched(self.selection), size, None, roles, samples.unmatched)
-        result = _new_result(name, data)
+        data = self._read(samples.matched(self.selection), None, roles, samples.unmatched)
+        result = Result("outside", {kind: str(path) for kind, path in paths.items()})
+        _describe_rows(result, data)
         result.facts["rows_without_samples"] = len(samples.unmatched)
         if samples.images is not None:
             score_images(result, lambda rows: samples.squares(data.names[rows], size), data, self.panel)
         if samples.captions is not None:
             score_captions(result, lambda rows: samples.texts(data.names[rows]), data, self.panel)
-        for metric in metrics.all_metrics(self.settings.strengths):
+        for metric in self.metrics:
             if metric.key not in result.scores:
                 result.missing.setdefault(metric.key, "not applicable to the samples that were given")
-        return result
+        return [result]
 
-    def report(self, results: Sequence[Result], baseline: str | None, **about: Any) -> Report:
-        selection, settings, facts = self.selection, self.settings, results[0].facts
-        summary = (
-            f"{facts['rows']:,} rows of {selection.source.name} (split: {selection.split}), "
-            f"against the {settings.reference} at {facts['image_size']} pixels."
-        )
-        notes = list(selection.notes)
+    def describe(self, models: Sequence[Result], results: Sequence[Result]) -> dict[str, Any]:
+        options, facts, notes = self.options, results[0].facts, list(self.notes)
         if lost := facts["unreadable_rows"]:
             notes.append(f"Rows left out because their image cannot be read: {lost:,}.")
         if lost := facts.get("rows_without_samples"):
             notes.append(f"Rows left out because no sample has their name: {lost:,}.")
         if sources := max(result.facts.get("round_trip_sources", 0) for result in results):
             notes.append(
-                f"Round trips make {settings.variations} variations of each of the first {sources:,} rows."
+                f"Round trips make {options.variations} variations of each of the first {sources:,} rows."
             )
-        chosen = {key: value for key, value in asdict(settings).items() if key != "judges"}
-        about |= {
-            "data": selection.source.name,
-            "split": selection.split,
-            "summary": summary,
-            "warnings": list(selection.warnings),
+        return {
+            "data": self.data_name,
+            "split": self.split,
+            "summary": f"{facts['rows']:,} rows of {self.data_name} (split: {self.split}), "
+            f"against the {options.reference} at {facts['image_size']} pixels.",
+            "warnings": list(self.warnings),
             "notes": notes,
-            "settings": chosen | {"strengths": list(settings.strengths)},
+            "settings": self.settings,
             "judges": self.panel.describe(),
         }
-        return build_report(about, metrics.all_metrics(settings.strengths), results, baseline)
+
+    def figures(self, report: Report, results: Sequence[Result]) -> Figures:
+        return caption_figures(report, len(results))
 
     def _read(
         self,
         entries: Iterator[Entry],
-        size: int,
         codec: ImageCodec | None,
         roles: Sequence[str],
         unmatched: Sequence[str] = (),
     ) -> References:
-        data = References(self.selection.source, self.settings, size, codec)
+        data = References(self.selection.source, self.options, self.size, codec)
         data.read(entries, self.panel.present(*roles), self.processes)
         rows = f"the {self.selection.split} split of {self.selection.source.name}"
         if not data and unmatched:
@@ -152,8 +193,8 @@ class Scorer:
         crossing: Sampling,
         data: References,
     ) -> None:
-        model, settings, role = crossing.model, self.settings, _ROUND_TRIP_JUDGES[name]
-        text, image = model.text_and_image("Scoring")
+        model, settings, role = crossing.model, self.options, _ROUND_TRIP_JUDGES[name]
+        text, image = text_and_image(model.codecs)
         wanted = metrics.round_trip_metrics(name, settings.strengths)
         if not (sources := min(settings.sources, len(data))):
             return _leave_out(result, wanted, "not measured, since --sources is 0")
@@ -179,21 +220,21 @@ class Scorer:
         score_round_trips(result, side, sampling, settings, self.processes)
 
 
-def _new_result(name: str, data: References) -> Result:
-    facts = {"rows": len(data), "unreadable_rows": data.unreadable, "image_size": data.size}
-    return Result(
-        name, facts, examples={"data": {"images": data.pictures, "captions": data.prompts[:EXAMPLES]}}
-    )
+def _describe_rows(result: Result, data: References) -> None:
+    result.facts = {
+        "rows": len(data),
+        "unreadable_rows": data.unreadable,
+        "image_size": data.size,
+    } | result.facts
+    result.examples["data"] = {"images": data.pictures, "captions": data.prompts[:EXAMPLES]}
 
 
 def _applies(result: Result, wanted: Iterable[Metric], attempt: Callable[[], object]) -> bool:
     """The model knows best what it cannot do, and says why when it is tried on one row."""
-    try:
+    with unless_impossible(result, [metric.key for metric in wanted]):
         attempt()
-    except BibridgeError as error:
-        _leave_out(result, wanted, f"not applicable. {error}".rstrip("."))
-        return False
-    return True
+        return True
+    return False
 
 
 def _leave_out(result: Result, wanted: Iterable[Metric], reason: str) -> None:

@@ -1,0 +1,43 @@
+"""The networks, codecs, tasks and sections of settings that come with bibridge."""
+
+from bibridge.runtime.registry import CODECS, NETWORKS, SECTIONS, TASKS
+
+NETWORKS.declare(
+    {
+        "ditxa": "bibridge.networks.ditxa:DiTXA",
+        "mlp": "bibridge.networks.mlp:ResidualMLP",
+        "vector-dit": "bibridge.networks.vector_dit:VectorDiT",
+    }
+)
+CODECS.declare(
+    {
+        # The names that users give to `Pairs`.
+        "text": "bibridge.modalities.text.codec:TextCodec",
+        "image": "bibridge.modalities.image.patch_pca:PatchPCACodec",
+        "table": "bibridge.modalities.table.codec:TableCodec",
+        # The further names that model folders and stores hold.
+        "cells": "bibridge.modalities.cell.codec:CellCodec",
+        "patch-pca": "bibridge.modalities.image.patch_pca:PatchPCACodec",
+        "vae": "bibridge.modalities.image.vae:VAECodec",
+        "vectors": "bibridge.modalities.table.codec:TableCodec",
+    }
+)
+TASKS.declare(
+    {
+        "authors": "bibridge.tasks.authors.task:AUTHORS",
+        "captions": "bibridge.tasks.captions.task:CAPTIONS",
+        "tables": "bibridge.tasks.tables.task:TABLES",
+        "cells": "bibridge.tasks.cells.task:CELLS",
+        "pairs": "bibridge.tasks.pairs.task:PAIRS",
+    }
+)
+SECTIONS.declare(
+    {
+        "data": "bibridge.tasks.captions.settings:CaptionSettings",
+        "text": "bibridge.modalities.text.settings:TextSettings",
+        "image": "bibridge.modalities.image.settings:ImageSettings",
+        "cells": "bibridge.modalities.cell.settings:CellSettings",
+        "tables": "bibridge.modalities.table.settings:TableSettings",
+        "pairs": "bibridge.tasks.pairs.settings:PairSettings",
+    }
+)

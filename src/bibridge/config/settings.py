@@ -1,0 +1,33 @@
+"""What every section of a recipe is, and what it says of its own settings."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+EVERY = ("*",)
+Share = Annotated[float, Field(ge=0, le=1)]
+ProperShare = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    """The tuples name fields of the section, or are EVERY."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    section: ClassVar[str]
+    """Its name in a recipe, for a section that a task, a codec or a network owns."""
+    free_to_change: ClassVar[tuple[str, ...]] = ()
+    """On resuming. These change how a run is carried out, but not what it learns at each step."""
+    kept: ClassVar[tuple[str, ...]] = ()
+    """By fine-tuning, since the weights or the codecs depend on them."""
+    not_inherited: ClassVar[tuple[str, ...]] = ()
+    """By fine-tuning, since they belonged to the first run's data, machine or budget."""
+    always_hashed: ClassVar[tuple[str, ...]] = ()
+    """Those that the fingerprints of the first format took in. Never add to them."""
+
+    def stable_dump(self) -> dict[str, Any]:
+        """For what is hashed. A newer setting counts only where it is changed, so that older runs resume."""
+        changed = self.model_dump(exclude_defaults=True)
+        return {
+            key: value for key, value in self.model_dump().items() if key in (*self.always_hashed, *changed)
+        }

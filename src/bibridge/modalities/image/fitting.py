@@ -1,0 +1,24 @@
+"""Choosing an image codec, and fitting it to a sample of the training pictures."""
+
+import numpy as np
+
+from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.image.patch_pca import PatchPCACodec
+from bibridge.modalities.image.settings import ImageSettings
+from bibridge.modalities.image.vae import VAECodec
+from bibridge.runtime.errors import BibridgeError
+
+
+def fit_image_codec(squares: np.ndarray, settings: ImageSettings) -> ImageCodec:
+    """`squares` is (N, size, size, 3) uint8."""
+    if settings.vae:
+        return VAECodec.from_pretrained(settings.vae, settings.size)
+    grid = settings.grid or (4 if settings.size < 64 else 8 if settings.size < 256 else 16)
+    if settings.size % grid:
+        raise BibridgeError(f"image.size = {settings.size} must be a multiple of image.grid = {grid}.")
+    if settings.channels > (values := 3 * (settings.size // grid) ** 2):
+        raise BibridgeError(
+            f"image.channels = {settings.channels} is more than the {values} values of a patch. "
+            "Lower it or image.grid, or raise image.size."
+        )
+    return PatchPCACodec.fit(squares[: max(1, 2**24 // settings.size**2)], grid, settings.channels)

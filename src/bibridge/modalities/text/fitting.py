@@ -1,0 +1,85 @@
+"""Fitting a text codec to a sample of the training texts."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from bibridge.config.recipe import Recipe
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.packing import Packing
+from bibridge.modalities.text.pretrained_table import build_table, load_tokenizer, vocabulary_size
+from bibridge.modalities.text.settings import TextSettings
+from bibridge.modalities.text.token_decoder import TokenDecoder
+from bibridge.modalities.text.vocabulary import KnownWords, count_tokens, random_table, train_tokenizer
+from bibridge.runtime.devices import seeded
+
+MOST_CAPTIONS = 100_000
+_PAPER_DECODER_WIDTH = 128
+_FREE_TOKEN_WIDTH = 32
+
+
+def fit_text_codec(
+    captions: list[str], shape: tuple[int, ...] | None, recipe: Recipe, device: torch.device
+) -> TextCodec:
+    """Packed like an image latent of that `shape`, or else as one token after another."""
+    settings = recipe[TextSettings]
+    tokenizer = (
+        load_tokenizer(settings.model) if settings.model else train_tokenizer(captions, settings.vocabulary)
+    )
+    token_lists = [encoded.ids for encoded in tokenizer.encode_batch(captions, add_special_tokens=False)]
+    if shape is None:
+        length = settings.tokens or max(1, math.ceil(_usual_length(token_lists)))
+        packing = Packing((length * _FREE_TOKEN_WIDTH, 1, 1), 1, length)
+    else:
+        packing = Packing(shape, recipe.network.patch, settings.tokens or _enough_tokens(token_lists, shape))
+    vocabulary = vocabulary_size(tokenizer)
+    if settings.model:
+        table = build_table(settings.model, vocabulary, packing.width, device)
+        table = whitened(table) if settings.whiten else table
+    else:
+        table = random_table(vocabulary, packing.width)
+    return text_codec(tokenizer, packing, table, settings, captions, token_lists)
+
+
+def text_codec(
+    tokenizer: Tokenizer,
+    packing: Packing,
+    table: Tensor,
+    settings: TextSettings,
+    captions: Sequence[str],
+    token_lists: Sequence[Sequence[int]],
+) -> TextCodec:
+    """With a new decoder, and the words and tokens of a sample of the training captions."""
+    with seeded(0):
+        trained = settings.decoder == "trained"
+        decoder = (
+            TokenDecoder(packing.width, _PAPER_DECODER_WIDTH, len(table))
+            if trained
+            else TokenDecoder.nearest(table)
+        )
+    counts = count_tokens(token_lists, len(table))
+    return TextCodec(tokenizer, packing, table, decoder, KnownWords.count(captions), counts)
+
+
+def _usual_length(token_lists: Sequence[Sequence[int]]) -> float:
+    return float(np.quantile([len(tokens) for tokens in token_lists], 0.99))
+
+
+def _enough_tokens(token_lists: Sequence[Sequence[int]], shape: tuple[int, ...]) -> int:
+    """The shortest length that holds 99% of the captions, among those that leave tokens 16 to 128 wide."""
+    size, needed = math.prod(shape), _usual_length(token_lists)
+    lengths = [size // width for width in (128, 64, 32, 16) if size % width == 0 and size // width >= 16]
+    return next(
+        (length for length in lengths if length >= needed), lengths[-1] if lengths else shape[1] * shape[2]
+    )
+
+
+def whitened(table: Tensor) -> Tensor:
+    """Hidden states crowd into a narrow cone, where a little noise turns one token into another."""
+    centred = table.double() - table.double().mean(0)
+    variances, directions = torch.linalg.eigh(torch.cov(centred.T))
+    return (centred @ directions / variances.clamp(min=1e-6 * variances.max()).sqrt()).float()

@@ -1,0 +1,79 @@
+"""How a network's output becomes an expected endpoint, and its loss. The codec of a target chooses its head."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from bibridge.core.observation import Observation
+from bibridge.model.covariance import Covariance
+from bibridge.runtime.devices import full_precision
+
+
+class Reading(NamedTuple):
+    """What a network made of an observation. Both tensors are (B, ...)."""
+
+    guess: Tensor
+    doubt: Tensor | None
+    """The log variance of the guess. None for a plain network, whose one output corrects the observation."""
+    seen: Observation
+
+
+class Head(nn.Module):
+    """For endpoints of about unit variance, with independent coordinates.
+
+    The network gives a guess and how far it trusts it. Where it is sure, as of a white background, no noise
+    survives, even at levels that training rarely visits.
+    """
+
+    name: str = "head"
+    """Its weights, if it has any, are stored under this."""
+
+    def shown(self, seen: Observation) -> Tensor:
+        """The state that the network gets."""
+        return seen.scaled
+
+    def expected(self, reading: Reading) -> Tensor:
+        """The expected target (B, ...)."""
+        guess, doubt, seen = reading
+        if doubt is None:
+            return seen._replace(noisy=self._filtered(seen.noisy, seen)).corrected(guess)
+        # The posterior mean under a Gaussian prior: the state counts for variance / (variance + sigma^2).
+        trust = torch.sigmoid(doubt + seen.precision.log())
+        return torch.addcmul(guess, trust, self._filtered(seen.noisy - guess, seen))
+
+    def losses(self, reading: Reading, target: Tensor, stored_target: Tensor) -> Tensor:
+        """(B,), for the target both as an endpoint and as its codec stores it."""
+        return reading.seen.losses(self.expected(reading), target)
+
+    def inherit(self, earlier: "Head") -> None:
+        """Take over what the head of the model that is being fine-tuned has learned."""
+        self.load_state_dict(earlier.state_dict())
+
+    def _filtered(self, noisy: Tensor, seen: Observation) -> Tensor:
+        return noisy
+
+
+class FilteredHead(Head):
+    """The data's covariance replaces the unit one.
+
+    Otherwise each patch of a picture is drawn by itself until attention has learned better, which on
+    photographs takes far longer than a laptop has.
+    """
+
+    def __init__(self, covariance: Covariance, filter_state: bool) -> None:
+        super().__init__()
+        # The codec saves it, so this copy is not part of the weights.
+        self.covariance = Covariance(covariance.axes, covariance.variances, persistent=False)
+        self.filter_state = filter_state
+
+    def shown(self, seen: Observation) -> Tensor:
+        if not self.filter_state:
+            return seen.scaled
+        # The Wiener estimate fades where the state is all noise, so the network need not learn to ignore it.
+        with full_precision(seen.noisy.device):
+            return self.covariance.denoise(seen.noisy, seen.precision)
+
+    def _filtered(self, noisy: Tensor, seen: Observation) -> Tensor:
+        with full_precision(noisy.device):
+            return self.covariance.denoise(noisy, seen.precision) * (1 + 1 / seen.precision)

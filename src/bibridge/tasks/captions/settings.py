@@ -1,0 +1,16 @@
+"""The [data] section of a recipe, which is about captioned images."""
+
+from bibridge.config.settings import EVERY, ProperShare, Settings
+
+
+class CaptionSettings(Settings):
+    section = "data"
+    free_to_change = ("dino_folder", "image_root")
+    not_inherited = EVERY
+
+    validation_share: ProperShare = 0.01
+    image_column: str | None = None
+    text_column: str | None = None
+    image_root: str | None = None
+    dino_folder: str | None = None
+    """The REPA features that go with one of the authors' encoded folders."""

@@ -1,0 +1,145 @@
+"""Drawing, captioning, varying, editing and tracing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from bibridge.core.direction import Direction
+from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.image.files import is_image_name, open_image, to_square
+from bibridge.modalities.image.inputs import ImageInput, as_images
+from bibridge.modalities.image.trimming import trimmed
+from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.packing import PADDING
+from bibridge.modalities.text.prompts import as_prompts
+from bibridge.modalities.text.rewriting import (
+    DEFAULT_REWRITER,
+    Replacements,
+    as_replacements,
+    replace_words,
+    rewrite,
+)
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.sampling.sampling import Choices, Sampling
+from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
+from bibridge.tasks.captions.sides import text_and_image
+from bibridge.tasks.captions.tracing import State, trace_states
+from bibridge.tasks.verbs import Verbs
+
+
+class CaptionVerbs(Verbs):
+    instead = "use imagine and caption"
+
+    def imagine(self, prompts: Any, count: int, choices: Choices) -> list[Image.Image]:
+        text, image = text_and_image(self.model.codecs)
+        self.model.require(Direction.FORWARD)
+        require_count("count", count)
+        sampling = Sampling.of(self.model, *choices)
+        texts = [prompt for prompt in as_prompts(prompts, text) for _ in range(count)]
+        return [
+            picture
+            for rows in sampling.batches(len(texts))
+            for picture in image.decode(
+                sampling.cross(text.encode(texts[rows]), Direction.FORWARD, rows.start)
+            )
+        ]
+
+    def caption(self, images: Any, choices: Choices) -> list[str]:
+        text, _ = text_and_image(self.model.codecs)
+        self.model.require(Direction.REVERSE)
+        sampling = Sampling.of(self.model, *choices)
+        items = as_images(images)
+        return [
+            caption
+            for rows in sampling.batches(len(items))
+            for caption in text.decode(
+                sampling.cross(_encode(self.model, items[rows]), Direction.REVERSE, rows.start)
+            )
+        ]
+
+    def vary(
+        self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
+    ) -> list:
+        if reverse:
+            raise BibridgeError(
+                "A model of captioned images tells a text from an image by itself. Leave out reverse."
+            )
+        text, image = text_and_image(self.model.codecs)
+        require_count("count", count)
+        sampling = Sampling.along_path(self.model, *choices)
+        away, start = _encode_either(self.model, source, as_text)
+        codec = away.order(text, image)[0]
+        return [
+            item
+            for batch in sampling.variations(start, away, strength, count)
+            for item in codec.decode(batch)
+        ]
+
+    def edit(  # type: ignore[override]
+        self,
+        image: ImageInput,
+        choices: Choices,
+        *,
+        to: str | None,
+        replace: Replacements | None,
+        auto: int | None,
+        frames: int,
+        caption: str | None,
+        align: bool,
+        rewriter: str | Path | None,
+    ) -> Edit:
+        text, pictures = text_and_image(self.model.codecs)
+        if [to, replace, auto].count(None) != 2:
+            raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
+        require_count("frames", frames)
+        require_count("auto", 1 if auto is None else auto)
+        replacements = None if replace is None else as_replacements(replace)
+        sampling = Sampling.along_path(self.model, *choices)
+        require_editable(sampling)
+        latent = _encode(self.model, as_images([image]))
+
+        if caption is None:
+            reading = Sampling.of(self.model, *choices)
+            before = text.read_tokens(reading.cross(latent, Direction.REVERSE))
+        else:
+            before = torch.from_numpy(text.store(as_prompts(caption, text)))
+        (caption,) = text.spell(before)
+        if auto is not None:
+            to = rewrite(caption, auto, str(rewriter or DEFAULT_REWRITER), choices.seed, self.model.device)
+        elif replacements is not None:
+            to = replace_words(caption, replacements)
+        (edited,) = as_prompts([to or ""], text)
+        # An inferred caption may be spelled with other tokens than the tokenizer would choose.
+        after = before if edited == caption else torch.from_numpy(text.store([edited]))
+
+        old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
+        texts, latents = edit_frames(sampling, latent, old, new, frames, align)
+        return Edit(caption, edited, pictures.decode(latents), text.decode(texts))
+
+    def trace(self, source: Any, as_text: bool, choices: Choices) -> list[State]:
+        direction, start = _encode_either(self.model, source, as_text)
+        return trace_states(Sampling.along_path(self.model, *choices), start, direction)
+
+
+def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:
+    """The direction that leads away from a text or an image, and its endpoint."""
+    if isinstance(source, str) and (as_text or not is_image_name(source)):
+        assert isinstance(model.x0, TextCodec)
+        return Direction.FORWARD, model.x0.encode(as_prompts(source, model.x0))
+    return Direction.REVERSE, _encode(model, as_images([source]))
+
+
+def _encode(model: BridgeModel, items: Sequence[Any]) -> Tensor:
+    codec, images = model.x1, map(open_image, items)
+    assert isinstance(codec, ImageCodec)
+    trims = model.config.sampling.trim_margins
+    squares = np.stack(
+        [to_square(trimmed(image, codec.size) if trims else image, codec.size) for image in images]
+    )
+    return codec.endpoint(torch.from_numpy(codec.store_squares(squares)).to(codec.device))

@@ -1,0 +1,103 @@
+"""The task of early and late cells that clones pair."""
+
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import torch
+
+from bibridge.config.presets import flatten
+from bibridge.config.recipe import Recipe
+from bibridge.core.direction import Direction
+from bibridge.data.anndata_files import is_annotated
+from bibridge.data.batches import TrainingData
+from bibridge.data.larry import is_larry_folder
+from bibridge.evaluation.scorer import Scorer
+from bibridge.modalities.cell.codec import CellCodec
+from bibridge.modalities.cell.settings import CellSettings
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.origin import Origin
+from bibridge.runtime.errors import BibridgeError, some_of, warn
+from bibridge.tasks.cells.download import LARRY
+from bibridge.tasks.cells.encoding import prepare_cells
+from bibridge.tasks.cells.methods import cell_methods
+from bibridge.tasks.cells.scorer import CellScoreOptions, CellScorer
+from bibridge.tasks.cells.verbs import CellVerbs
+from bibridge.tasks.methods import Methods
+from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace, data_name
+
+_KEYS = ("time_key", "from_time", "to_time", "clone_key", "label_key", "rep")
+
+
+class PairedCells(Dataset):
+    def __init__(self, request: Request, recipe: Recipe) -> None:
+        self.recipe, self.name = recipe, data_name(request.data)
+        self.cells = prepare_cells(request.data, recipe, request.trained_codecs, request.origin is not None)
+        late = self.cells.late
+        if request.origin and (new := late.label_names[len(late.codec.label_names) :]):
+            warn(
+                f"{request.origin.name} names fates by the cells that it first trained on, so it will never name "
+                f"{some_of(new)}. For those, train without --from."
+            )
+
+    def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
+        return self.cells.training_data()
+
+    def scorer(self, options: CellScoreOptions, seed: int) -> Scorer:
+        return CellScorer(self.name, self.cells, options, seed)
+
+
+class CellTask(Task):
+    name = noun = description = "cells"
+    verbs, rank = CellVerbs, 1
+    usage = MappingProxyType(
+        {
+            Direction.FORWARD: "fates = pipe.fates(adata)",
+            Direction.REVERSE: "progenitors = pipe.translate(adata, reverse=True)",
+        }
+    )
+    flags = MappingProxyType({key: f"cells.{key}" for key in _KEYS})
+    own_presets = ("cells", "tables", "paper-larry")
+    score_options = CellScoreOptions
+
+    def claim(self, data: Any, flagged: bool) -> Claim:
+        if flagged and data is not None:
+            return Claim.ASKED
+        if not isinstance(data, str | Path):
+            return Claim.LIKELY if is_annotated(data) else Claim.NONE
+        path = Path(data).expanduser()
+        is_larry = is_larry_folder(path) if path.is_dir() else str(data) == LARRY
+        return Claim.LIKELY if is_larry or path.suffix.lower() == ".h5ad" else Claim.NONE
+
+    def preset(self, device: torch.device) -> str:
+        return "cells"
+
+    def open(self, request: Request, recipe: Recipe) -> Dataset:
+        return PairedCells(request, recipe)
+
+    def open_for_scoring(self, request: Request, recipe: Recipe) -> Dataset:
+        """The keys and times that are left out are the model's."""
+        if request.data is None:
+            raise BibridgeError("Give DATA: the cells to score on.")
+        rep = recipe[CellSettings].rep
+        if request.scored and rep is not None and rep != (own := _settings_of(request.scored).rep):
+            raise BibridgeError(f"This model reads {own or 'genes'}, not {rep}. Leave out --rep.")
+        return self.open(request, recipe)
+
+    def inspect(self, data: Any, recipe: Recipe) -> Inspection:
+        facts = dict(prepare_cells(data, recipe).training_data().facts)
+        return Inspection("cells", facts.pop("train_pairs"), facts)
+
+    def inheritance(self, origin: Origin, data: Any) -> Inheritance:
+        return Inheritance("cells", flatten({"cells": _settings_of(origin.model).model_dump()}))
+
+    def methods(self, recipe: Recipe) -> Methods:
+        return cell_methods(recipe)
+
+
+CELLS = CellTask()
+
+
+def _settings_of(model: BridgeModel) -> CellSettings:
+    assert isinstance(model.x0, CellCodec)
+    return model.x0.settings

@@ -1,0 +1,62 @@
+"""From `Pairs` to a store, whose items are the numbers of their rows."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from bibridge.config.presets import flatten
+from bibridge.config.recipe import Recipe
+from bibridge.data.holding_out import count_splits
+from bibridge.data.shards import X1_OF_PAIR, ShardSummary
+from bibridge.data.sources import SPLITS, PairSource, Skip
+from bibridge.data.store import Store
+from bibridge.data.store_writer import Encoded, Encoding
+from bibridge.model.codec import Codecs
+from bibridge.runtime.console import say
+from bibridge.runtime.devices import seeded
+from bibridge.runtime.registry import CODECS
+from bibridge.tasks.pairs.pairs import Pairs, stored_rows, take
+
+
+class PairEncoding(Encoding[int]):
+    noun = "pairs"
+
+    def __init__(self, pairs: Pairs, splits: np.ndarray, recipe: Recipe, trained: Codecs | None) -> None:
+        self.pairs, self.splits, self.recipe, self.trained = pairs, splits, recipe, trained
+        sections = {"pairs", "tables", *pairs.codecs}
+        self.settings = flatten(recipe.model_dump(mode="json", include=sections))
+
+    def fit(self, source: PairSource[int]) -> tuple[Codecs, dict[str, Any]]:
+        """On the training rows alone."""
+        train, codecs = np.flatnonzero(self.splits == "train"), []
+        say(f"{'Reading' if self.trained else 'Fitting the codecs to'} {source.name}.")
+        for side, (name, items) in enumerate(
+            zip(self.pairs.codecs, (self.pairs.source, self.pairs.target), strict=True)
+        ):
+            with seeded(0):
+                make = self.trained[side].grown if self.trained else CODECS[name].fitted
+                codecs.append(make(take(items, train), self.recipe))
+        return Codecs(*codecs), {}
+
+    def encoder(self, store: Store) -> Callable[[Iterable[int | Skip]], Encoded]:
+        def encode(items: Iterable[int | Skip]) -> Encoded:
+            rows = [row for row in items if isinstance(row, int)]
+            rows.sort(key=lambda row: SPLITS.index(self.splits[row]))
+            arrays = {
+                "x0": stored_rows(store.codecs.x0, self.pairs.source, rows),
+                "x1": stored_rows(store.codecs.x1, self.pairs.target, rows),
+                X1_OF_PAIR: np.arange(len(rows), dtype=np.int32),
+            }
+            return (
+                arrays,
+                ShardSummary({split: int((self.splits[rows] == split).sum()) for split in SPLITS}),
+                [],
+            )
+
+        return encode
+
+    def report(self, store: Store) -> None:
+        sides = (f"{codec.modality}, as {math.prod(codec.shape):,} numbers" for codec in store.codecs)
+        say("Pairs: {}. Source: {}. Target: {}.".format(count_splits(self.splits), *sides))

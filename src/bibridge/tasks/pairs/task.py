@@ -1,0 +1,149 @@
+"""The task of `Pairs`, and the tasks of plug-ins, which read their own data into `Pairs`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import torch
+
+from bibridge.config.presets import changed
+from bibridge.config.recipe import Recipe
+from bibridge.core.direction import Direction
+from bibridge.data.batches import TrainingData
+from bibridge.data.holding_out import draw_splits, split_ranks
+from bibridge.data.matrices import digest
+from bibridge.data.sources import SPLITS, PairSource, Part
+from bibridge.data.store_writer import prepare_store
+from bibridge.evaluation.row_scorer import PairedRows, RowScoreOptions
+from bibridge.evaluation.scorer import Scorer
+from bibridge.model.codec import Codecs
+from bibridge.model.origin import Origin
+from bibridge.model.padding import of_one_shape, own_size
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.registry import CODECS
+from bibridge.tasks.methods import Methods, usual_methods
+from bibridge.tasks.pairs.encoding import PairEncoding
+from bibridge.tasks.pairs.pairs import Pairs, content_digest, endpoints_of, take
+from bibridge.tasks.pairs.scorer import PairScorer
+from bibridge.tasks.pairs.settings import PairSettings
+from bibridge.tasks.pairs.verbs import PairVerbs
+from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace, data_name
+
+_MOST_BASELINE_ROWS = 20_000
+
+
+class PairedItems(Dataset):
+    def __init__(self, task: "PairTask", request: Request, recipe: Recipe) -> None:
+        if model := request.scored:
+            # The rows must be read and split as they were for training.
+            trained_with = {
+                key: value for key, value in model.history["recipe"].items() if key in ("pairs", task.name)
+            }
+            recipe = changed(recipe, trained_with)
+        self.task, self.request, self.recipe, self.name = task, request, recipe, data_name(request.data)
+        self.items = task.read(request.data, recipe)
+        self.splits = _splits_of(self.items, recipe)
+        self._digest = digest(
+            [*map(content_digest, (self.items.source, self.items.target)), self.splits.tolist()]
+        )
+        self._codecs = request.trained_codecs
+        _require_codecs(self.items, self._codecs)
+        if model and model.history.get("pairs_digest") != self._digest:
+            warn(
+                "These are not the rows and the split that the model was trained with. "
+                "If they include its training rows, scores on held-out rows will be too good."
+            )
+
+    def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
+        origin, part = self.request.origin, Part("all", lambda: iter(range(len(self.splits))))
+        identity = digest([self._digest, list(self.items.codecs), origin and origin.identity["fingerprint"]])
+        source = PairSource(self.name, self.task.name, [part], lambda: identity)
+        encoding = PairEncoding(self.items, self.splits, recipe, self.request.trained_codecs)
+        store = prepare_store(
+            source, workspace.folder / "store", encoding, self.request.processes, workspace.is_fresh
+        )
+        self._codecs, pairs = of_one_shape(store.codecs), store.training_data(recipe.train.seed)
+        return replace(pairs, facts=pairs.facts | {"pairs_digest": self._digest})
+
+    def scorer(self, options: RowScoreOptions, seed: int) -> Scorer:
+        assert self._codecs is not None
+        train = np.random.default_rng(0).permutation(np.flatnonzero(self.splits == "train"))
+        rows = np.setdiff1d(np.arange(len(self.splits)), train[_MOST_BASELINE_ROWS:])
+        items = Pairs(take(self.items.source, rows), take(self.items.target, rows), self.items.codecs)
+        x0, x1 = (
+            endpoints_of(codec, side, range(len(rows))).numpy()
+            for codec, side in zip(self._codecs, (items.source, items.target), strict=True)
+        )
+        widths = own_size(self._codecs.x0), own_size(self._codecs.x1)
+        paired = PairedRows(self.name, (x0, x1), widths, self.splits[rows], items.codecs)
+        return PairScorer(items, paired, options, seed, self.task.item_scores)
+
+
+class PairTask(Task):
+    name = noun = "pairs"
+    description = "paired items"
+    verbs, knows_its_data = PairVerbs, True
+    usage = MappingProxyType(
+        {
+            Direction.FORWARD: "targets = pipe.translate(sources)",
+            Direction.REVERSE: "sources = pipe.translate(targets, reverse=True)",
+        }
+    )
+    own_presets = ("pairs", "cells", "tables")
+    score_options = RowScoreOptions
+
+    def claim(self, data: Any, flagged: bool) -> Claim:
+        return Claim.CERTAIN if isinstance(data, Pairs) else Claim.NONE
+
+    def read(self, data: Any, recipe: Recipe) -> Pairs:
+        if not isinstance(data, Pairs):
+            raise BibridgeError(f"This needs a bibridge.Pairs as its data, not a {type(data).__name__}.")
+        return data
+
+    def item_scores(self, made: list[Any], true: Any, reverse: bool) -> Mapping[str, Any]:
+        return {}
+
+    def preset(self, device: torch.device) -> str:
+        return "pairs"
+
+    def open(self, request: Request, recipe: Recipe) -> Dataset:
+        return PairedItems(self, request, recipe)
+
+    def inspect(self, data: Any, recipe: Recipe) -> Inspection:
+        items = self.read(data, recipe)
+        splits = _splits_of(items, recipe)
+        _require_codecs(items, None)
+        counts = {split: int((splits == split).sum()) for split in SPLITS}
+        facts = {"splits": counts, "source": items.codecs[0], "target": items.codecs[1]}
+        return Inspection(self.name, len(splits), facts)
+
+    def inheritance(self, origin: Origin, data: Any) -> Inheritance:
+        return Inheritance("pairs", {})
+
+    def methods(self, recipe: Recipe) -> Methods:
+        return usual_methods(recipe)
+
+
+PAIRS = PairTask()
+
+
+def _splits_of(pairs: Pairs, recipe: Recipe) -> np.ndarray:
+    named = np.zeros(len(pairs.source), np.int64)
+    if pairs.splits is not None:
+        named = split_ranks(list(pairs.splits), "the splits of the pairs", "Use those words.")
+    splits = draw_splits(named, recipe[PairSettings])
+    if (training := int((splits == "train").sum())) < 2:
+        raise BibridgeError(
+            f"Only {training} of the {len(splits):,} pairs can be trained on. Give more, or hold fewer out."
+        )
+    return splits
+
+
+def _require_codecs(pairs: Pairs, trained: Codecs | None) -> None:
+    named = [CODECS[name].modality for name in pairs.codecs]
+    if trained and named != (own := [codec.modality for codec in trained]):
+        raise BibridgeError(
+            f"This model pairs {' with '.join(own)}, and the data pairs {' with '.join(named)}."
+        )

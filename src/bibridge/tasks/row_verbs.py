@@ -1,0 +1,58 @@
+"""Translating rows of numbers, which models of cells and of tables do alike."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from bibridge.core.direction import Direction
+from bibridge.modalities.table.writing import require_result_format, write_results
+from bibridge.runtime.errors import require_count
+from bibridge.sampling.sampling import Choices, Sampling
+from bibridge.sampling.targets import Sources, sample_targets
+from bibridge.tasks.verbs import Verbs
+
+
+class RowVerbs(Verbs, ABC):
+    @abstractmethod
+    def sources(
+        self, data: Any, direction: Direction, expression: str = "auto", layer: str | None = None
+    ) -> Sources:
+        """The user's rows, encoded."""
+
+    def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> np.ndarray:
+        sampling = self._sampling(direction, count, choices)
+        return translate_sources(sampling, self.sources(data, direction), direction, count)
+
+    def translate_to_file(
+        self, data: Any, out: Path, direction: Direction, count: int, choices: Choices, **reading: Any
+    ) -> None:
+        require_result_format(out)
+        sampling, sources = (
+            self._sampling(direction, count, choices),
+            self.sources(data, direction, **reading),
+        )
+        write_results(
+            out, translate_sources(sampling, sources, direction, count), self.columns(direction), sources.ids
+        )
+
+    def columns(self, direction: Direction) -> list[str] | None:
+        codec: Any = direction.order(*self.model.codecs)[1]
+        return codec.columns
+
+    def _sampling(self, direction: Direction, count: int, choices: Choices) -> Sampling:
+        require_count("count", count)
+        self.model.require(direction)
+        return Sampling.of(self.model, *choices)
+
+
+def translate_sources(sampling: Sampling, sources: Sources, direction: Direction, count: int) -> np.ndarray:
+    """(rows, count, columns), in the user's units."""
+    codec = direction.order(*sampling.model.codecs)[1]
+    columns = codec.decode(torch.zeros(1, *codec.shape)).shape[1]
+    values = np.empty((len(sources.endpoints), count, columns))
+    for rows, targets in sample_targets(sampling, sources, direction, count):
+        values[rows] = codec.decode(targets.flatten(0, 1)).reshape(-1, count, columns)
+    return values

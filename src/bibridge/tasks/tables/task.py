@@ -1,0 +1,118 @@
+"""The task of two tables whose rows belong together."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import torch
+
+from bibridge.config.presets import flatten
+from bibridge.config.recipe import Recipe
+from bibridge.core.direction import Direction
+from bibridge.data.batches import TrainingData
+from bibridge.data.sources import SPLITS
+from bibridge.evaluation.row_scorer import PairedRows, RowScoreOptions, RowScorer
+from bibridge.evaluation.scorer import Scorer
+from bibridge.modalities.table.codec import TableCodec
+from bibridge.modalities.table.settings import TableSettings
+from bibridge.model.origin import Origin
+from bibridge.runtime.errors import BibridgeError
+from bibridge.tasks.methods import Methods, usual_methods
+from bibridge.tasks.tables.pairing import read_sides
+from bibridge.tasks.tables.table_data import prepare_tables
+from bibridge.tasks.tables.verbs import TableVerbs
+from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace, data_name
+
+_ARRAY_SUFFIXES = (".npy", ".npz")
+
+
+class PairedTables(Dataset):
+    def __init__(self, request: Request, recipe: Recipe) -> None:
+        data, settings = request.data, recipe[TableSettings]
+        self.recipe, self.name = (
+            recipe,
+            data_name((settings.source, settings.target) if data is None else data),
+        )
+        if request.scored and data is not None and (settings.source or settings.target):
+            data = read_sides(data, settings)  # In place of the slots that the model was trained on.
+        self.tables = prepare_tables(data, recipe, request.trained_codecs, request.origin is not None)
+
+    def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
+        return self.tables.training_data()
+
+    def scorer(self, options: RowScoreOptions, seed: int) -> Scorer:
+        tables, source, target = self.tables, self.tables.source_codec, self.tables.target_codec
+        sides = source.slot or "source", target.slot or "target"
+        rows = PairedRows(
+            self.name, (tables.x0, tables.x1), (source.width, target.width), tables.splits, sides
+        )
+        return RowScorer("tables", rows, options, seed, map(_scale_in_words, sides, (source, target)))
+
+
+class TableTask(Task):
+    name, noun, description = "tables", "tables", "two tables"
+    verbs, rank, knows_its_data = TableVerbs, 1, True
+    usage = MappingProxyType(
+        {
+            Direction.FORWARD: "targets = pipe.translate(sources)",
+            Direction.REVERSE: "sources = pipe.translate(targets[:, 0], reverse=True)",
+        }
+    )
+    flags = MappingProxyType({"source": "tables.source", "target": "tables.target"})
+    own_presets = ("cells", "tables", "paper-larry")
+    score_options = RowScoreOptions
+
+    def claim(self, data: Any, flagged: bool) -> Claim:
+        if flagged:
+            return Claim.ASKED
+        two_tables = (
+            isinstance(data, tuple) and len(data) == 2 and all(hasattr(side, "shape") for side in data)
+        )
+        arrays = isinstance(data, str | Path) and Path(data).suffix.lower() in _ARRAY_SUFFIXES
+        return Claim.LIKELY if two_tables or arrays else Claim.NONE
+
+    def settings_for(self, data: Any, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Names are settings, and arrays in Python are data."""
+        if all(isinstance(side, str | Path) for side in flags.values()):
+            return super().settings_for(data, flags)
+        if data is not None or flags.keys() != {"source", "target"}:
+            raise BibridgeError(
+                "Give source and target as two tables with no data, or as two names within the data."
+            )
+        return (flags["source"], flags["target"]), {}
+
+    def preset(self, device: torch.device) -> str:
+        return "tables"
+
+    def open(self, request: Request, recipe: Recipe) -> Dataset:
+        return PairedTables(request, recipe)
+
+    def inspect(self, data: Any, recipe: Recipe) -> Inspection:
+        facts = dict(prepare_tables(data, recipe).training_data().facts)
+        splits = {split: facts.pop(f"{split}_pairs") for split in SPLITS}
+        return Inspection("two tables", sum(splits.values()), {"splits": splits, **facts})
+
+    def inheritance(self, origin: Origin, data: Any) -> Inheritance:
+        source, target = origin.model.codecs
+        assert isinstance(source, TableCodec) and isinstance(target, TableCodec)
+        # With DATA these name its slots, which the codecs know. Without it they name two files.
+        slots = {} if data is None else {"tables.source": source.slot, "tables.target": target.slot}
+        return Inheritance("tables", flatten({"tables": source.settings.model_dump()}), pinned=slots)
+
+    def methods(self, recipe: Recipe) -> Methods:
+        return usual_methods(recipe)
+
+
+TABLES = TableTask()
+
+
+def _scale_in_words(name: str, codec: TableCodec) -> str:
+    columns = f"{codec.column_count:,} columns"
+    scale = (
+        f"its {columns}, standardised"
+        if codec.projection.axes is None
+        else f"{codec.width} principal components, which stand for its {columns}"
+    )
+    logged = f", after log1p of {codec.logged.sum():,} of the columns" if codec.logged.any() else ""
+    return f"The scale of {name}: {scale}{logged}."

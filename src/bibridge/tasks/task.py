@@ -1,0 +1,206 @@
+"""What a workflow may ask about the user's data, so that it never has to ask what kind of data that is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import torch
+from PIL import Image
+
+from bibridge.config.recipe import Recipe
+from bibridge.core.direction import Direction
+from bibridge.data.batches import TrainingData
+from bibridge.data.sources import Skip
+from bibridge.evaluation.scorer import Scorer
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.codec import Codecs
+from bibridge.model.origin import Origin
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.processes import Processes
+from bibridge.runtime.registry import TASKS
+from bibridge.tasks.methods import Methods
+from bibridge.tasks.verbs import Verbs
+from bibridge.training.trainer import Preview
+
+
+class Claim(IntEnum):
+    """How sure a task is that a DATA argument is its own. The surest one gets it."""
+
+    NONE = 0
+    FALLBACK = 1
+    LIKELY = 2
+    """The data is of a form that it reads."""
+    CERTAIN = 3
+    """No other task reads data of this form."""
+    ASKED = 4
+    """The user gave flags or settings that only it has."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The data as the user gave it, and what they asked of it."""
+
+    data: Any
+    overrides: dict[str, Any]
+    """The settings that they set, with those that their flags stand for."""
+    names_recipe: bool
+    processes: Processes
+    origin: Origin | None = None
+    """The model to fine-tune."""
+    scored: BridgeModel | None = None
+    """The model to evaluate."""
+
+    @property
+    def trained_codecs(self) -> Codecs | None:
+        """Where there are any, none are fitted."""
+        model = self.origin.model if self.origin else self.scored
+        return model.codecs if model else None
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A folder that is locked for one job, where it may keep stores."""
+
+    folder: Path
+    is_fresh: bool
+    """Whether nothing has been learned from those stores yet."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    format: str
+    pairs: int
+    facts: dict[str, Any]
+    skips: list[Skip] = field(default_factory=list)
+    problem: str | None = None
+    """Why training would refuse the data."""
+    sheet: Callable[[], Image.Image | None] = lambda: None
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """What the recipe of a fine-tuning run takes from its task."""
+
+    preset: str
+    """For a model whose history has no recipe."""
+    shown: dict[str, Any]
+    """The settings that the model's files show, which overrule its history."""
+    largest_batch: tuple[int, int] = (256, 2048)
+    """Without CUDA, and with it."""
+    pinned: dict[str, Any] = field(default_factory=dict)
+    """Further settings that the user may not change, with their values."""
+    released: tuple[str, ...] = ()
+    """Settings that are otherwise kept, and that the user may change."""
+
+
+class Dataset(ABC):
+    """The user's data, opened. Whatever can be found wrong without writing anything has been."""
+
+    recipe: Recipe
+    """With the settings that the data itself decides."""
+
+    @abstractmethod
+    def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData: ...
+
+    def shared_pairs(self, recipes: Sequence[Recipe], workspace: Workspace) -> list[TrainingData]:
+        """For the methods of a comparison, which share their codecs and their split."""
+        return [self.pairs(recipes[0], workspace)] * len(recipes)
+
+    def preview(self, pairs: TrainingData, folder: Path) -> Preview | None:
+        return None
+
+    @abstractmethod
+    def scorer(self, options: Any, seed: int) -> Scorer:
+        """`options` are what the task's `score_options` gave. In a comparison it follows `shared_pairs`."""
+
+
+class Task(ABC):
+    """One kind of pairing. The registry holds one instance of each."""
+
+    name: str
+    noun: str
+    """Its data in a word, for messages."""
+    description: str
+    """Its data in a few words."""
+    verbs: type[Verbs]
+    usage: Mapping[Direction, str]
+    """A line of Python for each direction, for the model card."""
+    flags: Mapping[str, str] = MappingProxyType({})
+    """The keywords of the workflows that say how to read its data, and the setting that each stands for."""
+    own_presets: tuple[str, ...] = ()
+    """Those that suit it, and no task that does not list them too."""
+    rank: int | None = None
+    """The number of dimensions of an endpoint, where that is known before the codecs are fitted."""
+    has_features = False
+    """Whether its pairs can carry the features that REPA aligns with."""
+    knows_its_data = False
+    """Whether a trained model can find its two sides in data that no task would claim for it."""
+
+    @property
+    def model_task(self) -> str:
+        """The task of the models that it trains."""
+        return self.name
+
+    @abstractmethod
+    def claim(self, data: Any, flagged: bool) -> Claim:
+        """`flagged` says that one of its `flags`, or the setting that one stands for, was given."""
+
+    def settings_for(self, data: Any, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """DATA, and the settings that the given `flags` stand for."""
+        return data, {self.flags[name]: str(value) for name, value in flags.items()}
+
+    @abstractmethod
+    def preset(self, device: torch.device) -> str:
+        """Its default recipe."""
+
+    def base_preset(self) -> str:
+        """What a recipe file that names no base builds on."""
+        return self.preset(torch.device("cpu"))
+
+    def defaults(self) -> dict[str, Any]:
+        """Its own changes to that preset, where the user names no recipe."""
+        return {}
+
+    @abstractmethod
+    def open(self, request: Request, recipe: Recipe) -> Dataset: ...
+
+    def open_for_scoring(self, request: Request, recipe: Recipe) -> Dataset:
+        return self.open(request, recipe)
+
+    @abstractmethod
+    def inspect(self, data: Any, recipe: Recipe) -> Inspection: ...
+
+    def prepare(self, request: Request, recipe: Recipe) -> Callable[[Path], object]:
+        """The job of writing a store that any number of runs can train on."""
+        raise BibridgeError(
+            f"Only captioned images need a store. Give {self.noun} straight to `bibridge train`."
+        )
+
+    @abstractmethod
+    def inheritance(self, origin: Origin, data: Any) -> Inheritance: ...
+
+    @abstractmethod
+    def methods(self, recipe: Recipe) -> Methods:
+        """What `compare` can train."""
+
+    score_options: Callable[..., Any]
+    """Takes the split and, as keywords, the flags of `evaluate` and `compare` that suit it, and checks them."""
+
+
+def task_of(model: BridgeModel) -> Task:
+    return TASKS[model.task]
+
+
+def verbs_of(model: BridgeModel) -> Verbs:
+    return task_of(model).verbs(model)
+
+
+def data_name(data: Any) -> str:
+    """For a report."""
+    if isinstance(data, tuple | list) and all(isinstance(side, str | Path) for side in data):
+        return " and ".join(Path(side).name for side in data)
+    return str(data) if isinstance(data, str | Path) else "the data in memory"

@@ -1,0 +1,65 @@
+"""What a trained model can do. Each task has a subclass, and a verb that it leaves out is refused."""
+
+from pathlib import Path
+from typing import Any, ClassVar, NoReturn
+
+from bibridge.core.direction import Direction
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.registry import TASKS
+from bibridge.sampling.sampling import Choices
+
+FATE_SAMPLES = 64
+_CAPTIONS = "text and images"
+
+
+class Verbs:
+    """`Pipeline` documents each verb."""
+
+    instead: ClassVar[str]
+    """What to tell a user who has asked for a verb that these lack."""
+
+    def __init__(self, model: BridgeModel) -> None:
+        self.model = model
+
+    def imagine(self, prompts: Any, count: int, choices: Choices) -> list[Any]:
+        self._refuse("imagine", _CAPTIONS)
+
+    def caption(self, images: Any, choices: Choices) -> list[str]:
+        self._refuse("caption", _CAPTIONS)
+
+    def vary(
+        self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
+    ) -> Any:
+        self._refuse("vary", _CAPTIONS)
+
+    def edit(self, image: Any, choices: Choices, **change: Any) -> Any:
+        self._refuse("edit", _CAPTIONS)
+
+    def trace(self, source: Any, as_text: bool, choices: Choices) -> list[Any]:
+        self._refuse("trace", _CAPTIONS)
+
+    def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> Any:
+        self._refuse("translate", "tables or cells")
+
+    def translate_to_file(
+        self, data: Any, out: Path, direction: Direction, count: int, choices: Choices, **reading: Any
+    ) -> None:
+        self._refuse("translate", "tables or cells")
+
+    def columns(self, direction: Direction) -> list[str] | None:
+        return None
+
+    def fates(self, adata: Any, direction: Direction, count: int, choices: Choices) -> Any:
+        self._refuse("fates", "cells")
+
+    def annotate_fates(
+        self, cells: Any, direction: Direction, count: int, choices: Choices, **options: Any
+    ) -> Any:
+        self._refuse("fates", "cells")
+
+    def _refuse(self, verb: str, needed: str) -> NoReturn:
+        raise BibridgeError(
+            f"{verb} needs a model of {needed}, but this is one of {TASKS[self.model.task].description}. "
+            f"Name another with --model, or {self.instead}."
+        )

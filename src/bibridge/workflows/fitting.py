@@ -1,0 +1,78 @@
+"""Training one model in one folder, for `train` and for each method of `compare`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bibridge.config.presets import changed
+from bibridge.config.recipe import Recipe
+from bibridge.data.batches import TrainingData
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.origin import Origin
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.processes import Processes
+from bibridge.tasks.task import Task
+from bibridge.training.run_folder import RunFolder
+from bibridge.training.trackers import require_tracker
+from bibridge.training.trainer import Hooks, Trainer
+
+_DEFAULT_PASSES = 100
+_DEFAULT_STEPS = {"cuda": (1_000, 30_000), "other": (1_000, 6_000)}
+_FINE_TUNING_STEPS = {"cuda": (300, 10_000), "other": (300, 2_000)}
+
+
+@contextmanager
+def begun(
+    folder: RunFolder,
+    recipe: Recipe,
+    processes: Processes,
+    preset: str | None = None,
+    origin: Origin | None = None,
+) -> Iterator[None]:
+    """Hold the folder's lock, with the settings checked against the run that is being resumed."""
+    require_tracker(recipe.train.tracker)
+    with processes.locking(folder.root):
+        processes.on_main(lambda: folder.begin(recipe, preset, origin.identity if origin else None))
+        yield
+
+
+def fit(
+    task: Task,
+    data: TrainingData,
+    recipe: Recipe,
+    folder: RunFolder,
+    processes: Processes,
+    hooks: Hooks,
+    origin: Origin | None = None,
+) -> BridgeModel:
+    """Within `begun`."""
+    if recipe.train.batch_size < processes.count:
+        raise BibridgeError(
+            f"train.batch_size ({recipe.train.batch_size}) must be at least the number of processes."
+        )
+    if origin:
+        _require_head_for_features(origin, data)
+    else:
+        recipe = changed(recipe, {"network": data.network})
+    processes.on_main(lambda: folder.bind_data(data.fingerprint))
+    if recipe.train.patience and data.validation is None:
+        warn("There is nothing to validate on, so the run cannot stop early and may overfit.")
+    if not (recipe.train.steps or recipe.train.minutes):
+        recipe = changed(recipe, {"train.steps": _default_steps(data, recipe, processes, origin is not None)})
+    return Trainer(task.model_task, data, recipe, folder, processes, hooks, origin).run()
+
+
+def _require_head_for_features(origin: Origin, data: TrainingData) -> None:
+    width, own = data.network.get("repa_width"), origin.model.config.network.repa_width
+    if width and width != own:
+        raise BibridgeError(
+            f"The REPA features are {width} wide, and {origin.name} has "
+            f"{f'a head for {own}' if own else 'no head for them'}. Set repa.weight to 0."
+        )
+
+
+def _default_steps(data: TrainingData, recipe: Recipe, processes: Processes, fine_tuning: bool) -> int:
+    bounds = _FINE_TUNING_STEPS if fine_tuning else _DEFAULT_STEPS
+    fewest, most = bounds.get(processes.device.type, bounds["other"])
+    if fine_tuning and recipe.train.patience and data.validation is not None:
+        return most  # The run stops by itself.
+    return min(most, max(fewest, _DEFAULT_PASSES * len(data.train) // recipe.train.batch_size))

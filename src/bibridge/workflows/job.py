@@ -1,0 +1,133 @@
+"""From a workflow's arguments to its task, and to the settings that its flags stand for."""
+
+import inspect
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from bibridge.config.presets import Overrides, as_settings, flatten, layered, load_recipe, written_settings
+from bibridge.config.recipe import Recipe
+from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.origin import Origin
+from bibridge.networks.base import require_suitable_network
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.processes import Processes
+from bibridge.runtime.registry import NETWORKS, TASKS
+from bibridge.tasks.task import Claim, Request, Task
+
+
+@dataclass(frozen=True)
+class Job:
+    task: Task
+    data: Any
+    overrides: dict[str, Any]
+    recipe_name: str | Path | None
+    """The user's."""
+    score_flags: dict[str, Any]
+    """Those that say nothing of how to read the data."""
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        flags: Mapping[str, Any],
+        recipe: str | Path | None = None,
+        overrides: Overrides = (),
+        task_name: str | None = None,
+        choose: Callable[[Callable[[], Task]], Task] = lambda claiming: claiming(),
+    ) -> Self:
+        """`choose` may overrule the task that claims the data. Flags that the task has no use for are refused."""
+        flags = given(flags)
+        # Not validated yet: a file may make sense only with its overrides, or over the preset of its task.
+        written = {
+            key for key, value in written_settings(recipe, overrides).items() if value not in (None, "")
+        }
+        task = choose(lambda: TASKS[task_name] if task_name else _claiming(data, flags, written))
+        data, settings = task.settings_for(
+            data, {name: flags.pop(name) for name in task.flags if name in flags}
+        )
+        if foreign := [
+            name for name in flags if name not in inspect.signature(task.score_options).parameters
+        ]:
+            raise BibridgeError(
+                f"{_as_flags(foreign)} cannot be used with {task.noun}. Leave {'them' if foreign[1:] else 'it'} out."
+            )
+        return cls(task, data, as_settings(overrides) | settings, recipe, flags)
+
+    def recipe(self, preset: str, changes: Mapping[str, Any] | None = None) -> Recipe:
+        """The user's recipe, or else `preset`, with their overrides and then `changes`."""
+        task, name = self.task, self.recipe_name or preset
+        defaults = {} if self.recipe_name else task.defaults()
+        recipe = load_recipe(
+            name, layered(defaults, {**self.overrides, **(changes or {})}), task.base_preset()
+        )
+        network = NETWORKS[recipe.network.kind]
+        if task.rank is not None:
+            require_suitable_network(recipe.network, task.rank, task.noun)
+        owners = [other.noun for other in _tasks() if name in other.own_presets]
+        if owners and name not in task.own_presets:
+            raise BibridgeError(
+                f"The recipe {name} is for {' and '.join(dict.fromkeys(owners))}, and this data is {task.noun}. "
+                "Leave out --recipe, or choose one for this kind of data."
+            )
+        if recipe.repa.weight and not task.has_features:
+            raise BibridgeError(f"REPA needs images, and this data is {task.noun}. Set repa.weight to 0.")
+        if recipe.repa.weight and not network.aligns:
+            raise BibridgeError(
+                f"The network {recipe.network.kind} has no head for REPA. Set repa.weight to 0."
+            )
+        return recipe
+
+    def request(
+        self, processes: Processes, origin: Origin | None = None, scored: BridgeModel | None = None
+    ) -> Request:
+        return Request(self.data, self.overrides, self.recipe_name is not None, processes, origin, scored)
+
+
+def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """None, or an empty list, stands for a flag that was left out."""
+    return {
+        name: value
+        for name, value in flags.items()
+        if value is not None and not (isinstance(value, tuple | list) and not value)
+    }
+
+
+def apart_from(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """Of a workflow's `locals()`, those that it passes on without reading them."""
+    return {name: value for name, value in arguments.items() if name not in names}
+
+
+def with_training(overrides: Overrides, **flags: Any) -> dict[str, Any]:
+    """`overrides`, and the flags that stand for settings of [train]."""
+    return as_settings(overrides) | flatten({"train": given(flags)})
+
+
+def _tasks() -> list[Task]:
+    return [TASKS[name] for name in TASKS.names()]
+
+
+def _claiming(data: Any, flags: Mapping[str, Any], written: Container[str]) -> Task:
+    asked = {
+        task: [name for name, key in task.flags.items() if name in flags or key in written]
+        for task in _tasks()
+    }
+    claims = {task: task.claim(data, bool(names)) for task, names in asked.items()}
+    surest = max(claims.values())
+    first, *others = (task for task, claim in claims.items() if claim == surest)
+    if others and surest == Claim.ASKED:
+        sides = (f"{_as_flags(asked[task])} for {task.noun}" for task in (first, *others))
+        raise BibridgeError(
+            f"These are for different kinds of data: {'; '.join(sides)}. Give one or the other."
+        )
+    if others:
+        names = " and ".join(task.name for task in (first, *others))
+        raise BibridgeError(f"The tasks {names} both claim this data. Name one with --task.")
+    if data is None and surest < Claim.ASKED:
+        raise BibridgeError("Give DATA, or two tables as --source and --target.")
+    return first
+
+
+def _as_flags(names: Iterable[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)

@@ -1,1 +1,0 @@
-"""Scoring models of cells (section 6.4, appendix N) and of two tables, beside baselines that need no network."""
