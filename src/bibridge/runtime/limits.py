@@ -1,0 +1,58 @@
+"""How much bibridge takes on. Each limit lies well above real use, and docs/limits.md states them all."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+from bibridge.runtime.errors import BibridgeError
+
+
+class Limit(Enum):
+    """The most that is taken, and of what."""
+
+    COUNT = 100_000, "samples for each source"
+    PICTURES = 100_000, "pictures in one call"
+    VALUES_IN_MEMORY = 4_000_000_000, "numbers in a result that is returned as an array"
+    VALUES_IN_FILE = 100_000_000_000, "numbers in a result that is written to a file"
+    SAMPLING_STEPS = 100_000, "steps of a sampler"
+    FRAMES = 1_000, "frames of an edit"
+    TRAINING_STEPS = 1_000_000_000, "steps of training"
+    TRAINING_MINUTES = 1_000_000, "minutes of training"
+    BATCH = 1_000_000, "pairs in a batch"
+    IMAGE_SIZE = 4_096, "pixels along the side of a model's or a judge's pictures"
+    COLUMNS = 1_000_000, "columns in a table"
+    NESTING = 100, "levels of nesting in JSON or TOML"
+
+    def __init__(self, most: int, of: str) -> None:
+        self.most, self.of = most, of
+
+
+def require_within(limit: Limit, name: str, value: float, cure: str = "Ask for less.") -> None:
+    """Refuse a `value` past the limit. `name` is what the user knows it by, as in "count is 5"."""
+    if value > limit.most:
+        raise BibridgeError(f"{name} is {value:,}, and the limit is {limit.most:,} {limit.of}. {cure}")
+
+
+def parse_nested(parse: Callable[[str], Any], text: str, name: object) -> Any:
+    """`parse(text)`, for JSON or TOML from the file `name`. Parsers, and what walks their results, recurse."""
+    limit = Limit.NESTING
+    try:
+        content = parse(text)
+    except RecursionError:
+        pass
+    else:
+        if sum(map(text.count, "[{.")) < limit.most or not _deeper_than(limit.most, content):
+            return content
+    raise BibridgeError(f"{name} is nested too deeply: the limit is {limit.most} {limit.of}. Flatten it.")
+
+
+def _deeper_than(levels: int, content: Any) -> bool:
+    level = [content]
+    for _ in range(levels + 1):
+        containers = [each for each in level if isinstance(each, dict | list)]
+        if not containers:
+            return False
+        level = [
+            inner for each in containers for inner in (each.values() if isinstance(each, dict) else each)
+        ]
+    return True
