@@ -98,9 +98,8 @@ def main(data, **budget):
         np.array([spectrogram(clip, 40, 24).ravel() for clip in clips]) for clips in (spoken, pairs.target)
     )
     nearest = [np.square(real[test] - row).sum(1).argmin() for row in made]
-    print(
-        f"Generated clips whose nearest test clip is the right digit: {np.mean(words[test][nearest] == words[test]):.1%}"
-    )
+    right = np.mean(words[test][nearest] == words[test])
+    print(f"Generated clips whose nearest test clip is the right digit: {right:.1%}")
     for word, clip in dict(zip(words[test], spoken, strict=True)).items():
         soundfile.write(Path("runs/digits/progress") / f"{Path(word).name}.wav", clip, RATE)
 
