@@ -16,13 +16,26 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from designs import SETTINGS, patched
 from filelock import FileLock
 from quality import HeldOut, table
 
 import bibridge
 from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.sampling.sampling import Sampling
+
+SETTINGS = {
+    "default": {},
+    "raw score": {"network.output": "raw"},
+    "text by squared error": {"network.classify_tokens": False},
+    "unfiltered state": {"network.filter_state": False},
+    "one network": {"network.shared": True},
+    "uniform times": {"times.kind": "uniform"},
+    "volatility 0.95": {"transport.volatility": 0.95},
+    "source by cross-attention": {
+        "network": {"cross_attention": True, "source_as_input": False, "source_mlp": 0}
+    },
+    "AdamW": {"train.optimizer": "adamw"},
+}
 
 
 @cache
@@ -38,9 +51,9 @@ def run(options: argparse.Namespace, name: str, seed: int, design: str) -> dict[
         return json.loads(kept.read_text())
     rows = held_out(name, getattr(options, name), options.device)
     rows.judges["dino"] = options.dino
-    store = options.out / f"{name} store{' learned' * (design == 'learned codec')}"
+    store = options.out / f"{name} store"
     # Ten sample sheets and loss plots would take longer than a GPU takes to train.
-    with patched(design), patch("bibridge.training.trainer._REPORTS", 1):
+    with patch("bibridge.training.trainer._REPORTS", 1):
         with FileLock(f"{store}.lock"):
             if not Path(f"{store}.done").exists():
                 data = rows.emoji.pairs if rows.emoji else getattr(options, name)
