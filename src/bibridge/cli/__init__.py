@@ -2,15 +2,17 @@
 
 import sys
 import warnings
+from functools import cache
 from typing import Annotated
 
 import typer
 
 from bibridge.cli import captions, cells_and_tables, data, evaluating, studio, training
-from bibridge.cli.printing import show_error, show_warning
+from bibridge.cli.printing import show, show_error, show_warning
 from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
 from bibridge.runtime.registry import import_plugin
+from bibridge.runtime.shortages import memory_explained
 from bibridge.runtime.version import VERSION
 
 app = typer.Typer(
@@ -38,7 +40,7 @@ for command in (
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"bibridge {VERSION}")
+        show(f"bibridge {VERSION}")
         raise typer.Exit
 
 
@@ -64,9 +66,11 @@ def main(arguments: list[str] | None = None) -> None:
     keep_freed_memory()
     with warnings.catch_warnings():
         warnings.simplefilter("always", BibridgeWarning)
-        warnings.showwarning = show_warning
+        show_once = cache(show_warning)
+        warnings.showwarning = lambda message, *_, **__: show_once(str(message))
         try:
-            app(arguments, prog_name="bibridge")
+            with memory_explained():
+                app(arguments, prog_name="bibridge")
         except BibridgeError as error:
             _fail(str(error))
         except OSError as error:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from bibridge.cli import options
 from bibridge.cli.outputs import check_picture_out, write_pictures, write_strip_and_animation
+from bibridge.cli.printing import show
 from bibridge.runtime.console import one_line
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import require_free, write_text
@@ -59,10 +60,10 @@ def caption(
     captions = pipeline.caption(paths, seed=seed, sampler=sampler, steps=steps, guidance=guidance)
     if json:
         rows = [{"image": str(path), "caption": text} for path, text in zip(paths, captions, strict=True)]
-        return print(json_format.dumps(rows, indent=2))
+        return show(json_format.dumps(rows, indent=2))
     alone = paths == images and len(paths) == 1
     for path, text in zip(paths, captions, strict=True):
-        print(one_line(text) if alone else f"{path}\t{one_line(text)}")
+        show(one_line(text) if alone else f"{path}\t{one_line(text)}")
 
 
 def vary(
@@ -98,10 +99,9 @@ def vary(
     )
     if image is not None:
         return write_pictures(variations, [f"{image.stem} variation"] * count, out, _COLUMNS)
-    lines = "".join(one_line(variation) + "\n" for variation in variations)
     if out is not None:
-        write_text(out, lines)
-    print(lines, end="")
+        write_text(out, "".join(one_line(variation) + "\n" for variation in variations))
+    show(*map(one_line, variations))
 
 
 def edit(
@@ -140,7 +140,7 @@ def edit(
         steps=steps,
         guidance=guidance,
     )
-    print(f"{one_line(result.caption)} -> {one_line(result.edited_caption)}")
+    show(f"{one_line(result.caption)} -> {one_line(result.edited_caption)}")
     write_strip_and_animation(result.images, result.frame_captions, out, f"{image.stem} edit", overwrite)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bibridge.cli import options
+from bibridge.cli.printing import show
 
 Reverse = Annotated[
     bool, Option("--reverse", help="From the target back to the source: late cells to early.")
@@ -48,7 +49,7 @@ def translate(
         guidance=guidance,
         overwrite=overwrite,
     )
-    print(out)
+    show(out)
 
 
 def fates(
@@ -91,5 +92,5 @@ def fates(
         guidance=guidance,
         overwrite=overwrite,
     )
-    print(adata.uns["state_to_progenitor" if reverse else "state_to_fate"].to_string(float_format="%.3f"))
-    print(*filter(None, (out, plots)), sep="\n")
+    show(adata.uns["state_to_progenitor" if reverse else "state_to_fate"].to_string(float_format="%.3f"))
+    show(*filter(None, (out, plots)))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bibridge.cli.printing import show
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import require_free, unused_path
 
@@ -42,11 +43,11 @@ def write_pictures(
 
     if out is not None and names_picture(out):
         save_image(images[0] if len(images) == 1 else captioned_sheet(images, captions, columns), out)
-        return print(out)
+        return show(out)
     for image, caption in zip(images, captions, strict=True):
         path = unused_path((out or Path()) / f"{file_stem(caption)}.png")
         save_image(image, path)
-        print(path)
+        show(path)
 
 
 def write_strip_and_animation(
@@ -66,4 +67,4 @@ def write_strip_and_animation(
     strip, animation = (other, named) if names_animation else (named, other)
     save_image(captioned_sheet(images, captions, len(images)), strip)
     save_animation(images, captions, animation)
-    print(strip, animation, sep="\n")
+    show(strip, animation)

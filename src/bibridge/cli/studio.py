@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from bibridge.cli import options
+from bibridge.cli.printing import show
 from bibridge.runtime.console import say
 
 
@@ -21,6 +22,6 @@ def studio(
     from bibridge.studio.server import serve, wait_for_interrupt
 
     with serve(options.open_pipeline(model, device), model, port, seed) as url:
-        print(url, flush=True)
+        show(url)
         say("Open that address in a browser. Ctrl+C stops the studio.")
         wait_for_interrupt()

@@ -19,7 +19,7 @@ def demo(
     """Write a page of drawing, captioning, varying and editing emoji."""
     from bibridge.workflows.demo import run_demo
 
-    print(run_demo(out, minutes, device))
+    show(run_demo(out, minutes, device))
 
 
 def train(
@@ -90,4 +90,4 @@ def import_(
         heads=heads,
         device=device,
     )
-    print(out)
+    show(out)

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from bibridge.config.recipe import Recipe, default_recipe, recipe_type
 from bibridge.runtime.errors import BibridgeError, did_you_mean
+from bibridge.runtime.limits import parse_nested
 
 # depth, width, heads. All but "tiny" and "small" are the authors'.
 NETWORK_SIZES = {
@@ -89,7 +90,11 @@ def _parse_value(text: str) -> Any:
     if text.lower() == "none":
         return None
     try:
-        return tomllib.loads(f"value = {text}")["value"] if text[:1] in "[\"'" else text
+        return (
+            parse_nested(tomllib.loads, f"value = {text}", "A setting")["value"]
+            if text[:1] in "[\"'"
+            else text
+        )
     except tomllib.TOMLDecodeError:
         return text
 
@@ -109,7 +114,7 @@ def _read_settings(
         )
     file = files("bibridge.config").joinpath("recipes", f"{name}.toml") if is_preset else Path(name)
     try:
-        settings = flatten(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+        settings = flatten(parse_nested(tomllib.loads, file.read_text(encoding="utf-8-sig"), name))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise BibridgeError(f"The recipe {name} is not valid TOML in UTF-8: {error}") from error
     base = settings.pop("base", None if is_preset else default_base)
@@ -155,5 +160,5 @@ def _validated(settings: dict[str, Any]) -> Recipe:
 def _in_words(problem: Any) -> str:
     place = ".".join(map(str, problem["loc"]))
     if problem["type"] == "value_error":
-        return f"In the recipe{f' section [{place}]' if place else ''}: {problem['ctx']['error']}."
+        return f"In the recipe{f' section [{place}]' if place else ''}: {str(problem['ctx']['error']).rstrip('.')}."
     return f"{place} = {problem['input']!r}: {problem['msg']}."

@@ -1,7 +1,7 @@
 """The typed configuration of a run. The defaults here are the laptop's; docs/recipes.md explains each."""
 
 from functools import cache
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     Field,
@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from bibridge.config.settings import EVERY, ProperShare, Settings, Share
+from bibridge.runtime.limits import Limit, require_within
 from bibridge.runtime.registry import SECTIONS
 
 Section = TypeVar("Section", bound=Settings)
@@ -37,6 +38,7 @@ class TransportSettings(Settings):
 
 class NetworkSettings(Settings):
     kept = EVERY
+    limits: ClassVar = {"depth": Limit.NETWORK_DEPTH, "width": Limit.NETWORK_WIDTH}
 
     kind: str = "ditxa"
     depth: PositiveInt = 1
@@ -69,6 +71,8 @@ class NetworkSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        size = self.depth * self.width**2
+        require_within(Limit.NETWORK_SIZE, "depth x width x width", size, "Lower one of them.")
         if self.width % self.heads or self.width % 4:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}) and of 4")
         if self.repa_width and self.repa_block >= self.depth:
@@ -81,6 +85,7 @@ class NetworkSettings(Settings):
 class SamplingSettings(Settings):
     free_to_change = EVERY
     not_inherited = ("trim_margins",)
+    limits: ClassVar = dict.fromkeys(("steps", "path_steps"), Limit.SAMPLING_STEPS)
 
     sampler: Sampler = "multistep"
     steps: PositiveInt = 20
@@ -101,6 +106,7 @@ class SamplingSettings(Settings):
 
 class RepaSettings(Settings):
     not_inherited = ("weight",)
+    limits: ClassVar = {"image_size": Limit.IMAGE_SIZE}
 
     weight: NonNegativeFloat = 0.0
     model: str = "facebook/dinov2-small"
@@ -128,6 +134,13 @@ class TrainSettings(Settings):
         *("checkpoint_every", "compile", "ema_warmup", "jitter", "minutes", "precision", "seed", "steps"),
         "tracker",
     )
+    limits: ClassVar = {
+        **dict.fromkeys(
+            ("steps", "warmup_steps", "checkpoint_every", "validate_every", "patience"), Limit.TRAINING_STEPS
+        ),
+        **dict.fromkeys(("batch_size", "micro_batch"), Limit.BATCH),
+        "minutes": Limit.TRAINING_MINUTES,
+    }
 
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None

@@ -1,8 +1,10 @@
 """What every section of a recipe is, and what it says of its own settings."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from bibridge.runtime.limits import Limit, require_within
 
 EVERY = ("*",)
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -24,6 +26,16 @@ class Settings(BaseModel):
     """By fine-tuning, since they belonged to the first run's data, machine or budget."""
     always_hashed: ClassVar[tuple[str, ...]] = ()
     """Those that the fingerprints of the first format took in. Never add to them."""
+    limits: ClassVar[dict[str, Limit]] = {}
+    """Of those settings that have their own. Any other whole number but a seed has `Limit.SETTING`."""
+
+    @model_validator(mode="after")
+    def _check_limits(self) -> Self:
+        for key, value in self:
+            is_size = isinstance(value, int) and not key.endswith("seed")
+            if value is not None and (is_size or key in self.limits):
+                require_within(self.limits.get(key, Limit.SETTING), key, value, "Lower it.")
+        return self
 
     def stable_dump(self) -> dict[str, Any]:
         """For what is hashed. A newer setting counts only where it is changed, so that older runs resume."""

@@ -14,7 +14,8 @@ from bibridge.evaluation.planes import Plane, cloud_plots
 from bibridge.evaluation.results import Metric, Report, Result, build_report
 from bibridge.evaluation.score_tables import ScoreTable, score_tables
 from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError, did_you_mean, require_count
+from bibridge.runtime.errors import BibridgeError, did_you_mean
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
 
@@ -119,7 +120,7 @@ class EndpointScorer(Scorer):
             raise BibridgeError(
                 f"There is no split {split!r} of {self.kind}. {did_you_mean(str(split), SPLITS)}"
             )
-        require_count("count", count)
+        require_amount(Limit.COUNT, "count", count)
         super().__init__(data, "validation" if split == "test" and split not in splits else split)
         if self.split not in splits:
             raise BibridgeError(

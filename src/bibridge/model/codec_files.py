@@ -1,5 +1,6 @@
 """The two codecs of a model or a store, as files in its folder."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ def save_codecs(codecs: Codecs, folder: Path) -> dict[str, Any]:
             "fingerprint": codec.fingerprint(),
             "config": state.config,
             "documents": sorted(state.documents),
+            "crc32": {name: _checksum(text) for name, text in state.documents.items()},
         }
         if module := CODECS.provider(codec.kind):
             description[end]["plugin"] = module
@@ -38,6 +40,9 @@ def _load_codec(end: str, description: dict[str, Any], folder: Path) -> Codec:
     tensors = widened(read_tensors(folder / f"{end}-codec.safetensors"))
     try:
         documents = {name: (folder / f"{end}-{name}").read_text("utf-8") for name in description["documents"]}
+        for name, checksum in description.get("crc32", {}).items():
+            if checksum != _checksum(documents[name]):
+                raise ValueError(f"{end}-{name} does not match its checksum")
         return kind.from_state(CodecState(description["config"], tensors, documents))
     except BibridgeError:
         raise
@@ -46,3 +51,8 @@ def _load_codec(end: str, description: dict[str, Any], folder: Path) -> Codec:
             f"The {end}-* codec files in {folder} are missing or damaged ({first_line(error)}). "
             "Copy or download them again."
         ) from error
+
+
+def _checksum(text: str) -> int:
+    """Whatever ends its lines, since git and Windows change that."""
+    return zlib.crc32("\n".join(text.splitlines()).encode())

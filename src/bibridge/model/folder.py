@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 
@@ -11,10 +12,10 @@ from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.model.card import model_card
 from bibridge.model.codec_files import load_codecs, save_codecs
 from bibridge.runtime.devices import seeded
-from bibridge.runtime.errors import BibridgeError, first_line
+from bibridge.runtime.errors import BibridgeError, first_line, warn
 from bibridge.runtime.files import read_versioned, write_json, write_text
 from bibridge.runtime.registry import NETWORKS, TASKS, stored_part
-from bibridge.runtime.tensor_files import read_tensors, widened, write_tensors
+from bibridge.runtime.tensor_files import has_checksum, read_tensors, widened, write_tensors
 from bibridge.runtime.version import VERSION
 
 FORMAT_VERSION = 2
@@ -23,6 +24,8 @@ _TASKS_OF_VERSION_1 = {"text": "captions", "cells": "cells", "vectors": "tables"
 CONFIG_FILE = "config.json"
 CARD_FILE = "README.md"
 _WEIGHTS_FILE = "network.safetensors"
+_BLANK_SHARE = 8
+"""Trained weights never end in zeros for as much as one part in this many."""
 
 
 def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor] | None = None) -> None:
@@ -79,13 +82,26 @@ def load_model(folder: Path) -> BridgeModel:
         # Building a network draws initial weights, which must not disturb the caller's random state.
         with seeded(0):
             model = BridgeModel(config, codecs, task, header["history"])
-        model.predictor.load_state_dict(widened(read_tensors(folder / _WEIGHTS_FILE)), assign=True)
-    except (KeyError, ValidationError, RuntimeError) as error:
+        model.predictor.load_state_dict(_read_weights(folder / _WEIGHTS_FILE), assign=True)
+    except (AttributeError, KeyError, TypeError, ValidationError, RuntimeError) as error:
         raise BibridgeError(
             f"The model in {folder} is damaged: its files do not fit {CONFIG_FILE} ({first_line(error)}). "
             "Copy or download the whole folder again."
         ) from error
     return model.eval().requires_grad_(False)
+
+
+def _read_weights(path: Path) -> dict[str, torch.Tensor]:
+    weights = widened(read_tensors(path))
+    if has_checksum(path):
+        return weights
+    # An earlier release or another program wrote them, so only the commonest damage can be told.
+    if not all(weight.isfinite().all() for weight in weights.values()):
+        raise BibridgeError(f"{path} is damaged: some weights are not finite. Copy or download it again.")
+    size = path.stat().st_size
+    if not np.memmap(path, mode="r")[size - size // _BLANK_SHARE :].any():
+        warn(f"{path} ends in zeros, as a copy that was cut off does. Copy or download it again.")
+    return weights
 
 
 def read_card(folder: Path) -> str | None:

@@ -18,6 +18,7 @@ from bibridge.model.folder import CARD_FILE, load_model, read_card, save_model
 from bibridge.model.hub import locate_model, upload_model
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.files import atomic, remove, require_empty, write_text
+from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.captions.editing import Edit
 from bibridge.tasks.captions.tracing import State
@@ -37,6 +38,7 @@ class Pipeline:
         self._card: str | None = None
 
     @classmethod
+    @memory_explained()
     def from_pretrained(
         cls,
         model: str | Path,
@@ -97,10 +99,12 @@ class Pipeline:
                 commit_message=commit_message,
             )
 
+    @memory_explained()
     def to(self, device: str | torch.device) -> Self:
         self._model.to(choose_device(device))
         return self
 
+    @memory_explained()
     def imagine(
         self,
         prompts: str | Iterable[str],
@@ -114,6 +118,7 @@ class Pipeline:
         """`count` images for each prompt, one prompt after the other."""
         return self._verbs.imagine(prompts, count, Choices(seed, sampler, steps, guidance))
 
+    @memory_explained()
     def caption(
         self,
         images: ImageInput | Iterable[ImageInput],
@@ -126,6 +131,7 @@ class Pipeline:
         """A caption for each image, which may be a PIL image or a path."""
         return self._verbs.caption(images, Choices(seed, sampler, steps, guidance))
 
+    @memory_explained()
     def vary(
         self,
         source: Any,
@@ -149,6 +155,7 @@ class Pipeline:
             source, strength, count, as_text, reverse, Choices(seed, sampler, steps, guidance)
         )
 
+    @memory_explained()
     def edit(
         self,
         image: ImageInput,
@@ -183,6 +190,7 @@ class Pipeline:
             rewriter=rewriter,
         )
 
+    @memory_explained()
     def trace(
         self,
         source: ImageInput,
@@ -199,6 +207,7 @@ class Pipeline:
         """
         return self._verbs.trace(source, as_text, Choices(seed, sampler, steps, guidance))
 
+    @memory_explained()
     def translate(
         self,
         data: Any,
@@ -223,6 +232,7 @@ class Pipeline:
         """The names of the columns that `translate` gives, if the training data had names."""
         return self._verbs.columns(Direction.of(reverse))
 
+    @memory_explained()
     def fates(
         self,
         adata: Any,

@@ -7,6 +7,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from bibridge.runtime.errors import printable
+
 T = TypeVar("T")
 
 # torchrun sets RANK, and one process's voice is enough.
@@ -14,7 +16,7 @@ console = Console(stderr=True, highlight=False, quiet=os.environ.get("RANK", "0"
 
 
 def say(message: str) -> None:
-    console.print(message, markup=False, emoji=False, soft_wrap=True)
+    console.print(printable(message), markup=False, emoji=False, soft_wrap=True)
 
 
 def progress_bar() -> Progress:
@@ -32,7 +34,7 @@ def progress_bar() -> Progress:
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     with progress_bar() as bar:
-        yield from bar.track(items, total=total, description=description)
+        yield from bar.track(items, total=total, description=printable(description))
 
 
 def one_line(text: str) -> str:

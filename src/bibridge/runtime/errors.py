@@ -3,15 +3,27 @@
 import difflib
 import importlib
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 from types import ModuleType
 
+# Control codes but for tab and newline, the marks that reorder a line, and bytes that were not text.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """Users' text with what a terminal would obey spelled out, as in \\x1b."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
 
 class BibridgeError(ValueError):
     """Something the user can put right. The message names the cause and the cure."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class BibridgeWarning(UserWarning):
@@ -19,7 +31,7 @@ class BibridgeWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, BibridgeWarning, stacklevel=3)
+    warnings.warn(printable(message), BibridgeWarning, stacklevel=3)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -1,26 +1,31 @@
 """Writing files so that a crash leaves the old content or the new, never a mixture."""
 
-import errno
 import json
 import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from bibridge.runtime.errors import BibridgeError, first_line
+from bibridge.runtime.limits import parse_nested
+from bibridge.runtime.shortages import NoRoom, full_disk_explained
 
 PARTIAL_PREFIX = ".partial-"
 LOCK_FILE = ".lock"
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# safetensors and numpy report it only in words.
-_NO_ROOM_IN_WORDS = re.compile(rf"os error ({'|'.join(map(str, _NO_ROOM))})\)|\d+ requested and \d+ written")
+# A name that ends like this is meant for a file, and no folder is made of it.
+_FILE_SUFFIX = re.compile(
+    r"\.(txt|md|log|[ct]sv|jsonl?|toml|ya?ml|xml|html?|pdf|svg|png|jpe?g|gif|webp|bmp|tiff?|avif|heic|jxl|mp4"
+    r"|xlsx?|docx?|parquet|np[yz]|h5|h5ad|zip|tar|gz)",
+    re.IGNORECASE,
+)
 
 
 @contextmanager
@@ -29,21 +34,21 @@ def atomic(path: Path) -> Iterator[Path]:
 
     A file replaces an existing one. A folder must be new, since no system swaps folders atomically.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     # A folder, since safetensors puts a temporary file of its own beside the one that it is asked for.
     partial = _partial_beside(path)
-    partial.mkdir()
     # The suffix stays, for writers that choose a format by it.
     scratch = partial / f"new{path.suffix}"
-    try:
-        yield scratch
-        for written in scratch.rglob("*") if scratch.is_dir() else [scratch]:
-            if written.is_file():
-                with written.open("rb+") as file:
-                    os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        remove(partial)
+    with full_disk_explained(path):
+        partial.mkdir(parents=True)
+        try:
+            yield scratch
+            for written in scratch.rglob("*") if scratch.is_dir() else [scratch]:
+                if written.is_file():
+                    with written.open("rb+") as file:
+                        os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            remove(partial)
 
 
 def _partial_beside(path: Path) -> Path:
@@ -81,7 +86,7 @@ def write_json(path: Path, content: Any) -> None:
 def read_versioned(path: Path, kind: str, newest: int) -> dict[str, Any]:
     """The JSON header of one of our stored formats, refused if a later release wrote it."""
     try:
-        header = json.loads(path.read_text(encoding="utf-8"))
+        header = parse_nested(json.loads, path.read_text(encoding="utf-8"), "it")
     except (OSError, ValueError) as error:
         raise BibridgeError(f"Cannot read {path}: {first_line(error)}") from error
     if not isinstance(header, dict) or not isinstance(header.get("format_version"), int):
@@ -111,31 +116,60 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-@contextmanager
-def full_disk_explained(folder: Path) -> Iterator[None]:
-    """For a job that writes atomically to `folder`, and that goes on when it is run again."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _NO_ROOM and not _NO_ROOM_IN_WORDS.search(str(error)):
-            raise
-        raise BibridgeError(
-            f"There is no room left to write in {folder} ({error.strerror or error}). What was saved before "
-            "is intact. Free some space, and run the same command again to go on."
-        ) from error
-
-
-def require_free(path: Path, overwrite: bool) -> None:
+def require_free(path: Path, overwrite: bool, inputs: Iterable[object] = ()) -> None:
+    """Refuse a file to write, before the work. It must not be one of the job's `inputs`, even to overwrite."""
     if path.is_dir():
         raise BibridgeError(f"{path} is a folder. Name a file.")
+    if is_one_of(path, inputs):
+        raise BibridgeError(f"{path} is the input, which the result would replace. Choose another --out.")
+    if path.exists() and not path.is_file():
+        raise BibridgeError(f"{path} is a device or a pipe, which the result would replace. Name a file.")
     if path.exists() and not overwrite:
         raise BibridgeError(f"{path} already exists. Choose another name, or add --overwrite.")
+    _require_writable(path.parent)
+
+
+def is_one_of(path: Path, inputs: Iterable[object]) -> bool:
+    """Under any name, such as that of a link. Inputs that are no paths do not count."""
+    named = (Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike))
+    return path.exists() and any(each.exists() and path.samefile(each) for each in named)
+
+
+def require_folder(folder: Path) -> None:
+    """Refuse a folder to write in, before the work."""
+    if not folder.exists() and _FILE_SUFFIX.fullmatch(folder.suffix):
+        raise BibridgeError(
+            f"{folder} is the name of a file, and this writes a folder. Name one such as {folder.with_suffix('')}."
+        )
+    _require_writable(folder)
 
 
 def require_empty(folder: Path, purpose: str) -> None:
     """Refuse to put `purpose` where the user's own files are."""
     if folder.exists() and not (folder.is_dir() and all(map(_is_ours, folder.iterdir()))):
         raise BibridgeError(f"{folder} already exists and is not {purpose}. Choose a new or empty folder.")
+    require_folder(folder)
+
+
+def require_room(path: Path, size: int) -> None:
+    """Refuse a file of at least `size` bytes that would fill the disk, before the work."""
+    if size > (free := shutil.disk_usage(_nearest_existing(path.parent)).free):
+        raise NoRoom(
+            f"There is no room for {path}: it takes at least {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are "
+            "free. Ask for less, or write it elsewhere."
+        )
+
+
+def _require_writable(folder: Path) -> None:
+    nearest = _nearest_existing(folder)
+    if not nearest.is_dir():
+        raise BibridgeError(f"{nearest} is a file, so nothing can be written in it. Name a folder.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise BibridgeError(f"You may not write in {nearest}. Choose another place.")
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if each.exists())
 
 
 def _is_ours(path: Path) -> bool:
@@ -143,12 +177,13 @@ def _is_ours(path: Path) -> bool:
 
 
 def unused_path(path: Path) -> Path:
-    """`path`, or the first of name-2, name-3, ... that does not exist yet."""
-    candidate, number = path, 1
-    while candidate.exists():
-        number += 1
-        candidate = path.with_name(f"{path.stem}-{number}{path.suffix}")
-    return candidate
+    return next(unused_paths(path))
+
+
+def unused_paths(path: Path) -> Iterator[Path]:
+    """Those of `path`, name-2, name-3, ... that do not exist yet."""
+    numbered = (path.with_name(f"{path.stem}-{number}{path.suffix}") for number in count(2))
+    return (candidate for candidate in chain([path], numbered) if not candidate.exists())
 
 
 def cache_folder() -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.errors import BibridgeError, require_count
 
 
 class Limit(Enum):
@@ -12,7 +12,8 @@ class Limit(Enum):
 
     COUNT = 100_000, "samples for each source"
     PICTURES = 100_000, "pictures in one call"
-    VALUES_IN_MEMORY = 4_000_000_000, "numbers in a result that is returned as an array"
+    SHEET = 2_000, "pictures on one sheet"
+    VALUES_IN_MEMORY = 4_000_000_000, "numbers in a result that is held in memory"
     VALUES_IN_FILE = 100_000_000_000, "numbers in a result that is written to a file"
     SAMPLING_STEPS = 100_000, "steps of a sampler"
     FRAMES = 1_000, "frames of an edit"
@@ -20,6 +21,10 @@ class Limit(Enum):
     TRAINING_MINUTES = 1_000_000, "minutes of training"
     BATCH = 1_000_000, "pairs in a batch"
     IMAGE_SIZE = 4_096, "pixels along the side of a model's or a judge's pictures"
+    NETWORK_DEPTH = 1_000, "blocks in a network"
+    NETWORK_WIDTH = 16_384, "channels in a network"
+    NETWORK_SIZE = 1_000_000_000, "for a network's depth times the square of its width"
+    SETTING = 10_000_000, "for any other whole number in a recipe, but a seed"
     COLUMNS = 1_000_000, "columns in a table"
     NESTING = 100, "levels of nesting in JSON or TOML"
 
@@ -31,6 +36,12 @@ def require_within(limit: Limit, name: str, value: float, cure: str = "Ask for l
     """Refuse a `value` past the limit. `name` is what the user knows it by, as in "count is 5"."""
     if value > limit.most:
         raise BibridgeError(f"{name} is {value:,}, and the limit is {limit.most:,} {limit.of}. {cure}")
+
+
+def require_amount(limit: Limit, name: str, value: Any, least: int = 1) -> None:
+    """Refuse anything but a whole number from `least` to the limit."""
+    require_count(name, value, least)
+    require_within(limit, name, value)
 
 
 def parse_nested(parse: Callable[[str], Any], text: str, name: object) -> Any:

@@ -1,14 +1,19 @@
 """Loading other people's models from a folder or the Hugging Face hub."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
 
-from bibridge.runtime.errors import BibridgeError, first_line, import_extra
+from bibridge.runtime.errors import BibridgeError, first_line, import_extra, some_of
+
+# Parts that many sound checkpoints leave out, and that nothing here runs.
+_UNUSED_WEIGHTS = re.compile(r"(^|\.)(pooler\.|mask_token$)")
 
 
 def load_pretrained(library: str, loader: str, name: str, **options: Any) -> Any:
@@ -27,9 +32,33 @@ def load_pretrained(library: str, loader: str, name: str, **options: Any) -> Any
 
 def load_weights(library: str, loader: str, name: str, **options: Any) -> Any:
     """A frozen model, from safetensors only: the other weight files are pickles."""
-    return (
-        load_pretrained(library, loader, name, use_safetensors=True, **options).eval().requires_grad_(False)
+    model, report = load_pretrained(
+        library, loader, name, use_safetensors=True, output_loading_info=True, **options
     )
+    # Of a model that translates, the plain loader's callers use only the encoder.
+    encoder_only = loader == "AutoModel" and model.config.is_encoder_decoder
+    missing = [
+        key
+        for key in sorted(report["missing_keys"])
+        if not _UNUSED_WEIGHTS.search(key) and not (encoder_only and key.startswith("decoder."))
+    ]
+    if missing:
+        raise BibridgeError(
+            f"{name!r} is not a whole {type(model).__name__}. These weights are missing, and would be random: "
+            f"{some_of(missing, 3)}. Download it again, or choose a model of that kind."
+        )
+    return model.eval().requires_grad_(False)
+
+
+def weights_version(name: str) -> object:
+    """What changes with the weights of a model that has been loaded: a folder's files, or the hub's commit."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if (folder := Path(name)).is_dir():
+        files = sorted([*folder.resolve().glob("*.safetensors"), *folder.resolve().glob("*.json")])
+        return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    config = try_to_load_from_cache(name, "config.json")
+    return Path(config).parent.name if isinstance(config, str) else None
 
 
 @contextmanager

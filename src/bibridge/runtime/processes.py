@@ -17,7 +17,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import LOCK_FILE, full_disk_explained, locked
+from bibridge.runtime.files import LOCK_FILE, locked
+from bibridge.runtime.shortages import full_disk_explained
 
 T = TypeVar("T")
 

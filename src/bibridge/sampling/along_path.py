@@ -11,7 +11,6 @@ from bibridge.model.predictor import NetworkPredictor
 from bibridge.networks.base import Memo
 from bibridge.runtime.cuda_graphs import Graphed, uses_graphs
 from bibridge.runtime.devices import autocast, fast_dtype
-from bibridge.runtime.errors import BibridgeError
 
 # Capturing a graph costs about as much as this many plain evaluations.
 _FEWEST_STEPS_FOR_A_GRAPH = 8
@@ -34,12 +33,7 @@ class PathPredictor:
             graphed = uses_graphs(state.device) and self._steps >= _FEWEST_STEPS_FOR_A_GRAPH
             return Graphed(evaluate, state.device, warm_up=1) if graphed else evaluate
 
-        try:
-            return self._paths.once(f"{direction} {len(state)}", condition, begin)(state, t)
-        except torch.OutOfMemoryError:
-            raise BibridgeError(
-                f"{state.device} ran out of memory. Ask for fewer results at a time, or add --device cpu."
-            ) from None
+        return self._paths.once(f"{direction} {len(state)}", condition, begin)(state, t)
 
 
 @torch.no_grad()

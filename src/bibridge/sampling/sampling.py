@@ -18,7 +18,8 @@ from bibridge.core.round_trip import round_trip
 from bibridge.core.steppers import stepper_for
 from bibridge.core.times import sampling_grid
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.runtime.errors import BibridgeError, did_you_mean, require_between, require_count
+from bibridge.runtime.errors import BibridgeError, did_you_mean, require_between
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.registry import NETWORKS
 from bibridge.sampling.along_path import PathPredictor
 
@@ -74,7 +75,7 @@ class Sampling:
             steps = (
                 defaults.steps if sampler == defaults.sampler else max(defaults.steps, defaults.path_steps)
             )
-        require_count("steps", steps)
+        require_amount(Limit.SAMPLING_STEPS, "steps", steps)
         if not isinstance(seed, Integral):
             raise BibridgeError(f"seed must be a whole number, not {seed!r}.")
         guidance = defaults.guidance if guidance is None else guidance

@@ -9,7 +9,7 @@ import torch
 
 from bibridge.core.direction import Direction
 from bibridge.modalities.table.writing import require_result_format, write_results
-from bibridge.runtime.errors import require_count
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.sampling.targets import Sources, sample_targets
 from bibridge.tasks.verbs import Verbs
@@ -43,7 +43,7 @@ class RowVerbs(Verbs, ABC):
         return codec.columns
 
     def _sampling(self, direction: Direction, count: int, choices: Choices) -> Sampling:
-        require_count("count", count)
+        require_amount(Limit.COUNT, "count", count)
         self.model.require(direction)
         return Sampling.of(self.model, *choices)
 

@@ -38,7 +38,7 @@ def save_checkpoint(folder: Path, progress: RunProgress, groups: TensorGroups) -
     with atomic(path) as scratch:
         checksums = {}
         for name, tensors in groups.items():
-            write_tensors(scratch / f"{name}.safetensors", tensors)
+            write_tensors(scratch / f"{name}.safetensors", tensors, checksum=False)
             checksums[name] = _checksum(scratch / f"{name}.safetensors")
         header = {"format_version": FORMAT_VERSION, "progress": asdict(progress), "crc32": checksums}
         write_json(scratch / "checkpoint.json", header)

@@ -22,6 +22,7 @@ from bibridge.runtime.console import console, progress_bar, say
 from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.shortages import is_out_of_memory
 from bibridge.training.checkpoints import (
     RunProgress,
     list_checkpoints,
@@ -206,12 +207,12 @@ class Trainer:
                 f"Training stopped at step {self.progress.step + 1:,}: {error}. {kept} "
                 "Try lower values of train.learning_rate and train.muon_learning_rate."
             ) from None
-        except torch.OutOfMemoryError:
-            raise BibridgeError(
-                f"{self.processes.device} ran out of memory. The same batch fits in smaller passes: "
-                f"add --set train.micro_batch={max(1, (self.settings.micro_batch or len(batch)) // 2)}."
-            ) from None
         except Exception as error:
+            if is_out_of_memory(error):
+                raise BibridgeError(
+                    f"{self.processes.device} ran out of memory. The same batch fits in smaller passes: "
+                    f"add --set train.micro_batch={max(1, (self.settings.micro_batch or len(batch)) // 2)}."
+                ) from None
             if not is_compiler_error(error):
                 raise
             raise BibridgeError(

@@ -13,6 +13,7 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, noting_warnings
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.methods import Method
 from bibridge.tasks.task import Workspace
@@ -30,6 +31,7 @@ _OWN_ARGUMENTS = (
 )
 
 
+@memory_explained()
 def compare(
     data: Any = None,
     out: str | Path | None = None,

@@ -12,6 +12,7 @@ from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.errors import BibridgeError, noting_warnings
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.task import task_of
 from bibridge.workflows.job import Job, apart_from
@@ -21,6 +22,7 @@ from bibridge.workflows.reporting import announce, reported
 _OWN_ARGUMENTS = ("data", "model", "out", "split", "seed", "sampler", "steps", "guidance", "device")
 
 
+@memory_explained()
 def evaluate(
     data: Any = None,
     *,

@@ -5,11 +5,13 @@ from typing import Any, Literal
 
 from bibridge.core.direction import Direction
 from bibridge.pipeline.pipeline import Pipeline, as_model
+from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.task import verbs_of
 from bibridge.tasks.verbs import FATE_SAMPLES
 
 
+@memory_explained()
 def annotate_fates(
     cells: Any,
     model: str | Path | Pipeline,

@@ -7,9 +7,11 @@ from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import require_empty
+from bibridge.runtime.shortages import memory_explained
 from bibridge.tasks.authors.importing import imported_model
 
 
+@memory_explained()
 def import_checkpoints(
     checkpoints: str | Path | Sequence[str | Path],
     out: str | Path,

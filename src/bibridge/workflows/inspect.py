@@ -12,6 +12,7 @@ from bibridge.config.presets import Overrides
 from bibridge.modalities.image.sheets import save_image
 from bibridge.runtime.console import say
 from bibridge.runtime.files import atomic, read_versioned, require_empty, write_json
+from bibridge.runtime.shortages import memory_explained
 from bibridge.workflows.job import Job, apart_from
 
 FORMAT_VERSION = 1
@@ -19,6 +20,7 @@ FORMAT_VERSION = 1
 _REPORT_FILE, _SKIPPED_FILE, _SHEET_FILE = "inspection.json", "skipped.jsonl", "contact-sheet.png"
 
 
+@memory_explained()
 def inspect(
     data: Any = None,
     *,

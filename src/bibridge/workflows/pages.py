@@ -13,7 +13,7 @@ from bibridge.evaluation.scorer import ROUND_TRIPS, Scorer
 from bibridge.modalities.image.inline import data_uri
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import atomic, read_versioned, write_json, write_text
+from bibridge.runtime.files import atomic, read_versioned, require_folder, write_json, write_text
 
 _MARKED_WITHIN_BYTES = 1024
 
@@ -60,8 +60,7 @@ def render_page(template: str, **content: Any) -> str:
 def require_replaceable(paths: Iterable[Path]) -> None:
     """Refuse to write a report over anything but an earlier one."""
     for path in paths:
-        if path.parent.exists() and not path.parent.is_dir():
-            raise BibridgeError(f"{path.parent} is a file. Name a folder with --out.")
+        require_folder(path.parent)
         if path.exists() and not is_report_file(path):
             raise BibridgeError(f"{path} is not from an earlier report. Move it, or choose another --out.")
 

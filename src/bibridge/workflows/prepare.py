@@ -7,9 +7,11 @@ from bibridge.config.presets import Overrides
 from bibridge.data.store import is_store
 from bibridge.runtime.files import require_empty
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.shortages import memory_explained
 from bibridge.workflows.job import Job, apart_from
 
 
+@memory_explained()
 def prepare(
     data: Any,
     out: str | Path,

@@ -12,6 +12,7 @@ from bibridge.model.origin import Origin
 from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.shortages import memory_explained
 from bibridge.tasks.task import Workspace
 from bibridge.training.objective import ExtraLoss
 from bibridge.training.run_folder import RunFolder
@@ -27,6 +28,7 @@ _OWN_ARGUMENTS = (
 )
 
 
+@memory_explained()
 def train(
     data: Any = None,
     out: str | Path | None = None,

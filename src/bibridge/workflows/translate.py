@@ -6,10 +6,12 @@ from typing import Any, Literal
 from bibridge.core.direction import Direction
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.files import require_free
+from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.task import verbs_of
 
 
+@memory_explained()
 def translate_to_file(
     data: Any,
     model: str | Path | Pipeline,
@@ -31,7 +33,7 @@ def translate_to_file(
     `expression` and `layer` say how to read the genes of cells.
     """
     out = Path(out).expanduser()
-    require_free(out, overwrite)
+    require_free(out, overwrite, [data])
     verbs_of(as_model(model, device)).translate_to_file(
         data,
         out,

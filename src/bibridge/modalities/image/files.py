@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bibridge.data.folders import list_files
-from bibridge.runtime.errors import BibridgeError, first_line
+from bibridge.runtime.errors import BibridgeError, first_line, printable
 
 MAX_PIXELS = 500_000_000
 
@@ -41,7 +41,8 @@ class UnreadableImage(BibridgeError):
         self.reason, self.detail, self.name = reason, detail, name
 
     def __str__(self) -> str:
-        return f"Cannot read {self.name}: {self.reason}" + (f" ({self.detail})." if self.detail else ".")
+        detail = f" ({self.detail})" if self.detail else ""
+        return printable(f"Cannot read {self.name}: {self.reason}{detail}.")
 
 
 def open_image(source: str | Path | bytes | Image.Image) -> Image.Image:

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 from torch import Tensor
 
 from bibridge.runtime.console import track
 from bibridge.runtime.devices import fast_dtype
 from bibridge.runtime.errors import BibridgeError, first_line
-from bibridge.runtime.files import atomic, cache_folder
-from bibridge.runtime.pretrained import load_pretrained, load_weights
+from bibridge.runtime.files import cache_folder
+from bibridge.runtime.pretrained import load_pretrained, load_weights, weights_version
+from bibridge.runtime.tensor_files import read_tensors, write_tensors
 
 # In the cache's name, so that releases which share a home never read one another's chunks.
 FORMAT_VERSION = 1
@@ -66,20 +65,17 @@ def build_table(name: str, vocabulary: int, width: int, device: torch.device) ->
             f"{name!r} has {config.hidden_size} dimensions, but each token needs {width}. "
             "Raise text.tokens, or choose a wider model."
         )
-    folder = (
-        cache_folder() / f"token-tables-v{FORMAT_VERSION}" / f"{_identity(name, config)}-{vocabulary}x{width}"
-    )
+    folder = cache_folder() / f"token-tables-v{FORMAT_VERSION}" / f"{_identity(name)}-{vocabulary}x{width}"
     model, chunks = None, []
     for ids in track(torch.arange(vocabulary).split(_TOKENS_PER_CHUNK), "Building the token table"):
         path = folder / f"{int(ids[0]):07d}.safetensors"
         try:
-            rows = load_file(path)["rows"]
-        except (OSError, SafetensorError):
+            rows = read_tensors(path)["rows"]
+        except BibridgeError:  # What is missing or damaged is computed again.
             if model is None:
                 model = load_weights("transformers", "AutoModel", name, dtype=fast_dtype(device)).to(device)
             rows = _hidden_states(model, ids.to(device), width)
-            with atomic(path) as scratch:
-                save_file({"rows": rows}, scratch)
+            write_tensors(path, {"rows": rows})
         chunks.append(rows)
     return torch.cat(chunks)
 
@@ -94,12 +90,5 @@ def _hidden_states(model: Any, ids: Tensor, width: int) -> Tensor:
     return torch.cat(passes).half().cpu()
 
 
-def _identity(name: str, config: Any) -> str:
-    """Changes with the weights: a hub model has a commit, and a folder has files."""
-    folder = Path(name)
-    if folder.is_dir():
-        files = sorted(folder.resolve().glob("*.safetensors"))
-        version = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    else:
-        version = getattr(config, "_commit_hash", None) or []
-    return hashlib.sha256(repr((name, version)).encode()).hexdigest()[:16]
+def _identity(name: str) -> str:
+    return hashlib.sha256(repr((name, weights_version(name))).encode()).hexdigest()[:16]

@@ -26,6 +26,7 @@ from bibridge.modalities.text.rewriting import (
 )
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
 from bibridge.tasks.captions.sides import text_and_image
@@ -39,7 +40,7 @@ class CaptionVerbs(Verbs):
     def imagine(self, prompts: Any, count: int, choices: Choices) -> list[Image.Image]:
         text, image = text_and_image(self.model.codecs)
         self.model.require(Direction.FORWARD)
-        require_count("count", count)
+        require_amount(Limit.COUNT, "count", count)
         sampling = Sampling.of(self.model, *choices)
         texts = [prompt for prompt in as_prompts(prompts, text) for _ in range(count)]
         return [
@@ -71,7 +72,7 @@ class CaptionVerbs(Verbs):
                 "A model of captioned images tells a text from an image by itself. Leave out reverse."
             )
         text, image = text_and_image(self.model.codecs)
-        require_count("count", count)
+        require_amount(Limit.COUNT, "count", count)
         sampling = Sampling.along_path(self.model, *choices)
         away, start = _encode_either(self.model, source, as_text)
         codec = away.order(text, image)[0]
@@ -97,7 +98,7 @@ class CaptionVerbs(Verbs):
         text, pictures = text_and_image(self.model.codecs)
         if [to, replace, auto].count(None) != 2:
             raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
-        require_count("frames", frames)
+        require_amount(Limit.FRAMES, "frames", frames)
         require_count("auto", 1 if auto is None else auto)
         replacements = None if replace is None else as_replacements(replace)
         sampling = Sampling.along_path(self.model, *choices)

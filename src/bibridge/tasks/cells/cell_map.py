@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import NO_CONTEXT, Sources, sample_targets
 from bibridge.tasks.cells.fates import cell_codecs, fate_classifier
@@ -46,7 +47,7 @@ class CellMap:
 
     def sample(self, sampling: Sampling, cell: int, count: int) -> Kin:
         """The model keeps no cell's context, so the samples take each context in turn."""
-        require_count("count", count)
+        require_amount(Limit.COUNT, "count", count)
         require_count("The cell's number", cell, least=0)
         if cell >= len(self.source.reference):
             raise BibridgeError(f"The cells are numbered from 0 to {len(self.source.reference) - 1:,}.")

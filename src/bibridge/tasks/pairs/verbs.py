@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from bibridge.core.direction import Direction
-from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.sampling.targets import Sources, sample_targets
 from bibridge.tasks.pairs.pairs import endpoints_of
@@ -16,7 +17,7 @@ class PairVerbs(Verbs):
     instead = "use translate and vary in Python"
 
     def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> list[Any]:
-        require_count("count", count)
+        require_amount(Limit.COUNT, "count", count)
         self.model.require(direction)
         sampling, (source, target) = Sampling.of(self.model, *choices), direction.order(*self.model.codecs)
         if not isinstance(items := source.checked(data), Sized):
@@ -35,7 +36,7 @@ class PairVerbs(Verbs):
     def vary(
         self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
     ) -> list:
-        require_count("count", count)
+        require_amount(Limit.COUNT, "count", count)
         sampling, away = Sampling.along_path(self.model, *choices), Direction.of(reverse).opposite
         codec = away.order(*self.model.codecs)[0]
         start = endpoints_of(codec, codec.checked([source]), [0]).to(self.model.device)

@@ -12,6 +12,7 @@ from bibridge.runtime.errors import (
     require_choice,
     require_count,
 )
+from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.tasks.captions.scoring import defaults
 from bibridge.tasks.captions.scoring.panel import JudgeChoices, judge_names
 
@@ -35,7 +36,7 @@ class Outside:
         """Of the images that are scored or exported. `codec` is our own model's."""
         if self.image_size is None:
             return codec.size if codec else _PAPER_IMAGE_SIZE
-        require_count("image_size", self.image_size)
+        require_amount(Limit.IMAGE_SIZE, "image_size", self.image_size)
         if codec and codec.size != self.image_size and self.export is None:
             raise BibridgeError(
                 f"A model is scored at its own size, {codec.size} pixels. Leave out --image-size."
@@ -93,8 +94,10 @@ class CaptionScoreOptions:
             "variations": 2,
         }.items():
             require_count(name, getattr(self, name), least)
+        require_within(Limit.IMAGE_SIZE, "dino_size", self.dino_size)
+        require_within(Limit.COUNT, "variations", self.variations)
         if self.path_steps is not None:
-            require_count("path_steps", self.path_steps)
+            require_amount(Limit.SAMPLING_STEPS, "path_steps", self.path_steps)
 
 
 def strength_ladder(strengths: float | Iterable[float]) -> tuple[float, ...]:
