@@ -1,14 +1,16 @@
 """The values that describe cells: their expression, or an embedding of the user's."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
 
 from bibridge.data.anndata_files import has_expression
-from bibridge.data.matrices import dense, first_not_finite, row_blocks
+from bibridge.data.matrices import column_moments, dense, first_not_finite, row_blocks
 from bibridge.modalities.table.frames import is_frame
 from bibridge.modalities.table.numeric_table import NumericTable, not_a_number, row_place, unknown_key
 from bibridge.modalities.table.sheet import as_texts
@@ -18,6 +20,13 @@ Scale = Literal["counts", "logged"]
 LARGEST_LOG = 25.0
 """Even log2 of counts per million stays below 20."""
 _CELLS_TO_JUDGE_BY = 500
+_CENTRED = 0.25
+"""The sum of the negative values over that of the positive ones. It is 1 for z-scores, and 0 for logs."""
+_GENE_TYPES = ("gene expression", "gex", "rna")
+_TAG = re.compile(
+    r"total-?seq|^(adt|hto)[_.-]|[_.-](adt|hto)$|^hashtag|\|pabo$|^chr\w+[:-]\d+-\d+$", re.IGNORECASE
+)
+_USUAL_LAYERS = ("raw", "counts", "count", "rawcounts", "umi", "data", "logcounts", "lognorm", "log1p")
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,13 @@ class Expression:
 
     name: str
     matrix: Any
-    genes: list[str]
+    var: Any
     cells: Any
+    is_gene: np.ndarray
+    """For each column of the matrix. The others are never read."""
 
     @classmethod
-    def of(cls, adata: Any, layer: str | None) -> Self:
+    def of(cls, adata: Any, layer: str | None, genes_only: bool = False) -> Self:
         layers = layers_of(adata)
         if layer is None and "X" not in layers:
             cures = [f"--rep with one of {some_of(adata.obsm, 20)}"] * bool(len(adata.obsm))
@@ -39,22 +50,53 @@ class Expression:
         if layer is not None and layer not in layers:
             raise unknown_key("The cells have no layer", layer, layers, "cells.layer")
         if layer is not None and layer in adata.layers:
-            return cls(f"layers[{layer!r}]", adata.layers[layer], as_texts(adata.var_names), adata.obs_names)
-        holder = adata.raw if layer == "raw" else adata
-        return cls("raw.X" if layer == "raw" else "X", holder.X, as_texts(holder.var_names), adata.obs_names)
+            name, matrix, var = f"layers[{layer!r}]", adata.layers[layer], adata.var
+        elif layer == "raw":
+            name, matrix, var = "raw.X", adata.raw.X, adata.raw.var
+        else:
+            name, matrix, var = "X", adata.X, adata.var
+        is_gene = gene_columns(var) if genes_only else np.ones(len(var), bool)
+        return cls(name, matrix, var, adata.obs_names, is_gene)
+
+    @cached_property
+    def genes(self) -> list[str]:
+        return as_texts(self.var.index[self.is_gene])
 
     def blocks(self, rows: np.ndarray) -> Iterator[sparse.csr_array]:
         """Copies of the ascending `rows`, some at a time."""
         for numbers, block in row_blocks(self.matrix, rows):
+            block = block if self.is_gene.all() else block[:, np.flatnonzero(self.is_gene)]
             if found := first_not_finite(block):
                 row, gene, value = found
                 place = row_place(int(numbers[row]), self.cells)
                 raise not_a_number(f"The cells' {self.name}", place, f"gene {self.genes[gene]!r}", value)
             yield block
 
+    def has_negatives(self) -> bool:
+        return bool((self._overview.data < 0).any())
+
+    def is_scaled(self) -> bool:
+        """Whether each gene was centred, or divided by its spread. Batch correction leaves far fewer negatives."""
+        sample = self._overview
+        if -sample.data.clip(max=0).sum() > _CENTRED * sample.data.clip(min=0).sum():
+            return True
+        # scanpy notes the spreads that it divided by. They stay there if the user puts the old values back.
+        if "std" not in self.var or self.var["std"].dtype.kind != "f" or (sample.data % 1 == 0).all():
+            return False
+        now, before = np.sqrt(column_moments(sample)[1]), self.var["std"].to_numpy(float)[self.is_gene]
+        return bool(np.abs(now - 1).sum() < np.abs(now - before).sum() / 2)
+
+    @cached_property
+    def _overview(self) -> sparse.csr_array:
+        """Cells of all times, since genes are scaled over the whole file. Those that go unused may hold NaN."""
+        blocks = [block for _, block in row_blocks(self.matrix, _spread_out(np.arange(len(self.cells))))]
+        sample = sparse.vstack(blocks or [sparse.csr_array((1, len(self.var)))], format="csr")
+        sample.data[~np.isfinite(sample.data)] = 0
+        return sample[:, np.flatnonzero(self.is_gene)]
+
     def detect_scale(self, rows: np.ndarray) -> Scale:
         """Counts, raw or normalised, are whole, or large, or add up to the same total in every cell."""
-        sample = sparse.vstack(list(self.blocks(rows[:: -(-len(rows) // _CELLS_TO_JUDGE_BY)])), format="csr")
+        sample = sparse.vstack(list(self.blocks(_spread_out(rows))), format="csr")
         values, totals = sample.data, sample.sum(1)
         if (values < 0).any():
             return "logged"
@@ -62,6 +104,36 @@ class Expression:
             return "counts"
         totals = totals[totals > 0]
         return "counts" if len(totals) > 2 and np.ptp(totals) < 1e-4 * totals.mean() else "logged"
+
+
+def _spread_out(rows: np.ndarray) -> np.ndarray:
+    return rows[:: max(1, -(-len(rows) // _CELLS_TO_JUDGE_BY))]
+
+
+def gene_columns(var: Any) -> np.ndarray:
+    """Cell Ranger puts antibodies, guides and peaks beside the genes. Without any genes, all columns count."""
+    is_gene = np.array([not _TAG.search(name) for name in as_texts(var.index)], bool)
+    for key in ("feature_types", "feature_type", "modality"):
+        if key in var and (typed := var[key].astype(str).str.casefold().isin(_GENE_TYPES)).any():
+            return typed.to_numpy(bool) | (var[key].isna().to_numpy() & is_gene)
+    return is_gene if is_gene.any() else ~is_gene
+
+
+def stand_in_for_x(adata: Any) -> str | None:
+    """A layer of counts or logs, if X is scaled or empty. `.raw` comes first, as it tends to have all genes."""
+    if has_expression(adata) and not Expression.of(adata, None, genes_only=True).is_scaled():
+        return None
+    plain = {layer: re.sub(r"[\W_]", "", layer).casefold() for layer in layers_of(adata)}
+    # RNA velocity's layers each hold only a part of the expression.
+    others = [
+        layer for layer, name in plain.items() if re.search("count|norm|log", name) and "spliced" not in name
+    ]
+    usual = [layer for wanted in _USUAL_LAYERS for layer, name in plain.items() if name == wanted]
+    for layer in dict.fromkeys([*usual, *others]):
+        expression = Expression.of(adata, layer, genes_only=True)
+        if not (expression.has_negatives() or expression.is_scaled()):
+            return layer
+    return None
 
 
 def layers_of(adata: Any) -> list[str]:

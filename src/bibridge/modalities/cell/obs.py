@@ -8,6 +8,9 @@ import numpy as np
 
 from bibridge.modalities.table.numeric_table import unknown_key
 from bibridge.modalities.table.sheet import as_texts
+from bibridge.runtime.errors import some_of, warn
+
+_NO_TYPE = ("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-", "?")
 
 
 class Categories(NamedTuple):
@@ -35,6 +38,19 @@ def read_categories(adata: Any, key: str, flag: str, is_none: Callable[[str], bo
     texts = as_texts(np.asarray(values))
     names = sorted({text for text in texts if not is_none(text)}, key=_natural_order)
     return Categories(_renumbered(ids, texts, names), names)
+
+
+def read_labels(adata: Any, key: str, flag: str = "--label-key") -> Categories:
+    """Cell types. R and spreadsheets write a missing one as a word, which must not become a fate."""
+    written = read_categories(adata, key, flag)
+    names = [name for name in written.names if name.casefold() not in _NO_TYPE]
+    ids = _renumbered(written.ids, written.names, names)
+    if count := int(((ids < 0) & (written.ids >= 0)).sum()):
+        words = some_of(repr(name) for name in written.names if name not in names)
+        warn(
+            f"{count:,} cells have {words} in obs[{key!r}], which is read as no type. If it is one, rename it."
+        )
+    return Categories(ids, names)
 
 
 def _renumbered(ids: np.ndarray, old_names: list[str], names: list[str]) -> np.ndarray:

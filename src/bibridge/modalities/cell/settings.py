@@ -16,6 +16,7 @@ class CellSettings(HoldOutSettings):
         "label_key",
         "context_key",
         "rep",
+        "tidy",
         "genes",
         "components",
         "protocol",
@@ -46,6 +47,7 @@ class CellSettings(HoldOutSettings):
     rep: str | None = None
     layer: str | None = None
     expression: Literal["auto", "counts", "logged"] = "auto"
+    tidy: bool = False
     genes: PositiveInt = 2000
     components: PositiveInt = 64
     protocol: Literal["clean", "paper"] = "clean"

@@ -10,7 +10,14 @@ from scipy import sparse
 
 from bibridge.data.matrices import column_moments
 from bibridge.data.projection import Projection
-from bibridge.modalities.cell.expression import Expression, Scale, layers_of, read_embedding
+from bibridge.modalities.cell.expression import (
+    Expression,
+    Scale,
+    gene_columns,
+    layers_of,
+    read_embedding,
+    stand_in_for_x,
+)
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.model.codec import CodecState
 from bibridge.runtime.console import say
@@ -79,10 +86,14 @@ class GeneSpace:
     scale: Scale
     """What the training data was taken for. It differs from `detected` where the user said so."""
     non_negative: bool
+    genes_only: bool = False
+    """Whether antibodies and other features are left out."""
+    scaled: bool = False
+    """Whether each gene of the training data had been z-scored."""
 
     @classmethod
     def fit(cls, adata: Any, rows: np.ndarray, settings: CellSettings) -> Self:
-        expression, paper = Expression.of(adata, settings.layer), settings.protocol == "paper"
+        expression, paper = _training_expression(adata, settings), settings.protocol == "paper"
         detected = expression.detect_scale(rows)
         scale = detected if settings.expression == "auto" else settings.expression
         _say_scale(expression, scale, "--set cells.expression=" if settings.expression == "auto" else None)
@@ -114,6 +125,8 @@ class GeneSpace:
             detected,
             scale,
             bool(values.min() >= 0),
+            settings.tidy,
+            expression.is_scaled(),
         )
 
     @property
@@ -139,6 +152,7 @@ class GeneSpace:
 
     def judge_scale(self, expression: Expression, rows: np.ndarray) -> Scale:
         """Whether new cells hold counts or logs. Says which."""
+        self._require_same_scaling(expression)
         detected = expression.detect_scale(rows)
         # What misled the detection in training will mislead it again.
         scale = self.scale if detected == self.detected else detected
@@ -155,7 +169,30 @@ class GeneSpace:
         if layer is None and self.layer not in (None, *layers) and "X" in layers:
             warn(f"These cells have no layer {self.layer!r}, which the model was trained on. Using X.")
             layer = "X"
-        return Expression.of(adata, layer or self.layer)
+        layer = layer or self.layer
+        if layer is None and self.non_negative and not self.scaled:
+            layer = stand_in_for_x(adata)
+        return Expression.of(adata, layer, self.genes_only)
+
+    def _require_same_scaling(self, expression: Expression) -> None:
+        """Z-scores depend on the other cells of their file, so neither form can be made from the other."""
+        scaled, negative = expression.is_scaled(), expression.has_negatives()
+        cure = "with --layer, or add --expression logged to use these values all the same."
+        if scaled and self.non_negative and not self.scaled:
+            raise BibridgeError(
+                f"The cells' {expression.name} is scaled (z-scored), and the model was trained on counts or logs. "
+                f"Name the counts or logs {cure}"
+            )
+        if self.scaled and not scaled and not negative:
+            raise BibridgeError(
+                f"The model was trained on scaled (z-scored) genes, and the cells' {expression.name} is not "
+                f"scaled. Train again on counts or logs. Or name values that were scaled with the training cells {cure}"
+            )
+        if negative == self.non_negative:
+            warn(
+                f"The cells' {expression.name} has {'' if negative else 'no '}negative values, unlike the training "
+                "data. If only one of the two was scaled or batch-corrected, the results are wrong."
+            )
 
     def _report_missing(self, absent: np.ndarray, expression: Expression) -> None:
         missing = [gene for gene, gone in zip(self.columns, absent, strict=True) if gone]
@@ -180,6 +217,8 @@ class GeneSpace:
         config = {
             key: getattr(self, key) for key in ("layer", "cell_total", "detected", "scale", "non_negative")
         }
+        # Left out where they are false, so that the first release's spaces keep their fingerprints.
+        config |= {key: True for key in ("genes_only", "scaled") if getattr(self, key)}
         tensors = {"shares": torch.tensor(self.shares), "variable": torch.tensor(self.variable)}
         return CodecState(config, tensors | self.projection.tensors(), {"genes.json": json.dumps(self.genes)})
 
@@ -188,6 +227,25 @@ class GeneSpace:
         genes, tensors = json.loads(state.documents["genes.json"]), state.tensors
         shares, variable = tensors["shares"].numpy(), tensors["variable"].numpy()
         return cls(genes, shares, variable, Projection.from_tensors(tensors), **state.config)
+
+
+def _training_expression(adata: Any, settings: CellSettings) -> Expression:
+    stand_in = stand_in_for_x(adata) if settings.tidy and settings.layer is None else None
+    expression = Expression.of(adata, settings.layer or stand_in, settings.tidy)
+    if stand_in and "X" in layers_of(adata):
+        say(f"X is scaled (z-scored), so {expression.name} is read instead. To read X, --set cells.layer=X")
+    elif expression.is_scaled():
+        warn(
+            f"The cells' {expression.name} is scaled (z-scored), so the model will serve only cells that were "
+            "scaled together with these. Prefer counts or logs, in X, in .raw or in --set cells.layer=NAME"
+        )
+    if len(others := expression.var.index[~gene_columns(expression.var)]):
+        named = f"{len(others):,} antibody or other features that are not genes ({some_of(others)})"
+        if settings.tidy:
+            say(f"Left out {named}. To keep them, --set cells.tidy=false")
+        else:
+            warn(f"{named} are used as genes. To leave them out, --set cells.tidy=true")
+    return expression
 
 
 def _say_scale(expression: Expression, scale: Scale, cure: str | None) -> None:

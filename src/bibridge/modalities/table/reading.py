@@ -13,7 +13,7 @@ import pyarrow as pa
 import torch
 from scipy import sparse
 
-from bibridge.data.anndata_files import is_annotated, matrix_slots, open_annotated
+from bibridge.data.anndata_files import is_annotated, is_cell_path, matrix_slots, open_annotated
 from bibridge.modalities.table.frames import array_sheet, arrow_sheet, frame_sheet, is_frame, read_parquet
 from bibridge.modalities.table.numeric_table import NumericTable, checked_matrix, unknown_key
 from bibridge.modalities.table.sheet import Sheet, as_texts
@@ -29,13 +29,13 @@ def open_numbers(data: Any, name: str = "the table") -> tuple[Any, str]:
     if not isinstance(data, str | Path):
         return data, name
     path = Path(data).expanduser()
+    if is_cell_path(path):
+        return open_annotated(path), str(path)
     if not path.is_file():
         raise BibridgeError(
             f"{path} is {'a folder' if path.is_dir() else 'missing'}. Name a file of numbers."
         )
     suffix = path.suffix.lower()
-    if suffix == ".h5ad":
-        return open_annotated(path), str(path)
     if suffix in (".npy", ".npz"):
         return _load_numpy(path), str(path)
     if suffix in (".parquet", ".pq"):

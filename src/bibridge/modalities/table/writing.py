@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bibridge.data.anndata_writing import write_annotated
 from bibridge.modalities.table.spelling import is_number
 from bibridge.runtime.errors import BibridgeError, import_extra
 from bibridge.runtime.files import atomic
@@ -101,7 +102,7 @@ def _write_h5ad(results: _Results, path: Path) -> None:
     several = results.values.shape[1] > 1
     names = [f"{text}-{sample}" if several else text for text, sample in zip(*leading.values(), strict=True)]
     obs, var = pandas.DataFrame(leading, index=names), pandas.DataFrame(index=results.columns)
-    anndata.AnnData(results.flat, obs, var).write_h5ad(path)
+    write_annotated(anndata.AnnData(results.flat, obs, var), path)
 
 
 _WRITERS: dict[str, Callable[[_Results, Path], None]] = {

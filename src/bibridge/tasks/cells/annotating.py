@@ -9,6 +9,7 @@ from scipy import special
 
 from bibridge.core.direction import Direction
 from bibridge.data.anndata_files import has_expression, is_annotated
+from bibridge.data.anndata_writing import require_room, write_annotated
 from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.cell.expression import Expression
 from bibridge.modalities.cell.obs import read_categories
@@ -54,6 +55,8 @@ def annotated_copy(
         else open_cells(cells)
     )
     require_basis(adata, basis)
+    if out is not None:
+        require_room(adata, out)
     if state_key is not None:
         read_categories(adata, state_key, "--state-key")
 
@@ -80,7 +83,7 @@ def annotated_copy(
 
     if out is not None:
         with atomic(out) as scratch:
-            adata.write_h5ad(scratch, convert_strings_to_categoricals=False)
+            write_annotated(adata, scratch)
     if plots is not None:
         atlas = Atlas.of(adata, codec, basis, reading)
         write_plots(plots, atlas, sampling, direction, sources, fates)

@@ -9,7 +9,7 @@ from bibridge.config.recipe import Recipe
 from bibridge.data.matrices import digest
 from bibridge.modalities.cell.codec import CellCodec, CellSpace, encode_cells
 from bibridge.modalities.cell.expression import read_embedding
-from bibridge.modalities.cell.obs import Categories, read_categories
+from bibridge.modalities.cell.obs import Categories, read_categories, read_labels
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.model.codec import Codecs
@@ -100,7 +100,7 @@ def _warn_of_other_clones(codec: CellCodec, trained_on: str) -> None:
 
 def _read_labels(adata: Any, settings: CellSettings) -> Categories:
     if settings.label_key:
-        return read_categories(adata, settings.label_key, "--label-key")
+        return (read_labels if settings.tidy else read_categories)(adata, settings.label_key, "--label-key")
     return Categories(np.full(adata.n_obs, -1), [])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bibridge.data.anndata_files import is_annotated, open_annotated
+from bibridge.data.anndata_files import is_annotated, is_cell_path, open_annotated
 from bibridge.data.matrices import dense
 from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.cell.spaces import EmbeddingSpace
@@ -28,9 +28,7 @@ def read_sources(codec: CellCodec, data: Any, **expression: Any) -> Sources:
 
 
 def _holds_cells(data: Any) -> bool:
-    return is_annotated(data) or (
-        isinstance(data, str | Path) and (Path(data).is_dir() or Path(data).suffix.lower() == ".h5ad")
-    )
+    return is_annotated(data) or is_cell_path(data) or (isinstance(data, str | Path) and Path(data).is_dir())
 
 
 def _read_cells(codec: CellCodec, adata: Any, expression: dict[str, Any]) -> Sources:

@@ -9,9 +9,8 @@ import torch
 from bibridge.config.presets import flatten
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
-from bibridge.data.anndata_files import is_annotated
+from bibridge.data.anndata_files import is_annotated, is_cell_path
 from bibridge.data.batches import TrainingData
-from bibridge.data.larry import is_larry_folder
 from bibridge.evaluation.scorer import Scorer
 from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.cell.settings import CellSettings
@@ -65,9 +64,8 @@ class CellTask(Task):
             return Claim.ASKED
         if not isinstance(data, str | Path):
             return Claim.LIKELY if is_annotated(data) else Claim.NONE
-        path = Path(data).expanduser()
-        is_larry = is_larry_folder(path) if path.is_dir() else str(data) == LARRY
-        return Claim.LIKELY if is_larry or path.suffix.lower() == ".h5ad" else Claim.NONE
+        is_larry = str(data) == LARRY and not Path(data).is_dir()
+        return Claim.LIKELY if is_larry or is_cell_path(data) else Claim.NONE
 
     def preset(self, device: torch.device) -> str:
         return "cells"
