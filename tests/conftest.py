@@ -47,14 +47,20 @@ def shapes_pipeline(shapes_model):
 
 
 @pytest.fixture(scope="module")
-def less_waiting(shapes_model):
+def less_waiting(shapes_model, no_loss_plots):
     """A loss plot takes longer than a short run does, and three distant fates are soon told apart.
 
     The shared model comes first, so that it is trained with its plots.
     """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bibridge.training.log.LossLog.plot", lambda *_: None)
         patch.setattr("bibridge.tasks.cells.fates._CLASSIFIER_STEPS", 40)
+        yield
+
+
+@pytest.fixture(scope="module")
+def no_loss_plots():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bibridge.training.log.LossLog.plot", lambda *_: None)
         yield
 
 

@@ -11,6 +11,7 @@ import torch
 
 from bibridge.cli import main
 from bibridge.data import store_writer as prepare
+from bibridge.tasks.captions.encoding import ShardEncoder
 from bibridge.training import learner as learning
 from bibridge.training.learner import Learner
 from bibridge.training.sharding import my_slice
@@ -18,7 +19,7 @@ from bibridge.training.sharding import my_slice
 jobs_file = Path(sys.argv[1])
 prepare._ITEMS_PER_SHARD = 6
 learning._VALIDATION_BATCHES = 1  # Validation would take most of the time.
-state_dict, encode, facts = Learner.state_dict, prepare.ShardEncoder.encode, {}
+state_dict, encode, facts = Learner.state_dict, ShardEncoder.encode, {}
 
 
 def noting_what_is_held(learner):
@@ -31,7 +32,7 @@ def noting_what_is_held(learner):
         name: sum(my_slice(each).numel() for each in group.values()) / sum(map(torch.numel, group.values()))
         for name, group in groups.items()
     }
-    if learner._live.decoder:
+    if learner._live.auxiliary:
         facts["decoder"] = [weight.double().sum().item() for weight in learner._live.decoder.parameters()]
     return state_dict(learner)
 
@@ -41,7 +42,7 @@ def counting_shards(encoder, items):
     return encode(encoder, items)
 
 
-Learner.state_dict, prepare.ShardEncoder.encode = noting_what_is_held, counting_shards
+Learner.state_dict, ShardEncoder.encode = noting_what_is_held, counting_shards
 outcomes = {}
 for name, arguments in json.loads(jobs_file.read_text()).items():
     facts.clear()

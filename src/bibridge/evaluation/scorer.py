@@ -133,7 +133,9 @@ class EndpointScorer(Scorer):
         self.warnings += [_SPLIT_WARNINGS[self.split]] if self.split in _SPLIT_WARNINGS else []
 
     def describe(self, models: Sequence[Result], results: Sequence[Result]) -> dict[str, Any]:
-        about = {"kind": self.kind} | super().describe(models, results) | {"resampled": self.resampled}
+        about: dict[str, Any] = (
+            {"kind": self.kind} | super().describe(models, results) | {"resampled": self.resampled}
+        )
         if self.units < FEWEST_ROWS:
             about["notes"].append(
                 f"Intervals and tests need {FEWEST_ROWS} {self.resampled}, and there are {self.units}."

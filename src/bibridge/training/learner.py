@@ -86,7 +86,9 @@ class Learner:
                     noise = SeededNoise(self.settings.seed, positions[rows], "train")
                     sums = self.replicas.synchronised(batch[rows], noise)
                 terms = share * torch.stack([sums[name] for name in self._terms]) / counts
-                loss = sum(self._live.weight(name) * terms[i] for i, name in enumerate(self._terms))
+                loss = torch.stack(
+                    [self._live.weight(name) * terms[i] for i, name in enumerate(self._terms)]
+                ).sum()
                 # Gradients are averaged over the processes, and these are already shares of the mean.
                 (loss * self.processes.count).backward()
             means += terms.detach()

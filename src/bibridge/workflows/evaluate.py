@@ -69,7 +69,9 @@ def evaluate(
     See docs/evaluation.md.
     """
     flags = apart_from(locals(), *_OWN_ARGUMENTS)
-    guidances = list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
+    guidances: list[float | None] = (
+        list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
+    )
     outside = images is not None or captions is not None
     if model is None and not outside and export is None:
         model = STARTER

@@ -98,12 +98,12 @@ def _packing(folder: AuthorsFolder, recipe: Recipe) -> Packing:
 
 
 def _open_dino(folder: AuthorsFolder, recipe: Recipe) -> DinoFolder:
-    if not recipe[CaptionSettings].dino_folder:
+    if not (features := recipe[CaptionSettings].dino_folder):
         raise BibridgeError(
             f"REPA needs the DINO features of {folder.root}. Add --set data.dino_folder=FOLDER, "
             "or train without it by --set repa.weight=0."
         )
-    dino = DinoFolder(Path(recipe[CaptionSettings].dino_folder), folder.rows)
+    dino = DinoFolder(Path(features), folder.rows)
     if (patches := (folder.images.latent_shape[1] // recipe.network.patch) ** 2) != dino.config.num_tokens:
         raise BibridgeError(
             f"{dino.root} has {dino.config.num_tokens} features an image, and the network {patches} patches. "
