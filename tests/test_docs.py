@@ -8,6 +8,7 @@ from toy_cells import branching_cells
 
 from bibridge.config.presets import flatten
 from bibridge.config.recipe import default_recipe
+from bibridge.runtime.registry import SECTIONS
 
 ROOT = Path(__file__).parents[1]
 
@@ -41,11 +42,21 @@ def test_the_biologists_tutorial():
     )
 
 
+@pytest.mark.usefixtures("no_loss_plots")
+def test_the_guide_to_extending():
+    names = run_python_blocks("docs/extending.md")
+    assert len(names["made"]) == 6 and re.fullmatch("#[0-9a-f]{6}", names["colours"][3])
+    assert names["report"]["metrics"][0]["label"] == "Named rightly"
+
+
 def test_every_setting_is_explained():
     page = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
-    assert [
-        key for key in flatten(default_recipe().model_dump()) if f"`{key.split('.')[1]}`" not in page
-    ] == []
+    ours = {
+        name: section
+        for name, section in default_recipe().model_dump().items()
+        if not SECTIONS.provider(name)
+    }
+    assert [key for key in flatten(ours) if f"`{key.split('.')[1]}`" not in page] == []
 
 
 def anchors(page):
