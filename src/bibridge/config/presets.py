@@ -26,7 +26,7 @@ NETWORK_SIZES = {
 }
 
 CHANGED_DEFAULTS = ("network.shared", "network.filter_state")
-"""Presets differ in these between releases, so a run or a model keeps its own unless the user names another."""
+"""Presets differ in these between releases, so a preset that is named for a model or a comparison leaves them be."""
 
 Overrides = Mapping[str, Any] | Iterable[str]
 """{"train.batch_size": 32}, {"train": {"batch_size": 32}} or ["train.batch_size=32"]."""

@@ -4,7 +4,7 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
-from bibridge.config.presets import CHANGED_DEFAULTS, differences, flatten
+from bibridge.config.presets import differences, flatten, preset_names
 from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.model.folder import CONFIG_FILE
 from bibridge.runtime.errors import BibridgeError
@@ -42,12 +42,25 @@ class RunFolder:
         """What the run being resumed was started with. Empty for a new run."""
         return read_versioned(self._header, "run", FORMAT_VERSION) if self.has_checkpoint else {}
 
-    def earlier_defaults(self, chosen: Container[str]) -> dict[str, Any]:
-        """What lets a run resume with the command that began it, for settings that the user has not `chosen`."""
-        if not (header := self.header()):
+    def earlier_defaults(
+        self, chosen: Container[str], recipe_name: str | Path | None = None
+    ) -> dict[str, Any]:
+        """What lets a run resume with the command that began it, whatever the presets now say.
+
+        These are the settings that it began with, but for its budget, how it is carried out and what the user has
+        `chosen`. There are none where the user names another recipe, so that the differences are refused.
+        """
+        header = self.header()
+        named = header.get("preset") or header.get("recipe")
+        if not header or (recipe_name in preset_names() and named not in (None, recipe_name)):
             return {}
-        begun = flatten(default_recipe().model_dump()) | header.get("settings", {})
-        return {key: begun[key] for key in CHANGED_DEFAULTS if key not in chosen}
+        defaults = default_recipe()
+        free = {key for key in defaults.marked("free_to_change") if key.startswith("train.")}
+        return {
+            key: header.get("settings", {}).get(key, default)
+            for key, default in flatten(defaults.model_dump(mode="json")).items()
+            if key not in chosen and key not in free
+        }
 
     def require_origin(self, origin: dict[str, str] | None) -> None:
         """Refuse to resume from another start. `origin` has the name and fingerprint of the --from model."""
@@ -65,7 +78,13 @@ class RunFolder:
             )
         raise BibridgeError(f"{self.root} was started {problem} to resume, or choose another --out.")
 
-    def begin(self, recipe: Recipe, preset: str | None, origin: dict[str, str] | None = None) -> None:
+    def begin(
+        self,
+        recipe: Recipe,
+        preset: str | None,
+        origin: dict[str, str] | None = None,
+        recipe_name: str | Path | None = None,
+    ) -> None:
         """Check the settings against the run being resumed. `preset` is the one we chose, if we did."""
         self.require_origin(origin)
         settings = flatten(recipe.model_dump(mode="json"))
@@ -84,7 +103,7 @@ class RunFolder:
             discard(self.progress)
         write_json(
             self._header,
-            {"preset": preset, "origin": origin}
+            {"preset": preset, "origin": origin, "recipe": recipe_name and str(recipe_name)}
             | header
             | {"format_version": FORMAT_VERSION, "settings": settings},
         )

@@ -140,7 +140,13 @@ def _like_earlier_methods(job: Job, preset: str, folder: ComparisonFolder, named
     if not (runs := [run for run in folder.begun_runs if run.root.name not in atypical]):
         return job
     example = next((run for run in runs if run.root.name in named), runs[0])
-    earlier = example.earlier_defaults(own_settings(job.recipe_name, job.overrides))
+    begun_with = example.earlier_defaults(own_settings(job.recipe_name, job.overrides))
+    of_methods = {key for each in offered for key in each.overrides}
+    earlier = {
+        key: value
+        for key, value in begun_with.items()
+        if key in CHANGED_DEFAULTS or not (job.recipe_name or key in of_methods)
+    }
     return replace(job, overrides=job.overrides | earlier)
 
 

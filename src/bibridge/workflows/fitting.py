@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
@@ -27,11 +28,14 @@ def begun(
     processes: Processes,
     preset: str | None = None,
     origin: Origin | None = None,
+    recipe_name: str | Path | None = None,
 ) -> Iterator[None]:
     """Hold the folder's lock, with the settings checked against the run that is being resumed."""
     require_tracker(recipe.train.tracker)
     with processes.locking(folder.root):
-        processes.on_main(lambda: folder.begin(recipe, preset, origin.identity if origin else None))
+        processes.on_main(
+            lambda: folder.begin(recipe, preset, origin.identity if origin else None, recipe_name)
+        )
         yield
 
 

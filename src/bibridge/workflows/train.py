@@ -82,7 +82,7 @@ def train(
     folder.require_origin(origin.identity if origin else None)
     preset, settings = _recipe_of(job, folder, processes.device, origin)
     dataset = job.task.open(job.request(processes, origin), settings)
-    with begun(folder, dataset.recipe, processes, preset, origin):
+    with begun(folder, dataset.recipe, processes, preset, origin, job.recipe_name):
         is_fresh = processes.on_main(lambda: not folder.has_checkpoint)
         pairs = dataset.pairs(dataset.recipe, Workspace(folder.state, is_fresh))
         hooks = Hooks(dataset.preview(pairs, folder.progress), extra_loss, after_step)
@@ -96,7 +96,9 @@ def _recipe_of(
     chosen, earlier = own_settings(job.recipe_name, job.overrides), folder.header().get("preset")
     if origin is None:
         preset = earlier or job.task.preset(device)
-        return None if job.recipe_name else preset, job.recipe(preset, folder.earlier_defaults(chosen))
+        return None if job.recipe_name else preset, job.recipe(
+            preset, folder.earlier_defaults(chosen, job.recipe_name)
+        )
     machine = earlier or ("gpu" if device.type == "cuda" else "laptop")
     written = written_settings(job.recipe_name, job.overrides)
     asked = {key: value for key, value in written.items() if key in chosen or key not in CHANGED_DEFAULTS}
