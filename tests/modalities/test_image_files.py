@@ -45,7 +45,7 @@ def test_real_awkward_images_are_plain_rgb(shared_data):
         (saved(Image.new("RGB", (2, 2), (9, 8, 7)), transparency=(9, 8, 7)), (255, 255, 255)),
         (saved(Image.new("CMYK", (2, 2), (0, 255, 255, 0)), "TIFF"), (255, 0, 0)),
         (saved(Image.new("I;16", (2, 2), 100 * 257)), (100, 100, 100)),
-        (saved(Image.new("I;16", (2, 2), 300), transparency=300), (255, 255, 255)),
+        (saved(Image.new("I;16", (2, 2), 30_000), transparency=30_000), (255, 255, 255)),
         (saved(Image.new("F", (2, 2), 0.2), "TIFF"), (51, 51, 51)),
         (saved(Image.new("1", (2, 2), 1)), (255, 255, 255)),
         (

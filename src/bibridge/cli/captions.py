@@ -2,16 +2,21 @@
 
 import json as json_format
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from bibridge.cli import options
-from bibridge.cli.outputs import check_picture_out, write_pictures, write_strip_and_animation
+from bibridge.cli.outputs import check_picture_out, check_text_out, write_pictures, write_strip_and_animation
 from bibridge.cli.printing import show
 from bibridge.runtime.console import one_line
 from bibridge.runtime.errors import BibridgeError, warn
-from bibridge.runtime.files import require_free, write_text
+from bibridge.runtime.files import write_text
+from bibridge.runtime.limits import Limit, require_amount
+
+if TYPE_CHECKING:
+    from bibridge.sampling.sampling import Choices
+    from bibridge.tasks.verbs import Verbs
 
 PictureOut = Annotated[
     Path | None,
@@ -33,11 +38,10 @@ def imagine(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw images from text."""
-    check_picture_out(out, overwrite)
-    pipeline = options.open_pipeline(model, device)
-    images = pipeline.imagine(
-        prompts, count=count, seed=seed, sampler=sampler, steps=steps, guidance=guidance
-    )
+    require_amount(Limit.COUNT, "count", count)
+    check_picture_out(out, overwrite, len(prompts) * count)
+    verbs, choices = _verbs_and_choices(model, device, seed, sampler, steps, guidance)
+    images = verbs.imagine(prompts, count, choices)
     captions = [prompt for prompt in prompts for _ in range(count)]
     write_pictures(images, captions, out, count if 1 < count <= _COLUMNS else _COLUMNS)
 
@@ -83,25 +87,19 @@ def vary(
     """Make variations of an image or a text."""
     if (image is None) == (text is None):
         raise BibridgeError("Give an IMAGE or --text, and not both.")
+    require_amount(Limit.COUNT, "count", count)
     if text is None:
-        check_picture_out(out, overwrite)
-    elif out is not None:
-        require_free(out, overwrite)
-    variations: list = options.open_pipeline(model, device).vary(
-        image or text or "",
-        strength=strength,
-        count=count,
-        as_text=text is not None,
-        seed=seed,
-        sampler=sampler,
-        steps=steps,
-        guidance=guidance,
-    )
+        check_picture_out(out, overwrite, count, image)
+    else:
+        check_text_out(out, overwrite)
+    verbs, choices = _verbs_and_choices(model, device, seed, sampler, steps, guidance)
+    variations = verbs.vary(image or text or "", strength, count, text is not None, False, choices)
     if image is not None:
         return write_pictures(variations, [f"{image.stem} variation"] * count, out, _COLUMNS)
+    lines = list(map(one_line, variations))
     if out is not None:
-        write_text(out, "".join(one_line(variation) + "\n" for variation in variations))
-    show(*map(one_line, variations))
+        write_text(out, "\n".join(lines) + "\n")
+    show(*lines)
 
 
 def edit(
@@ -125,7 +123,8 @@ def edit(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Edit an image by changing its caption."""
-    check_picture_out(out, overwrite)
+    require_amount(Limit.FRAMES, "frames", frames)
+    check_picture_out(out, overwrite, frames, image)
     result = options.open_pipeline(model, device).edit(
         image,
         to=to,
@@ -141,7 +140,14 @@ def edit(
         guidance=guidance,
     )
     show(f"{one_line(result.caption)} -> {one_line(result.edited_caption)}")
-    write_strip_and_animation(result.images, result.frame_captions, out, f"{image.stem} edit", overwrite)
+    write_strip_and_animation(result.images, result.frame_captions, out, image, overwrite)
+
+
+def _verbs_and_choices(model: str, device: str | None, *choices: Any) -> tuple["Verbs", "Choices"]:
+    """Unlike a `Pipeline`, the verbs hand over their pictures as they are made."""
+    from bibridge.sampling.sampling import Choices
+
+    return options.open_pipeline(model, device)._verbs, Choices(*choices)
 
 
 def _images_at(path: Path) -> list[Path]:

@@ -1,18 +1,21 @@
 """Where pictures go, without ever replacing a file unasked."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bibridge.cli.printing import show
-from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import require_free, unused_path
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.files import is_one_of, require_folder, require_free, unused_path, unused_paths
+from bibridge.runtime.limits import Limit, require_within
 
 if TYPE_CHECKING:
     from PIL import Image
 
-_PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff"}
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+_LIKE_A_SUFFIX = re.compile(r"\.[a-zA-Z]{3,4}")
 _LONGEST_NAME = 48
 
 
@@ -20,14 +23,34 @@ def names_picture(out: Path | None) -> bool:
     return out is not None and out.suffix.lower() in _PICTURE_SUFFIXES and not out.is_dir()
 
 
-def check_picture_out(out: Path | None, overwrite: bool) -> None:
+def check_picture_out(out: Path | None, overwrite: bool, pictures: int, source: Path | None = None) -> None:
     """Before the work, so that none is wasted."""
+    if out is not None and names_picture(out):
+        require_free(out, overwrite, [source])
+        cure = "Ask for fewer, or name a folder with --out."
+        return require_within(Limit.SHEET, f"The count of pictures for {out}", pictures, cure)
+    if out is not None and not out.is_dir() and (out.exists() or _LIKE_A_SUFFIX.fullmatch(out.suffix)):
+        raise BibridgeError(
+            f"{out} is neither a folder nor the name of a picture. End it in {', '.join(_PICTURE_SUFFIXES)}, "
+            "or name a folder."
+        )
+    require_folder(out or Path())
+    warn_of_idle_overwrite(overwrite)
+
+
+def check_text_out(out: Path | None, overwrite: bool) -> None:
     if out is None:
-        return
+        return warn_of_idle_overwrite(overwrite)
     if names_picture(out):
-        require_free(out, overwrite)
-    elif out.is_file():
-        raise BibridgeError(f"{out} is neither a folder nor the name of a picture, such as out.png.")
+        raise BibridgeError(
+            f"Variations of --text are text, so --out cannot be the picture {out}. Name a .txt file."
+        )
+    require_free(out, overwrite)
+
+
+def warn_of_idle_overwrite(overwrite: bool) -> None:
+    if overwrite:
+        warn("--overwrite does nothing here, since --out names no file. No file is replaced.")
 
 
 def file_stem(text: str) -> str:
@@ -36,35 +59,39 @@ def file_stem(text: str) -> str:
 
 
 def write_pictures(
-    images: Sequence["Image.Image"], captions: Sequence[str], out: Path | None, columns: int
+    images: Iterable["Image.Image"], captions: Sequence[str], out: Path | None, columns: int
 ) -> None:
-    """Exactly the file that `out` names, as a sheet if there are several; or else a file each in a folder."""
+    """Exactly the file that `out` names, as a sheet if there are several; or else a file each, as they come."""
     from bibridge.modalities.image.sheets import captioned_sheet, save_image
 
     if out is not None and names_picture(out):
-        save_image(images[0] if len(images) == 1 else captioned_sheet(images, captions, columns), out)
+        every = list(images)
+        save_image(every[0] if len(every) == 1 else captioned_sheet(every, captions, columns), out)
         return show(out)
+
+    @cache
+    def free_paths(stem: str) -> Iterator[Path]:
+        return unused_paths((out or Path()) / f"{stem}.png")
+
     for image, caption in zip(images, captions, strict=True):
-        path = unused_path((out or Path()) / f"{file_stem(caption)}.png")
-        save_image(image, path)
+        save_image(image, path := next(free_paths(file_stem(caption))))
         show(path)
 
 
 def write_strip_and_animation(
-    images: Sequence["Image.Image"], captions: Sequence[str], out: Path | None, name: str, overwrite: bool
+    images: Sequence["Image.Image"], captions: Sequence[str], out: Path | None, source: Path, overwrite: bool
 ) -> None:
     """`out` names one of the two files, and the other goes beside it."""
-    from bibridge.modalities.image.sheets import captioned_sheet, save_animation, save_image
+    from bibridge.modalities.image.sheets import is_of_an_edit, save_animation, save_strip
 
-    named = (
-        out
-        if out is not None and names_picture(out)
-        else unused_path((out or Path()) / f"{file_stem(name)}.png")
-    )
-    names_animation = named.suffix.lower() == ".gif"
-    other = named.with_suffix(".png" if names_animation else ".gif")
-    other = other if overwrite else unused_path(other)
-    strip, animation = (other, named) if names_animation else (named, other)
-    save_image(captioned_sheet(images, captions, len(images)), strip)
+    if out is None or not names_picture(out):
+        out, overwrite = unused_path((out or Path()) / f"{file_stem(f'{source.stem} edit')}.png"), False
+    names_animation = out.suffix.lower() == ".gif"
+    other = out.with_suffix(".png" if names_animation else ".gif")
+    # The user never named the other file, so only that of an earlier edit may be replaced.
+    if not (overwrite and is_of_an_edit(other) and not is_one_of(other, [source])):
+        other = unused_path(other)
+    strip, animation = (other, out) if names_animation else (out, other)
+    save_strip(images, captions, strip)
     save_animation(images, captions, animation)
     show(strip, animation)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -89,7 +89,7 @@ class Scorer(ABC):
         result = Result(
             name, {key: getattr(sampling, key) for key in ("sampler", "steps", "guidance", "seed")}
         )
-        self.score_samples(result, sampling)
+        self.score_samples(result, replace(sampling, checks_sources=False))
         return result
 
     def report(

@@ -68,7 +68,7 @@ def _is_within(part: Any, whole: Any) -> bool:
 
 def load_model(folder: Path) -> BridgeModel:
     if not (folder / CONFIG_FILE).is_file():
-        problem = f"it has no {CONFIG_FILE}" if folder.is_dir() else "there is no such folder"
+        problem = f"it has no {CONFIG_FILE}" if folder.is_dir() else "it is not a folder"
         raise BibridgeError(
             f"{folder} is not a bibridge model: {problem}. Give the --out folder of `bibridge train`."
         )
@@ -102,6 +102,15 @@ def _read_weights(path: Path) -> dict[str, torch.Tensor]:
     if not np.memmap(path, mode="r")[size - size // _BLANK_SHARE :].any():
         warn(f"{path} ends in zeros, as a copy that was cut off does. Copy or download it again.")
     return weights
+
+
+def stored_task(folder: Path) -> str | None:
+    """That of the model in `folder`, if there is one."""
+    try:
+        header = json.loads((folder / CONFIG_FILE).read_bytes())
+        return header.get("task") or _TASKS_OF_VERSION_1[header["codecs"]["x0"]["kind"]]
+    except (OSError, ValueError, LookupError, AttributeError, TypeError, RecursionError):
+        return None
 
 
 def read_card(folder: Path) -> str | None:

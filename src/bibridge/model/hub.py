@@ -1,5 +1,6 @@
 """From what the user calls a model to a folder on this machine, and from a folder to the hub."""
 
+import difflib
 import re
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def locate_model(
     if hub is None or (path.parent.exists() and not (hub["scheme"] or hub["revision"] or revision)):
         if revision is not None:
             raise BibridgeError(f"Only a model on the hub has revisions, and {name} is not one.")
-        return _starter() if name == STARTER else path
+        return _starter() if name == STARTER else _existing(path)
     if revision and hub["revision"] not in (None, revision):
         raise BibridgeError(f"{name} names a revision, and so does revision={revision!r}. Give only one.")
     from huggingface_hub import snapshot_download
@@ -117,6 +118,15 @@ def locate_file(reference: str | Path) -> Path:
         raise BibridgeError(
             f"Cannot fetch {text} as hf://owner/repository/path: {first_line(error)}"
         ) from error
+
+
+def _existing(path: Path) -> Path:
+    if path.exists():
+        return path
+    models = [str(config.parent) for config in path.parent.glob("*/config.json")]
+    nearest = difflib.get_close_matches(str(path), [STARTER, *models], n=1, cutoff=0.7)
+    cure = f"Did you mean {nearest[0]!r}?" if nearest else "Give the --out folder of `bibridge train`."
+    raise BibridgeError(f"{path} is not a bibridge model: there is no such folder. {cure}")
 
 
 def _starter() -> Path:

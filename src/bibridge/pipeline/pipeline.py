@@ -17,6 +17,7 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import CARD_FILE, load_model, read_card, save_model
 from bibridge.model.hub import locate_model, upload_model
 from bibridge.runtime.devices import choose_device
+from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic, remove, require_empty, write_text
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
@@ -116,7 +117,7 @@ class Pipeline:
         guidance: float | None = None,
     ) -> list[Image.Image]:
         """`count` images for each prompt, one prompt after the other."""
-        return self._verbs.imagine(prompts, count, Choices(seed, sampler, steps, guidance))
+        return list(self._verbs.imagine(prompts, count, Choices(seed, sampler, steps, guidance)))
 
     @memory_explained()
     def caption(
@@ -151,9 +152,8 @@ class Pipeline:
         A model of `Pairs` varies one item of its target side, or with `reverse` one of its source side.
         `steps` would cross the whole bridge, and each of the two legs takes its share of them.
         """
-        return self._verbs.vary(
-            source, strength, count, as_text, reverse, Choices(seed, sampler, steps, guidance)
-        )
+        choices = Choices(seed, sampler, steps, guidance)
+        return list(self._verbs.vary(source, strength, count, as_text, reverse, choices))
 
     @memory_explained()
     def edit(
@@ -253,4 +253,10 @@ class Pipeline:
 
 def as_model(model: str | Path | Pipeline, device: str | torch.device | None) -> BridgeModel:
     """For workflows, which take a pipeline or anything that opens as one."""
-    return (model if isinstance(model, Pipeline) else Pipeline.from_pretrained(model, device=device))._model
+    if not isinstance(model, Pipeline):
+        return Pipeline.from_pretrained(model, device=device)._model
+    if device not in (None, "auto") and choose_device(device).type != (own := model._model.device).type:
+        raise BibridgeError(
+            f"The pipeline is on {own}, and device is {device}. Move it with its `to` method."
+        )
+    return model._model

@@ -22,6 +22,7 @@ from bibridge.runtime.errors import BibridgeError, did_you_mean, require_between
 from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.registry import NETWORKS
 from bibridge.sampling.along_path import PathPredictor
+from bibridge.sampling.checks import finite, warn_of_few_steps
 
 # Activations per batch: enough to fill a GPU.
 _BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
@@ -54,6 +55,8 @@ class Sampling:
     sampler: str
     steps: int
     guidance: float
+    checks_sources: bool = True
+    """Whether to speak of sources that lie far out, which is of use only where they are the user's own."""
 
     @classmethod
     def of(
@@ -84,6 +87,7 @@ class Sampling:
             raise BibridgeError("A bare flow has no condition to guide toward. Leave guidance at 0.")
         if guidance:
             model.require_state_only("Guidance")
+        warn_of_few_steps(model.transport, sampler, int(steps))
         return cls(model, int(seed), sampler, int(steps), float(guidance))
 
     @classmethod
@@ -133,12 +137,12 @@ class Sampling:
         """One batch of targets for `sources` (B, ...), which are rows `first_row` onward."""
         self.model.require(direction)
         noise = noise or self.noise(first_row, len(sources))
-        return deque(self._trace(sources, direction, label, noise), maxlen=1)[0]
+        return finite(deque(self._trace(sources, direction, label, noise), maxlen=1)[0])
 
     def path(self, sources: Tensor, direction: Direction, label: Tensor | None = None) -> Tensor:
         """(steps + 1, B, ...): every state that `cross` passes through."""
         self.model.require(direction)
-        return torch.stack(list(self._trace(sources, direction, label, self.noise(0, len(sources)))))
+        return finite(torch.stack(list(self._trace(sources, direction, label, self.noise(0, len(sources))))))
 
     def _trace(
         self, sources: Tensor, direction: Direction, label: Tensor | None, noise: Noise
@@ -167,6 +171,8 @@ class Sampling:
         for direction in [away.opposite] if kind == "noise-to-data" else Direction:
             model.require(direction)
         noise = self.noise(first_row, len(sources))
-        return round_trip(
-            self.predictor(), model.transport, sources, away, strength, self.steps, self.sampler, noise
+        return finite(
+            round_trip(
+                self.predictor(), model.transport, sources, away, strength, self.steps, self.sampler, noise
+            )
         )

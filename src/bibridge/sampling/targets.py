@@ -10,6 +10,7 @@ from torch import Tensor
 from bibridge.core.direction import Direction
 from bibridge.core.noise import StratifiedNoise
 from bibridge.runtime.console import track
+from bibridge.sampling.checks import check_sources
 from bibridge.sampling.sampling import Sampling
 
 NO_CONTEXT = -1
@@ -33,6 +34,8 @@ def sample_targets(
 
     Stratified samples of a source cover its outcomes evenly, which suits averages, but are not independent.
     """
+    if sampling.checks_sources:
+        check_sources(sampling.model, sources.endpoints, direction, sources.ids)
     rows_per_batch, device = max(1, sampling.batch_size // count), sampling.model.device
     for start in track(range(0, len(sources.endpoints), rows_per_batch), "Sampling"):
         rows = slice(start, min(start + rows_per_batch, len(sources.endpoints)))

@@ -131,6 +131,8 @@ class Task(ABC):
     """A line of Python for each direction, for the model card."""
     flags: Mapping[str, str] = MappingProxyType({})
     """The keywords of the workflows that say how to read its data, and the setting that each stands for."""
+    own_settings: tuple[str, ...] = ()
+    """Sections and dotted keys that it reads. A task that does not list them too refuses them."""
     own_presets: tuple[str, ...] = ()
     """Those that suit it, and no task that does not list them too."""
     rank: int | None = None

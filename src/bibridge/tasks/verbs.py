@@ -1,5 +1,6 @@
 """What a trained model can do. Each task has a subclass, and a verb that it leaves out is refused."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
@@ -22,7 +23,7 @@ class Verbs:
     def __init__(self, model: BridgeModel) -> None:
         self.model = model
 
-    def imagine(self, prompts: Any, count: int, choices: Choices) -> list[Any]:
+    def imagine(self, prompts: Any, count: int, choices: Choices) -> Iterable[Any]:
         self._refuse("imagine", _CAPTIONS)
 
     def caption(self, images: Any, choices: Choices) -> list[str]:

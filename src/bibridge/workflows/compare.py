@@ -11,7 +11,7 @@ from bibridge.evaluation.results import Report, Result
 from bibridge.evaluation.scorer import Scorer
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError, noting_warnings
+from bibridge.runtime.errors import BibridgeError, noting_warnings, warn
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices, Sampling
@@ -21,7 +21,7 @@ from bibridge.training.run_folder import RunFolder
 from bibridge.training.trainer import Hooks
 from bibridge.workflows.comparison_folder import ComparisonFolder
 from bibridge.workflows.fitting import begun, fit
-from bibridge.workflows.job import Job, apart_from, given, with_training
+from bibridge.workflows.job import Job, apart_from, as_flags, given, with_training
 from bibridge.workflows.pages import ReportFiles
 from bibridge.workflows.reporting import announce, reported
 
@@ -84,6 +84,8 @@ def compare(
     job = Job.of(data, flags, recipe, with_training(set, steps=steps, minutes=minutes, seed=seed), task)
     processes = Processes(device)
     folder = ComparisonFolder(Path(out).expanduser(), processes)
+    for run in folder.begun_runs:
+        job.require_same_task(run.root, folder.root)
     preset = folder.header().get("preset") or job.task.preset(processes.device)
     job = _like_earlier_methods(job, preset, folder, [method] if isinstance(method, str) else method)
 
@@ -94,6 +96,9 @@ def compare(
     )
     job.recipe(preset, flatten({"transport.kind": "bridge", "sampling": asked}))
     options = job.task.score_options(split, **job.score_flags)
+    scoring = {"sampler": sampler, "sampling_steps": sampling_steps, "guidance": guidance}
+    if train_only and (idle := [*job.score_flags, *given(scoring), *["split"] * (split != "test")]):
+        warn(f"--train-only scores nothing, so it has no use for {as_flags(idle)}.")
     files, offered = ReportFiles(folder.root, "comparison"), job.task.methods(base)
     methods = offered.choose(method)
     recipes = [job.recipe(preset, each.overrides) for each in methods]

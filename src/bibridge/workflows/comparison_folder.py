@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ class ComparisonFolder:
     def score(
         self, method: Method, settings: Mapping[str, Any], score: Callable[[BridgeModel], Result]
     ) -> Result:
-        """The method's scores, which are kept until its model or `settings` change."""
+        """The method's scores, which are kept until its model, `settings` or bibridge itself change."""
         model, path = load_model(self.model(method)), self.shared / "scores" / f"{method.name}.json"
         key = _digest(model, settings)
         if result := self.processes.on_main(lambda: _kept_result(path, key)):
@@ -83,12 +84,21 @@ class ComparisonFolder:
 
 def _digest(model: BridgeModel, settings: Mapping[str, Any]) -> str:
     """Of what the model holds, since resuming a finished run writes its files again."""
-    digest = hashlib.sha256(
-        json.dumps([VERSION, model.config.model_dump(), settings], sort_keys=True).encode()
-    )
+    codecs = [codec.fingerprint() for codec in model.codecs]
+    about = [_code_digest(), model.config.model_dump(), codecs, settings]
+    digest = hashlib.sha256(json.dumps(about, sort_keys=True).encode())
     for name, tensor in sorted(model.state_dict().items()):
         digest.update(name.encode())
         digest.update(tensor.contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+@cache
+def _code_digest() -> str:
+    """A score can change with any change to the code, and a checkout keeps its version through many."""
+    digest = hashlib.sha256(VERSION.encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
     return digest.hexdigest()
 
 

@@ -1,6 +1,6 @@
 """The whole job of evaluating: from a model, or another model's samples, to a report."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,18 +8,21 @@ from bibridge.config.presets import changed
 from bibridge.config.recipe import default_recipe
 from bibridge.evaluation.results import Report, Result
 from bibridge.evaluation.scorer import Scorer
+from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline, as_model
-from bibridge.runtime.errors import BibridgeError, noting_warnings
+from bibridge.runtime.errors import BibridgeError, noting_warnings, warn
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.registry import TASKS
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.task import task_of
-from bibridge.workflows.job import Job, apart_from
+from bibridge.tasks.task import Claim, Task, data_name, task_of
+from bibridge.workflows.job import Job, apart_from, as_flags, given
 from bibridge.workflows.pages import ReportFiles
 from bibridge.workflows.reporting import announce, reported
 
 _OWN_ARGUMENTS = ("data", "model", "out", "split", "seed", "sampler", "steps", "guidance", "device")
+_SAMPLING_FLAGS = ("sampler", "steps", "sources", "variations", "strength", "path_steps")
 
 
 @memory_explained()
@@ -73,15 +76,20 @@ def evaluate(
         list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
     )
     outside = images is not None or captions is not None
-    if model is None and not outside and export is None:
+    is_default = model is None and not outside and export is None
+    if is_default:
         model = STARTER
     processes = Processes(device)
     bridge = None if model is None else as_model(model, processes.device)
-    job = Job.of(data, flags, choose=lambda claiming: task_of(bridge) if bridge else claiming())
+    job = Job.of(data, flags, choose=lambda claiming: _task(claiming, bridge, is_default, data))
     options = job.task.score_options(split, **job.score_flags)
     if outside and (bridge or export is not None or guidances):
         raise BibridgeError(
             "--images and --captions are scored alone. Leave out --model, --guidance and --export."
+        )
+    if outside or export is not None:
+        _warn_of_idle(
+            given({"out": out, "sampler": sampler, "steps": steps, "guidance": guidances}) | job.score_flags
         )
     samplings = (
         [Sampling.of(bridge, seed, sampler, steps, each) for each in guidances or [None]] if bridge else []
@@ -97,6 +105,36 @@ def evaluate(
     name = "a pipeline in memory" if isinstance(model, Pipeline) else str(model)
     models = [_scored(scorer, sampling, name, len(samplings) == 1, processes) for sampling in samplings]
     return reported(scorer, models, None, files, processes)
+
+
+def _task(claiming: Callable[[], Task], model: BridgeModel | None, is_default: bool, data: Any) -> Task:
+    """The model's, unless the data is plainly of another kind."""
+    if model is None:
+        return claiming()
+    own = task_of(model)
+    if is_default and (claimed := claiming()).model_task != own.name:
+        raise BibridgeError(
+            f"This data is {claimed.noun}, and the built-in model is one of {own.description}. "
+            "Name your model with --model."
+        )
+    if not own.knows_its_data and data is not None and own.claim(data, True) < Claim.LIKELY:
+        claimed = max((TASKS[name] for name in TASKS.names()), key=lambda task: task.claim(data, False))
+        if claimed.model_task != own.name:
+            raise BibridgeError(
+                f"This is a model of {own.description}, and {data_name(data)} is taken for {claimed.description}. "
+                "Give data of the model's kind, or another --model."
+            )
+    return own
+
+
+def _warn_of_idle(flags: Mapping[str, Any]) -> None:
+    """With other models' samples nothing is sampled, and with --export nothing is scored either."""
+    if "export" in flags:
+        mode, idle = "--export", [name for name in flags if name not in ("export", "samples", "image_size")]
+    else:
+        mode, idle = "--images or --captions", [name for name in flags if name in _SAMPLING_FLAGS]
+    if idle:
+        warn(f"With {mode} there is no use for {as_flags(idle)}.")
 
 
 def _scored(scorer: Scorer, sampling: Sampling, model: str, alone: bool, processes: Processes) -> Result:

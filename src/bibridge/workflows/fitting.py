@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
@@ -17,6 +20,7 @@ from bibridge.training.trackers import require_tracker
 from bibridge.training.trainer import Hooks, Trainer
 
 _DEFAULT_PASSES = 100
+_ROWS_FOR_RANGE = 8192
 _DEFAULT_STEPS = {"cuda": (1_000, 30_000), "other": (1_000, 6_000)}
 _FINE_TUNING_STEPS = {"cuda": (300, 10_000), "other": (300, 2_000)}
 
@@ -62,7 +66,18 @@ def fit(
         warn("There is nothing to validate on, so the run cannot stop early and may overfit.")
     if not (recipe.train.steps or recipe.train.minutes):
         recipe = changed(recipe, {"train.steps": _default_steps(data, recipe, processes, origin is not None)})
+    data = replace(data, facts=data.facts | _largest_values(data))
     return Trainer(task.model_task, data, recipe, folder, processes, hooks, origin).run()
+
+
+def _largest_values(data: TrainingData) -> dict[str, list[float]]:
+    """Of each side's endpoints, where both are rows of numbers, so that a source far beyond them is noticed."""
+    if any(len(codec.shape) > 1 for codec in data.codecs):
+        return {}
+    batch = data.train.take(np.arange(min(len(data.train), _ROWS_FOR_RANGE)))
+    sides = zip(data.codecs, (batch.x0, batch.x1), strict=True)
+    endpoints = (codec.endpoint(rows.to(codec.device)) for codec, rows in sides)
+    return {"largest_values": [round(float(side.abs().max()), 1) for side in endpoints]}
 
 
 def _require_head_for_features(origin: Origin, data: TrainingData) -> None:

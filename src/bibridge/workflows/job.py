@@ -6,12 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from bibridge.config.presets import Overrides, as_settings, flatten, layered, load_recipe, written_settings
-from bibridge.config.recipe import Recipe
+from bibridge.config.presets import (
+    Overrides,
+    as_settings,
+    flatten,
+    layered,
+    load_recipe,
+    own_settings,
+    written_settings,
+)
+from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.folder import stored_task
 from bibridge.model.origin import Origin
 from bibridge.networks.base import require_suitable_network
-from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.registry import NETWORKS, TASKS
 from bibridge.tasks.task import Claim, Request, Task
@@ -50,9 +59,12 @@ class Job:
         if foreign := [
             name for name in flags if name not in inspect.signature(task.score_options).parameters
         ]:
+            owners = dict.fromkeys(other.noun for other in _tasks() if other.flags.keys() & set(foreign))
             raise BibridgeError(
-                f"{_as_flags(foreign)} cannot be used with {task.noun}. Leave {'them' if foreign[1:] else 'it'} out."
+                f"{as_flags(foreign)} cannot be used with {task.noun}. Leave {'them' if foreign[1:] else 'it'} out"
+                + (f", or give {' or '.join(owners)} as the data." if owners else ".")
             )
+        _check_settings(task, recipe, overrides)
         return cls(task, data, as_settings(overrides) | settings, recipe, flags)
 
     def recipe(self, preset: str, changes: Mapping[str, Any] | None = None) -> Recipe:
@@ -78,6 +90,14 @@ class Job:
                 f"The network {recipe.network.kind} has no head for REPA. Set repa.weight to 0."
             )
         return recipe
+
+    def require_same_task(self, model: Path, out: Path) -> None:
+        """Refuse to resume, in the user's folder `out`, a model of another kind of data."""
+        if (earlier := stored_task(model)) not in (None, self.task.model_task):
+            kind = TASKS[earlier].description if earlier in TASKS.names() else earlier
+            raise BibridgeError(
+                f"{out} holds a model of {kind}, and this data is {self.task.noun}. Choose another --out."
+            )
 
     def request(
         self, processes: Processes, origin: Origin | None = None, scored: BridgeModel | None = None
@@ -117,7 +137,7 @@ def _claiming(data: Any, flags: Mapping[str, Any], written: Container[str]) -> T
     surest = max(claims.values())
     first, *others = (task for task, claim in claims.items() if claim == surest)
     if others and surest == Claim.ASKED:
-        sides = (f"{_as_flags(asked[task])} for {task.noun}" for task in (first, *others))
+        sides = (f"{as_flags(asked[task])} for {task.noun}" for task in (first, *others))
         raise BibridgeError(
             f"These are for different kinds of data: {'; '.join(sides)}. Give one or the other."
         )
@@ -129,5 +149,22 @@ def _claiming(data: Any, flags: Mapping[str, Any], written: Container[str]) -> T
     return first
 
 
-def _as_flags(names: Iterable[str]) -> str:
+def _check_settings(task: Task, recipe: str | Path | None, overrides: Overrides) -> None:
+    """Refuse settings that only other tasks read. A recipe file may serve several, so it gets a warning."""
+    others = {name for other in _tasks() for name in other.own_settings} - set(task.own_settings)
+    defaults = flatten(default_recipe().model_dump())
+    idle = [
+        key
+        for key, value in own_settings(recipe, overrides).items()
+        if {key, key.partition(".")[0]} & others and key in defaults and str(value) != str(defaults[key])
+    ]
+    if named := [key for key in idle if key in as_settings(overrides)]:
+        raise BibridgeError(
+            f"--set {', '.join(named)} cannot be used with {task.noun}. Leave {'them' if named[1:] else 'it'} out."
+        )
+    if idle:
+        warn(f"These settings of {recipe} do nothing with {task.noun}: {some_of(idle)}.")
+
+
+def as_flags(names: Iterable[str]) -> str:
     return ", ".join(f"--{name.replace('_', '-')}" for name in names)

@@ -79,6 +79,7 @@ def train(
     origin = None if from_model is None else Origin(from_model, folder.root)
     job = Job.of(data, flags, recipe, overrides, task, lambda claiming: continuing(origin, claiming()))
     folder.require_usable()
+    job.require_same_task(folder.root, folder.root)
     folder.require_origin(origin.identity if origin else None)
     preset, settings = _recipe_of(job, folder, processes.device, origin)
     dataset = job.task.open(job.request(processes, origin), settings)

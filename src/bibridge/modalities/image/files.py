@@ -3,21 +3,24 @@
 import io
 import os
 import pickle
+import re
 import struct
 import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bibridge.data.folders import list_files
+from bibridge.modalities.image.colours import in_srgb, to_eight_bits
 from bibridge.runtime.errors import BibridgeError, first_line, printable
+from bibridge.runtime.limits import Limit
 
-MAX_PIXELS = 500_000_000
+MAX_PIXELS = Limit.PIXELS.most
 
 MISSING_FILE = "missing file"
 CORRUPT_IMAGE = "corrupt image"
@@ -31,6 +34,7 @@ IMAGE_SUFFIXES = frozenset(
 )
 # Not all that Pillow knows: some of its other formats start outside programs or hide their true size.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
+_DEEP_COLOUR = re.compile("RGB[AX]?;16[BLN]")
 
 
 class UnreadableImage(BibridgeError):
@@ -46,7 +50,7 @@ class UnreadableImage(BibridgeError):
 
 
 def open_image(source: str | Path | bytes | Image.Image) -> Image.Image:
-    """Upright RGB at full size, on white where transparent. An animation gives its first frame."""
+    """Upright sRGB at full size, on white where transparent. An animation gives its first frame."""
     name = str(source) if isinstance(source, str | os.PathLike) else "the image"
     return _open(source, name, _decode_in_own_process)
 
@@ -66,7 +70,7 @@ def _open(
                 # TIFF's decoder asks that limit again, and warns from half of what it refuses.
                 if over_limit and image.format == "TIFF" and _exceeds_pillows_limit(image):
                     raise Image.DecompressionBombError
-                return _flatten(_decode(image, name).copy())
+                return _flatten(_with_low_bytes(image, file, name))
             except (Image.DecompressionBombError, Image.DecompressionBombWarning):
                 if over_limit is None:
                     raise
@@ -170,32 +174,42 @@ def _decode(image: Image.Image, name: str) -> Image.Image:
     return image
 
 
+def _with_low_bytes(image: Image.Image, file: BinaryIO, name: str) -> Image.Image:
+    """The decoded image. Of 16-bit colour Pillow keeps the high bytes, which are black if 12 bits are used."""
+    layouts = [
+        tile.args if isinstance(tile.args, tuple) else (tile.args,) for tile in getattr(image, "tile", ())
+    ]
+    if not (layouts and all(_DEEP_COLOUR.fullmatch(str(layout[0])) for layout in layouts)):
+        return _decode(image, name).copy()
+    whole = _decode(image, name).copy()
+    file.seek(0)
+    again: Any = _identify(file, name)
+    # Told that the bytes are in the other order, it keeps the low ones.
+    again.tile = [
+        tile._replace(args=(raw[:-1] + ("L" if raw.endswith("B") else "B"), *rest))
+        for tile, (raw, *rest) in zip(again.tile, layouts, strict=True)
+    ]
+    pixels = np.array(whole)
+    pixels[..., :3] = to_eight_bits(pixels[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3])
+    whole.frombytes(pixels.tobytes())
+    return whole
+
+
 def _flatten(image: Image.Image) -> Image.Image:
-    """Upright RGB on white. May change its argument."""
+    """Upright sRGB on white. May change its argument."""
     with suppress(Exception):  # Damaged EXIF is no reason to lose good pixels.
         ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
-    if image.has_transparency_data:
-        colours = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(colours, mask=colours)
-    elif image.mode != "RGB":
-        image = image.convert("RGB")
-    image.info = {}  # A leftover orientation tag would turn the image a second time.
+    profile, alpha = image.info.get("icc_profile"), None
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips deep grey to white.
+        stored, transparent = np.asarray(image), image.info.get("transparency")
+        if transparent is not None:
+            alpha = Image.fromarray(stored != transparent)
+        image = Image.fromarray(to_eight_bits(stored))
+    elif image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("L", "LA", "La") else "RGBA")
+        image, alpha = image.convert(image.mode[:-1]), image.getchannel("A")
+    image = in_srgb(image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGB"), profile)
+    if alpha is not None:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    image.info = {}  # A leftover orientation tag or profile would be applied a second time.
     return image
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow's own conversion clips to white."""
-    stored = np.asarray(image)
-    values = np.nan_to_num(stored.astype(np.float32), posinf=0, neginf=0)
-    low, high = 0.0, 65535.0
-    if not image.mode.startswith("I;16"):
-        # These modes declare no range: take the smallest usual one that fits, or else the image's own.
-        low, top = min(float(values.min()), 0.0), float(values.max())
-        high = top if low < 0 else next((usual for usual in (1.0, 255.0, 65535.0) if top <= usual), top)
-    grey = np.rint((values - low) * (255 / ((high - low) or 1))).astype(np.uint8)
-    if (transparent := image.info.get("transparency")) is not None:
-        grey[stored == transparent] = 255
-    return Image.fromarray(grey)

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL.PngImagePlugin import PngInfo
 
 from bibridge.runtime.console import one_line
 from bibridge.runtime.files import atomic
 
 _TILE, _GAP, _LINE_HEIGHT, _LETTERS_PER_LINE, _MOST_LINES = 128, 10, 13, 20, 6
 _REST_MS = 1000
+# WebP holds 16,383 pixels a side, which the largest sheet must fit.
+_MOST_COLUMNS, _MOST_ROWS = 60, 45
+_EDIT_MARK = "An edit by bibridge"
 
 
 def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], columns: int = 8) -> Image.Image:
@@ -21,7 +25,7 @@ def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], colu
         textwrap.wrap(one_line(caption), letters, max_lines=_MOST_LINES, placeholder=" ...")
         for caption in captions
     ]
-    columns = min(columns, len(images))
+    columns = min(max(columns, -(-len(images) // _MOST_ROWS)), len(images), _MOST_COLUMNS)
     width, height = tile + _GAP, tile + _GAP + 4 + _LINE_HEIGHT * max(map(len, wrapped))
     sheet = Image.new("RGB", (columns * width + _GAP, -(-len(images) // columns) * height + _GAP), "white")
     draw = ImageDraw.Draw(sheet)
@@ -38,21 +42,36 @@ def save_image(image: Image.Image, path: Path) -> None:
         image.save(scratch)
 
 
+def save_strip(images: Sequence[Image.Image], captions: Sequence[str], path: Path) -> None:
+    """The frames of an edit, side by side."""
+    note = PngInfo()
+    note.add_text("comment", _EDIT_MARK)
+    with atomic(path) as scratch:
+        captioned_sheet(images, captions, len(images)).save(scratch, pnginfo=note)
+
+
+def is_of_an_edit(path: Path) -> bool:
+    """Whether it is a PNG strip or an animation that was saved here."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _EDIT_MARK.encode() in file.read(1024)
+
+
 def save_animation(images: Sequence[Image.Image], captions: Sequence[str], path: Path) -> None:
     """A GIF that goes there and back, resting at each end."""
-    strip = captioned_sheet(images, captions, len(images))
-    pitch = (strip.width - _GAP) // len(images)
-    frames = [
-        strip.crop((index * pitch, 0, (index + 1) * pitch + _GAP, strip.height))
-        for index in range(len(images))
-    ]
+    sheets = [captioned_sheet([image], [caption]) for image, caption in zip(images, captions, strict=True)]
+    height = max(sheet.height for sheet in sheets)
+    frames = [ImageOps.expand(sheet, (0, 0, 0, height - sheet.height), "white") for sheet in sheets]
     loop = frames + frames[-2:0:-1]
     durations = [
         _REST_MS if index in (0, len(frames) - 1) else _REST_MS // len(frames) + 20
         for index in range(len(loop))
     ]
     with atomic(path) as scratch:
-        loop[0].save(scratch, save_all=True, append_images=loop[1:], duration=durations, loop=0)
+        loop[0].save(
+            scratch, save_all=True, append_images=loop[1:], duration=durations, loop=0, comment=_EDIT_MARK
+        )
 
 
 @cache

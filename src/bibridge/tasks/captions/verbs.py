@@ -1,6 +1,6 @@
 """Drawing, captioning, varying, editing and tracing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,8 @@ from bibridge.modalities.text.rewriting import (
 )
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError, require_count
-from bibridge.runtime.limits import Limit, require_amount
+from bibridge.runtime.limits import Limit, require_amount, require_within
+from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
 from bibridge.tasks.captions.sides import text_and_image
@@ -37,19 +38,21 @@ from bibridge.tasks.verbs import Verbs
 class CaptionVerbs(Verbs):
     instead = "use imagine and caption"
 
-    def imagine(self, prompts: Any, count: int, choices: Choices) -> list[Image.Image]:
+    def imagine(self, prompts: Any, count: int, choices: Choices) -> Iterator[Image.Image]:
         text, image = text_and_image(self.model.codecs)
         self.model.require(Direction.FORWARD)
         require_amount(Limit.COUNT, "count", count)
         sampling = Sampling.of(self.model, *choices)
-        texts = [prompt for prompt in as_prompts(prompts, text) for _ in range(count)]
-        return [
+        prompts = as_prompts(prompts, text)
+        require_within(Limit.PICTURES, "The number of prompts times count", len(prompts) * count)
+        texts = [prompt for prompt in prompts for _ in range(count)]
+        return (
             picture
             for rows in sampling.batches(len(texts))
             for picture in image.decode(
                 sampling.cross(text.encode(texts[rows]), Direction.FORWARD, rows.start)
             )
-        ]
+        )
 
     def caption(self, images: Any, choices: Choices) -> list[str]:
         text, _ = text_and_image(self.model.codecs)
@@ -66,7 +69,7 @@ class CaptionVerbs(Verbs):
 
     def vary(
         self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
-    ) -> list:
+    ) -> Iterator[Any]:
         if reverse:
             raise BibridgeError(
                 "A model of captioned images tells a text from an image by itself. Leave out reverse."
@@ -76,11 +79,11 @@ class CaptionVerbs(Verbs):
         sampling = Sampling.along_path(self.model, *choices)
         away, start = _encode_either(self.model, source, as_text)
         codec = away.order(text, image)[0]
-        return [
+        return (
             item
             for batch in sampling.variations(start, away, strength, count)
             for item in codec.decode(batch)
-        ]
+        )
 
     def edit(  # type: ignore[override]
         self,
@@ -98,6 +101,8 @@ class CaptionVerbs(Verbs):
         text, pictures = text_and_image(self.model.codecs)
         if [to, replace, auto].count(None) != 2:
             raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
+        if rewriter is not None and auto is None:
+            raise BibridgeError("--rewriter names the model for --auto. Add --auto, or leave it out.")
         require_amount(Limit.FRAMES, "frames", frames)
         require_count("auto", 1 if auto is None else auto)
         replacements = None if replace is None else as_replacements(replace)
@@ -121,7 +126,7 @@ class CaptionVerbs(Verbs):
 
         old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
         texts, latents = edit_frames(sampling, latent, old, new, frames, align)
-        return Edit(caption, edited, pictures.decode(latents), text.decode(texts))
+        return Edit(caption, edited, pictures.decode(finite(latents)), text.decode(texts))
 
     def trace(self, source: Any, as_text: bool, choices: Choices) -> list[State]:
         direction, start = _encode_either(self.model, source, as_text)
@@ -130,6 +135,10 @@ class CaptionVerbs(Verbs):
 
 def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:
     """The direction that leads away from a text or an image, and its endpoint."""
+    if as_text and not isinstance(source, str):
+        raise BibridgeError(
+            f"as_text is for a string, and the source is a {type(source).__name__}. Leave it out."
+        )
     if isinstance(source, str) and (as_text or not is_image_name(source)):
         assert isinstance(model.x0, TextCodec)
         return Direction.FORWARD, model.x0.encode(as_prompts(source, model.x0))

@@ -56,16 +56,19 @@ class CellTask(Task):
         }
     )
     flags = MappingProxyType({key: f"cells.{key}" for key in _KEYS})
+    own_settings = ("cells",)
     own_presets = ("cells", "tables", "paper-larry")
     score_options = CellScoreOptions
 
     def claim(self, data: Any, flagged: bool) -> Claim:
-        if flagged and data is not None:
-            return Claim.ASKED
         if not isinstance(data, str | Path):
-            return Claim.LIKELY if is_annotated(data) else Claim.NONE
-        is_larry = str(data) == LARRY and not Path(data).is_dir()
-        return Claim.LIKELY if is_larry or is_cell_path(data) else Claim.NONE
+            recognised = is_annotated(data)
+        else:
+            recognised = is_cell_path(data) or (str(data) == LARRY and not Path(data).is_dir())
+        # With data that cannot be cells, it is the flag that is refused.
+        if flagged and (recognised or _may_be_cells(data)):
+            return Claim.ASKED
+        return Claim.LIKELY if recognised else Claim.NONE
 
     def preset(self, device: torch.device) -> str:
         return "cells"
@@ -94,6 +97,16 @@ class CellTask(Task):
 
 
 CELLS = CellTask()
+
+
+def _may_be_cells(data: Any) -> bool:
+    """An HDF5 file of any name, or a name that was mistyped."""
+    if not isinstance(data, str | Path) or data == "emoji" or (path := Path(data).expanduser()).is_dir():
+        return False
+    if not path.exists():
+        return True
+    with path.open("rb") as file:
+        return file.read(4) == b"\x89HDF"
 
 
 def _settings_of(model: BridgeModel) -> CellSettings:

@@ -91,6 +91,7 @@ class PairTask(Task):
             Direction.REVERSE: "sources = pipe.translate(targets, reverse=True)",
         }
     )
+    own_settings = ("pairs", "text", "image", "tables", "train.jitter")
     own_presets = ("pairs", "cells", "tables")
     score_options = RowScoreOptions
 

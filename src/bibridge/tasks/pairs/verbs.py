@@ -37,6 +37,8 @@ class PairVerbs(Verbs):
         self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
     ) -> list:
         require_amount(Limit.COUNT, "count", count)
+        if as_text:
+            raise BibridgeError("A model of pairs knows what each of its sides holds. Leave out as_text.")
         sampling, away = Sampling.along_path(self.model, *choices), Direction.of(reverse).opposite
         codec = away.order(*self.model.codecs)[0]
         start = endpoints_of(codec, codec.checked([source]), [0]).to(self.model.device)

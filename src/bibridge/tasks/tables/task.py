@@ -10,6 +10,7 @@ import torch
 from bibridge.config.presets import flatten
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
+from bibridge.data.anndata_files import is_cell_path
 from bibridge.data.batches import TrainingData
 from bibridge.data.sources import SPLITS
 from bibridge.evaluation.row_scorer import PairedRows, RowScoreOptions, RowScorer
@@ -60,11 +61,14 @@ class TableTask(Task):
         }
     )
     flags = MappingProxyType({"source": "tables.source", "target": "tables.target"})
+    own_settings = ("tables",)
     own_presets = ("cells", "tables", "paper-larry")
     score_options = RowScoreOptions
 
     def claim(self, data: Any, flagged: bool) -> Claim:
-        if flagged:
+        # A folder of pictures holds no tables, so with one it is the flag that is refused.
+        is_folder = isinstance(data, str | Path) and (data == "emoji" or Path(data).expanduser().is_dir())
+        if flagged and (not is_folder or is_cell_path(data)):
             return Claim.ASKED
         two_tables = (
             isinstance(data, tuple) and len(data) == 2 and all(hasattr(side, "shape") for side in data)

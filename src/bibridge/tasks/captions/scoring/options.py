@@ -11,6 +11,7 @@ from bibridge.runtime.errors import (
     require_between,
     require_choice,
     require_count,
+    warn,
 )
 from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.tasks.captions.scoring import defaults
@@ -80,7 +81,15 @@ class CaptionScoreOptions:
         given = {"images": images, "captions": captions}
         paths = {kind: Path(path).expanduser() for kind, path in given.items() if path is not None}
         outside = Outside(paths, image_size, None if export is None else Path(export).expanduser())
-        rows = (split, samples, gallery, reference, judge_names(judge), dino_size)
+        judges, strength = (
+            judge_names(judge),
+            tuple(strength) if isinstance(strength, Iterable) else (strength,),
+        )
+        rows = (split, samples, gallery, reference, judges, dino_size)
+        if not sources and (strength or path_steps or variations != defaults.VARIATIONS):
+            warn("--sources 0 makes no round trips, so --strength, --variations and --path-steps do nothing.")
+        if dino_size != defaults.DINO_SIZE and not judges["dino"]:
+            warn("The dino judge is switched off, so --dino-size does nothing.")
         return cls(*rows, sources, variations, strength_ladder(strength), path_steps, outside)
 
     def __post_init__(self) -> None:

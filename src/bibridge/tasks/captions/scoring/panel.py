@@ -6,6 +6,7 @@ from typing import Any
 
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, did_you_mean, warn
+from bibridge.runtime.pretrained import weights_version
 from bibridge.runtime.processes import Processes
 from bibridge.tasks.captions.scoring.judges import (
     INCEPTION,
@@ -64,6 +65,10 @@ class Panel:
                     self.absent[role] = f"the {role} judge could not be loaded. {error}".rstrip(".")
                     warn(f"Some scores are not measured: {self.absent[role]}.")
         return {role: self._loaded[role] for role in roles if role in self._loaded}
+
+    def versions(self, *roles: str) -> dict[str, object]:
+        """Of the weights of the judges that are present."""
+        return {role: weights_version(str(self.names[role])) for role in self.present(*roles)}
 
     def describe(self) -> dict[str, dict[str, Any]]:
         judges: dict[str, dict[str, Any]] = {

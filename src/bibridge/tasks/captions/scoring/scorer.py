@@ -76,12 +76,12 @@ class CaptionScorer(Scorer):
     def deciding(self, data_fingerprint: str) -> dict[str, Any]:
         options = self.options
         roles = [role for role in options.judges if role != "text" or options.sources]
-        # A judge that can be loaded now, and could not before, changes the scores too.
+        # A judge that can be loaded now and could not before, or that has new weights, changes the scores too.
         return self.settings | {
             "split": options.split,
             "judges": options.judges,
             "data": self.selection.source.fingerprint(),
-            "judges_present": list(self.panel.present(*roles)),
+            "judges_present": self.panel.versions(*roles),
         }
 
     def score_samples(self, result: Result, sampling: Sampling) -> None:
