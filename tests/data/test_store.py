@@ -94,9 +94,9 @@ def test_a_store_has_repa_features_in_all_of_its_shards_or_in_none(store, tmp_pa
         prepared(store.folder, recipe=load_recipe("laptop", TINY | {"repa.weight": 0.5}))
     copy = Store(shutil.copytree(store.folder, tmp_path / "store"))
     copy.header["feature_width"], source = 8, numbered().fingerprint()
-    assert not copy.mismatch(source, RECIPE)
+    assert not CaptionEncoding(RECIPE, torch.device("cpu")).mismatch(copy, source)
     shutil.rmtree(max((copy.folder / "shards").iterdir()))
-    assert "begun with REPA features" in copy.mismatch(source, RECIPE)
+    assert "begun with REPA features" in CaptionEncoding(RECIPE, torch.device("cpu")).mismatch(copy, source)
 
 
 def test_a_store_is_found_in_the_home_folder(store, monkeypatch):

@@ -74,7 +74,7 @@ def test_a_revision_is_a_branch_or_a_commit(models, images, tables):
     first = images.push_to_hub("ada/m", token=TOKEN).rpartition("/")[2]
     images.push_to_hub("ada/m", token=TOKEN, revision="old")
     tables.push_to_hub("ada/m", token=TOKEN, revision="main")
-    assert kind("ada/m") == "vectors"
+    assert kind("ada/m") == "table"
     assert kind("ada/m", revision="old") == kind("ada/m", revision=first) == kind("ada/m@old") == "text"
     with pytest.raises(BibridgeError, match="no branch, tag or commit 'v9'"):
         kind("ada/m", revision="v9")
@@ -131,7 +131,7 @@ def test_offline_only_the_cache_is_read(hub, tables, monkeypatch, switch):
     hub.requests.clear()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", switch == "HF_HUB_OFFLINE")
     options = {"local_files_only": switch == "local_files_only"}
-    assert kind("ada/m", **options) == "vectors"
+    assert kind("ada/m", **options) == "table"
     with pytest.raises(BibridgeError, match=f"not in the cache. Fetch it once without {switch}"):
         kind("ada/other", **options)
     assert hub.requests == []
