@@ -37,6 +37,17 @@ def tiny_clip(folder):
     return _save(folder, transformers.CLIPModel, config, tokenizer, processor)
 
 
+def tiny_siglip(folder):
+    tokenizer = word_tokenizer("$A <end>")
+    tokenizer.pad_token = "<end>"
+    text = {"vocab_size": len(tokenizer), "max_position_embeddings": 12, "bos_token_id": 1, "eos_token_id": 3}
+    config = transformers.SiglipConfig(
+        text_config=_SIZES | text, vision_config=_SIZES | {"image_size": 16, "patch_size": 8}
+    )
+    processor = transformers.SiglipImageProcessorPil(size={"height": 16, "width": 16})
+    return _save(folder, transformers.SiglipModel, config, tokenizer, processor)
+
+
 def tiny_gpt2(folder):
     tokenizer = word_tokenizer()
     config = transformers.GPT2Config(

@@ -1,11 +1,12 @@
 """The networks, codecs, tasks and sections of settings that come with bibridge."""
 
-from bibridge.runtime.registry import CODECS, NETWORKS, SECTIONS, TASKS
+from bibridge.runtime.registry import CODECS, ENCODERS, NETWORKS, SECTIONS, TASKS
 
 NETWORKS.declare(
     {
         "ditxa": "bibridge.networks.ditxa:DiTXA",
         "mlp": "bibridge.networks.mlp:ResidualMLP",
+        "unet": "bibridge.networks.unet:UNet",
         "vector-dit": "bibridge.networks.vector_dit:VectorDiT",
     }
 )
@@ -16,10 +17,17 @@ CODECS.declare(
         "image": "bibridge.modalities.image.patch_pca:PatchPCACodec",
         "table": "bibridge.modalities.table.codec:TableCodec",
         # The further names that model folders and stores hold.
+        "autoencoder": "bibridge.modalities.image.autoencoder:AutoencoderCodec",
         "cells": "bibridge.modalities.cell.codec:CellCodec",
         "patch-pca": "bibridge.modalities.image.patch_pca:PatchPCACodec",
         "vae": "bibridge.modalities.image.vae:VAECodec",
         "vectors": "bibridge.modalities.table.codec:TableCodec",
+    }
+)
+ENCODERS.declare(
+    {
+        "sentence": "bibridge.modalities.text.encoder:SentenceEncoder",
+        "vision-transformer": "bibridge.modalities.image.encoder:PictureEncoder",
     }
 )
 TASKS.declare(
@@ -34,6 +42,7 @@ TASKS.declare(
 SECTIONS.declare(
     {
         "data": "bibridge.tasks.captions.settings:CaptionSettings",
+        "encoders": "bibridge.tasks.captions.settings:EncoderSettings",
         "text": "bibridge.modalities.text.settings:TextSettings",
         "image": "bibridge.modalities.image.settings:ImageSettings",
         "cells": "bibridge.modalities.cell.settings:CellSettings",

@@ -11,10 +11,10 @@ import torch
 
 from bibridge.cli import main
 from bibridge.data import store_writer as prepare
+from bibridge.runtime.sliced_tensors import my_slice
 from bibridge.tasks.captions.encoding import ShardEncoder
 from bibridge.training import learner as learning
 from bibridge.training.learner import Learner
-from bibridge.training.sharding import my_slice
 
 jobs_file = Path(sys.argv[1])
 prepare._ITEMS_PER_SHARD = 6

@@ -44,10 +44,9 @@ def test_wandb_gets_the_log_only_on_request_and_one_run_across_resumes(shapes, t
     run = wandb.init.return_value
     assert wandb.init.call_args.kwargs["reinit"] == "create_new"  # The mock has a run of the caller's open.
     assert first == second and run.finish.call_count == 2
-    assert [(call.kwargs["step"], "train/forward" in call.args[0]) for call in run.log.call_args_list] == [
-        (2, True),
-        (3, True),
-    ]
+    for key in ("train/forward", "samples"):
+        assert [call.kwargs["step"] for call in run.log.call_args_list if key in call.args[0]] == [2, 3]
+    assert wandb.Image.call_args.args[0].endswith("samples-000000003.png")
 
 
 def test_tensorboard_gets_the_log(shapes, tmp_path):
@@ -56,3 +55,4 @@ def test_tensorboard_gets_the_log(shapes, tmp_path):
         train(shapes, tmp_path / "m", steps, tracker="tensorboard")
     written = events.EventAccumulator(str(tmp_path / "m" / "progress" / "tensorboard")).Reload()
     assert [event.step for event in written.Scalars("train/forward")] == [2, 3]
+    assert [event.step for event in written.Images("samples")] == [2, 3]

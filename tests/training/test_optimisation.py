@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from bibridge.config.presets import load_recipe
-from bibridge.training.muon import Muon, orthogonalise
+from bibridge.networks.muon import Muon, orthogonalise
 from bibridge.training.optimisation import rate_factor
 
 

@@ -81,7 +81,7 @@ def test_a_judge_that_cannot_be_loaded_is_reported(cli, shapes, shapes_model, tm
         "evaluate", shapes, "--model", shapes_model, *NO_JUDGES, "--judge", f"clip={tmp_path}"
     )
     assert status == 0 and "could not be loaded" in err
-    assert "CLIP T2I; CLIP I2T: not measured, since the clip judge could not be loaded" in out
+    assert "CLIP T2I; CLIP match; CLIP I2T: not measured, since the clip judge could not be loaded" in out
     assert "FID: not measured, since the fid judge is switched off" in out and "  Caption exact" in out
 
 

@@ -9,6 +9,7 @@ from bibridge import BibridgeError
 from bibridge.evaluation.similarity import unit
 from bibridge.tasks.captions.scoring.judges import Clip, LanguageModel, TextEmbedder
 from bibridge.tasks.captions.scoring.panel import judge_names
+from bibridge.tasks.captions.scoring.translations import own_prompt_wins
 
 transformers = pytest.importorskip("transformers")
 
@@ -58,6 +59,24 @@ def test_clip_features_are_those_of_its_forward_pass(judges):
         expected = judge.model(alone(judge, text), judge.processor(image, return_tensors="pt").pixel_values)
         np.testing.assert_allclose(pictured[row], expected.image_embeds[0], atol=1e-4)
         np.testing.assert_allclose(read[row], expected.text_embeds[0], atol=1e-4)
+
+
+def test_siglip_reads_texts_padded_to_full_length(tmp_path):
+    from tiny_judges import tiny_siglip
+
+    judge, images = Clip(tiny_siglip(tmp_path), CPU), [draw_shape(caption) for caption in CAPTIONS[:4]]
+    ids = judge.reader.tokenizer(
+        TEXTS, padding="max_length", max_length=12, truncation=True, return_tensors="pt"
+    )
+    expected = judge.model(ids.input_ids, judge.processor(images, return_tensors="pt").pixel_values)
+    np.testing.assert_allclose(unit(judge.images(np.stack(images))), expected.image_embeds, atol=1e-4)
+    np.testing.assert_allclose(unit(judge.texts(TEXTS)), expected.text_embeds, atol=1e-4)
+
+
+def test_a_picture_is_matched_against_each_other_prompt_once():
+    read = np.eye(3)[[0, 0, 1, 2]]
+    pictures = np.array([[3, 2, 1], [2, 3, 1], [3, 1, 2], [0, 0, 1]])
+    assert own_prompt_wins(pictures, read, ["a", "a", "b", "c"]).tolist() == [1, 0.5, 0, 1]
 
 
 @pytest.mark.parametrize(("judge", "role"), [(Clip, "dino"), (LanguageModel, "text"), (TextEmbedder, "clip")])

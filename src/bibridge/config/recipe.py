@@ -58,6 +58,8 @@ class NetworkSettings(Settings):
     label_dropout: ProperShare = 0.0
     repa_width: NonNegativeInt = 0
     repa_block: NonNegativeInt = 0
+    writer_depth: NonNegativeInt = 0
+    writer_width: PositiveInt = 128
 
     @property
     def outputs(self) -> int:
@@ -75,6 +77,8 @@ class NetworkSettings(Settings):
         require_within(Limit.NETWORK_SIZE, "depth x width x width", size, "Lower one of them.")
         if self.width % self.heads or self.width % 4:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}) and of 4")
+        if self.writer_depth and self.writer_width % self.heads:
+            raise ValueError(f"writer_width ({self.writer_width}) must be a multiple of heads ({self.heads})")
         if self.repa_width and self.repa_block >= self.depth:
             raise ValueError(f"repa_block ({self.repa_block}) must be below depth ({self.depth})")
         if self.kind == "ditxa" and not (self.cross_attention or self.source_as_input or self.source_mlp):
@@ -96,6 +100,8 @@ class SamplingSettings(Settings):
     largest_noise: PositiveFloat = 60.0
     smallest_noise: PositiveFloat = 0.02
     trim_margins: bool = False
+    temperature: Annotated[float, Field(ge=0, le=10)] = 1.0
+    writer_guidance: Share = 1.0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -162,6 +168,8 @@ class TrainSettings(Settings):
     ema: ProperShare = 0.99
     ema_warmup: bool = True
     condition_dropout: ProperShare = 0.1
+    feature_dropout: ProperShare = 0.1
+    feature_noise: NonNegativeFloat = 0.0
     jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     precision: Literal["auto", "float32", "tf32", "bfloat16"] = "auto"
     compile: bool | None = None

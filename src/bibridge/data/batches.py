@@ -21,6 +21,9 @@ class Batch:
     features: Tensor | None = None
     """(B, patches, width) REPA targets, zero where `has_features` (B,) is False."""
     has_features: Tensor | None = None
+    x0_features: Tensor | None = None
+    x1_features: Tensor | None = None
+    """(B, width), of a side that has an encoder."""
 
     def __len__(self) -> int:
         return len(self.x0)

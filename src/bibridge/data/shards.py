@@ -36,18 +36,23 @@ class ShardRows:
     folder: Path
     rows: range | np.ndarray
     with_features: bool
+    encoded: tuple[str, ...] = ()
+    """The sides that have an encoder."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def open(self) -> RowReader:
         names = ("x0", "x1", X1_OF_PAIR, *(("features", "feature_of_image") * self.with_features))
+        names += tuple(f"{side}_features" for side in self.encoded)
         arrays = {name: np.asarray(array) for name, array in map_arrays(self.folder, names).items()}
 
         def read(places: np.ndarray) -> dict[str, np.ndarray]:
             rows = places + self.rows.start if isinstance(self.rows, range) else self.rows[places]
             images = arrays[X1_OF_PAIR][rows]
             columns = {"x0": arrays["x0"][rows], "x1": arrays["x1"][images]}
+            for side in self.encoded:
+                columns[f"{side}_features"] = arrays[f"{side}_features"][rows if side == "x0" else images]
             if self.with_features:
                 feature_rows = arrays["feature_of_image"][images]
                 columns |= feature_columns(arrays["features"], feature_rows, feature_rows >= 0)

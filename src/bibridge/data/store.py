@@ -22,7 +22,7 @@ from bibridge.model.codec_files import load_codecs
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import read_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The header and the codecs share a subfolder, so that they appear together.
 CONTENTS = "encoding"
 HEADER_FILE = "store.json"
@@ -108,8 +108,9 @@ class Store:
 
     def stream(self, split: Split, seed: int, with_features: bool = False) -> ShuffledShards:
         left_out = self.copies if split == "validation" else np.empty(0, np.uint64)
+        encoded = tuple(side for side, codec in self.header["codecs"].items() if "encoder" in codec)
         shards = [
-            ShardRows(folder, without_copies(folder, shard.rows_of(split), left_out), with_features)
+            ShardRows(folder, without_copies(folder, shard.rows_of(split), left_out), with_features, encoded)
             for folder, shard in self.shards.items()
         ]
         return ShuffledShards(shards, seed)

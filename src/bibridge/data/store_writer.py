@@ -31,6 +31,8 @@ from bibridge.runtime.files import atomic, discard, remove_partials, write_json
 from bibridge.runtime.processes import Processes
 
 _ITEMS_PER_SHARD = 8192
+# Encoders are slow, and a stop loses the shard that is being written.
+_ITEMS_PER_ENCODED_SHARD = 1024
 
 
 Encoded = tuple[dict[str, np.ndarray], ShardSummary, list[Skip]]
@@ -94,7 +96,9 @@ def _begin(source: PairSource[Item], folder: Path, encoding: Encoding[Item], rep
         "format_version": FORMAT_VERSION,
         "source": origin,
         "parts": len(source.parts),
-        "images_per_shard": _ITEMS_PER_SHARD,
+        "images_per_shard": _ITEMS_PER_ENCODED_SHARD
+        if any(codec.encoder for codec in codecs)
+        else _ITEMS_PER_SHARD,
         "settings": encoding.settings,
         "validation_share": 0.0,
         "feature_width": 0,

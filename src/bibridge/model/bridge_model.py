@@ -57,6 +57,7 @@ class BridgeModel(nn.Module):
             self.x1.shape,
             lambda direction: direction.order(*self.codecs)[1].head(config.network),
             config.network_options,
+            {way: encoder.width for way in Direction if (encoder := way.order(*self.codecs)[0].encoder)},
         )
 
     @property

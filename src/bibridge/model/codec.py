@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -18,6 +18,9 @@ from bibridge.core.times import TrainingTimes
 from bibridge.core.transport import Transport
 from bibridge.model.heads import Head
 from bibridge.runtime.errors import BibridgeError
+
+if TYPE_CHECKING:
+    from bibridge.model.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Codec(nn.Module, ABC):
     """What its items are, in a word for messages."""
     shape: tuple[int, ...]
     """Of one endpoint."""
+    encoder: "Encoder | None" = None
+    """What tells the network of a source on this side, if its endpoint is not to."""
     _anchor: Tensor
 
     def __init__(self) -> None:

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from bibridge.model.codec import Codec, Codecs, CodecState
+from bibridge.model.encoder import Encoder
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import write_text
-from bibridge.runtime.registry import CODECS, stored_part
+from bibridge.runtime.registry import CODECS, ENCODERS, stored_part
 from bibridge.runtime.tensor_files import read_tensors, widened, write_tensors
 
 
@@ -28,7 +29,31 @@ def save_codecs(codecs: Codecs, folder: Path) -> dict[str, Any]:
         }
         if module := CODECS.provider(codec.kind):
             description[end]["plugin"] = module
+        if codec.encoder is not None:
+            description[end]["encoder"] = _save_encoder(end, codec.encoder, folder)
     return description
+
+
+def _save_encoder(end: str, encoder: Encoder, folder: Path) -> dict[str, Any]:
+    state = encoder.state
+    write_tensors(folder / f"{end}-encoder.safetensors", state.tensors)
+    for name, text in state.documents.items():
+        write_text(folder / f"{end}-encoder-{name}", text)
+    checksums = {name: _checksum(text) for name, text in state.documents.items()}
+    return {
+        "kind": encoder.kind,
+        "config": state.config,
+        "documents": sorted(state.documents),
+        "crc32": checksums,
+    }
+
+
+def _load_encoder(end: str, description: dict[str, Any], folder: Path) -> Encoder:
+    kind = stored_part(ENCODERS, description["kind"], None, folder)
+    documents = _read_documents(f"{end}-encoder", description, folder)
+    return kind(
+        CodecState(description["config"], read_tensors(folder / f"{end}-encoder.safetensors"), documents)
+    )
 
 
 def load_codecs(description: dict[str, Any], folder: Path) -> Codecs:
@@ -39,11 +64,11 @@ def _load_codec(end: str, description: dict[str, Any], folder: Path) -> Codec:
     kind = stored_part(CODECS, description["kind"], description.get("plugin"), folder)
     tensors = widened(read_tensors(folder / f"{end}-codec.safetensors"))
     try:
-        documents = {name: (folder / f"{end}-{name}").read_text("utf-8") for name in description["documents"]}
-        for name, checksum in description.get("crc32", {}).items():
-            if checksum != _checksum(documents[name]):
-                raise ValueError(f"{end}-{name} does not match its checksum")
-        return kind.from_state(CodecState(description["config"], tensors, documents))
+        documents = _read_documents(end, description, folder)
+        codec = kind.from_state(CodecState(description["config"], tensors, documents))
+        if "encoder" in description:
+            codec.encoder = _load_encoder(end, description["encoder"], folder)
+        return codec
     except BibridgeError:
         raise
     except Exception as error:  # tokenizers raises a bare Exception for a damaged file.
@@ -51,6 +76,14 @@ def _load_codec(end: str, description: dict[str, Any], folder: Path) -> Codec:
             f"The {end}-* codec files in {folder} are missing or damaged ({first_line(error)}). "
             "Copy or download them again."
         ) from error
+
+
+def _read_documents(prefix: str, description: dict[str, Any], folder: Path) -> dict[str, str]:
+    documents = {name: (folder / f"{prefix}-{name}").read_text("utf-8") for name in description["documents"]}
+    for name, checksum in description.get("crc32", {}).items():
+        if checksum != _checksum(documents[name]):
+            raise ValueError(f"{prefix}-{name} does not match its checksum")
+    return documents
 
 
 def _checksum(text: str) -> int:

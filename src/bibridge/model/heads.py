@@ -1,10 +1,12 @@
 """How a network's output becomes an expected endpoint, and its loss. The codec of a target chooses its head."""
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from bibridge.core.noise import Noise
 from bibridge.core.observation import Observation
 from bibridge.model.covariance import Covariance
 from bibridge.runtime.devices import full_precision
@@ -77,3 +79,35 @@ class FilteredHead(Head):
     def _filtered(self, noisy: Tensor, seen: Observation) -> Tensor:
         with full_precision(noisy.device):
             return self.covariance.denoise(noisy, seen.precision) * (1 + 1 / seen.precision)
+
+
+class Writing(NamedTuple):
+    temperature: float = 0.0
+    guidance: float = 0.0
+
+
+class SequentialHead(Head, ABC):
+    """For a target whose parts cross the bridge one after another, each in a turn of its own.
+
+    Only one part is then ever in doubt, and what the state says of it has a closed form. All that must be
+    learned is its law given the source and the earlier parts, so the head needs no network beside it.
+    A `condition` (B, ...) of zeros is the null one.
+    """
+
+    @abstractmethod
+    def losses_in_turn(self, condition: Tensor, stored_target: Tensor) -> Tensor:
+        """(B,), of all turns at once."""
+
+    @abstractmethod
+    def written(self, condition: Tensor, writing: Writing, noise: Noise) -> Tensor:
+        """A target (B, ...)."""
+
+    @abstractmethod
+    def rewritten(
+        self, target: Tensor, share: float, condition: Tensor, writing: Writing, noise: Noise
+    ) -> Tensor:
+        """With the last `share` of its turns taken again."""
+
+    @abstractmethod
+    def progress(self, target: Tensor, elapsed: float) -> Tensor:
+        """(B, ...): how far each coordinate has come, from 0 to 1, after that share of the whole time."""

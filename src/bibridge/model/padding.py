@@ -14,7 +14,8 @@ from bibridge.core.noise import SeededNoise
 from bibridge.core.observation import Observation
 from bibridge.core.times import TrainingTimes
 from bibridge.model.codec import AuxiliaryLoss, Codec, Codecs, CodecState
-from bibridge.model.heads import Head, Reading
+from bibridge.model.heads import Head, Reading, SequentialHead
+from bibridge.runtime.errors import BibridgeError
 
 
 def of_one_shape(codecs: Codecs) -> Codecs:
@@ -42,6 +43,7 @@ class PaddedCodec(Codec):
         super().__init__()
         self.inner, self.shape, self.padding = inner, shape, Padding(inner.shape, shape)
         self.kind, self.modality = inner.kind, inner.modality
+        self.encoder = inner.encoder
 
     def store(self, raw: Any) -> np.ndarray:
         return self.inner.store(raw)
@@ -63,7 +65,12 @@ class PaddedCodec(Codec):
         return self.inner.checked(items)
 
     def head(self, network: NetworkSettings) -> Head:
-        return PaddedHead(self.inner.head(network), self.padding)
+        head = self.inner.head(network)
+        if isinstance(head, SequentialHead):
+            raise BibridgeError(
+                f"A writer needs {self.modality} to be the larger side of the pairs. Set network.writer_depth=0."
+            )
+        return PaddedHead(head, self.padding)
 
     def training_times(self, times: TimeSettings) -> TrainingTimes:
         return self.inner.training_times(times)

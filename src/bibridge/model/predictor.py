@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.broadcast import per_row
 from bibridge.core.direction import Direction
+from bibridge.core.noise import NoNoise
 from bibridge.core.observation import observe
 from bibridge.core.transport import Transport
-from bibridge.model.heads import Head, Reading
+from bibridge.model.encoder import FeatureReader
+from bibridge.model.heads import Head, Reading, SequentialHead, Writing
 from bibridge.networks.base import Memo, NetworkInput, NetworkOutput
 from bibridge.runtime.registry import NETWORKS
 
@@ -28,6 +32,8 @@ class Query:
     label: Tensor | None = None
     align: bool = False
     memo: Memo | None = None
+    features: Tensor | None = None
+    """(B, width): the source as its encoder sees it. The network gets these in place of the `condition`."""
 
 
 class Losses(NamedTuple):
@@ -49,8 +55,9 @@ class NetworkPredictor(nn.Module):
         shape: Sequence[int],
         head_for: Callable[[Direction], Head] = lambda _: Head(),
         options: Mapping[str, Any] | None = None,
+        feature_widths: Mapping[Direction, int] | None = None,
     ) -> None:
-        """`options` are the network's own settings."""
+        """`options` are the network's own settings, and `feature_widths` are of the sources that have an encoder."""
         super().__init__()
         self.settings, self.transport = settings, transport
         both = settings.directions == "both"
@@ -64,9 +71,28 @@ class NetworkPredictor(nn.Module):
                 f"{head.name}_{direction}" if hasattr(self, head.name) else head.name
             )
             self.add_module(self._head_names[direction], head)
-        groups = [self.learned] if settings.shared else [[direction] for direction in self.learned]
+        self._by_network = [direction for direction in self.learned if self.sequential(direction) is None]
+        groups = [[direction] for direction in self._by_network]
+        groups = [self._by_network] if settings.shared and groups else groups
         kind = NETWORKS[settings.kind]
         self.networks = nn.ModuleList(kind(settings, shape, group, **options or {}) for group in groups)
+        # A bare flow is not shown its source.
+        widths = feature_widths if feature_widths and transport.conditioned else {}
+        self.readers = nn.ModuleDict(
+            {way: FeatureReader(widths[way], shape) for way in self.learned if way in widths}
+        )
+
+    def sequential(self, direction: Direction) -> SequentialHead | None:
+        """The direction's head, if it is one that takes the place of a network."""
+        head = self.head(direction) if direction in self._head_names else None
+        return head if isinstance(head, SequentialHead) else None
+
+    def condition_of(self, query: Query) -> Tensor | None:
+        """What the network is told of the source."""
+        if query.condition is None or query.direction not in self.readers:
+            return query.condition
+        read = partial(self.readers[query.direction], query.features)
+        return read() if query.memo is None else query.memo.once("features", query.features, read)
 
     def head(self, direction: Direction) -> Head:
         return getattr(self, self._head_names[direction])
@@ -78,6 +104,7 @@ class NetworkPredictor(nn.Module):
     def inherit(self, earlier: "NetworkPredictor") -> None:
         """Start from the weights of a model whose codecs may since have grown."""
         self.networks.load_state_dict(earlier.networks.state_dict())
+        self.readers.load_state_dict(earlier.readers.state_dict())
         for head, earlier_head in zip(self.heads, earlier.heads, strict=True):
             head.inherit(earlier_head)
 
@@ -89,13 +116,18 @@ class NetworkPredictor(nn.Module):
         condition: Tensor | None,
         label: Tensor | None = None,
         memo: Memo | None = None,
+        features: Tensor | None = None,
     ) -> Tensor:
         """The `Predictor` protocol."""
-        return self.expected(Query(state, t, direction, condition, label=label, memo=memo))
+        return self.expected(Query(state, t, direction, condition, label=label, memo=memo, features=features))
 
     def expected(self, query: Query) -> Tensor:
         if self.settings.output == "raw":
             return self._raw(query)[0]
+        if head := self.sequential(query.direction):
+            # It has no drift for a state whose parts have all come equally far, so its likeliest target stands in.
+            write = partial(head.written, self._kept_condition(query), Writing(), NoNoise())
+            return write() if query.memo is None else query.memo.once("written", query.condition, write)
         return self.head(query.direction).expected(self._read(query)[0])
 
     def losses(self, query: Query, target: Tensor, stored_target: Tensor) -> Losses:
@@ -104,8 +136,16 @@ class NetworkPredictor(nn.Module):
             return Losses(
                 (weight * (expected - target).square()).flatten(1).mean(1), lambda: expected, aligned
             )
+        if in_turn := self.sequential(query.direction):
+            rows = in_turn.losses_in_turn(self._kept_condition(query), stored_target)
+            return Losses(rows, partial(self.expected, query), None)
         head, (reading, aligned) = self.head(query.direction), self._read(query)
         return Losses(head.losses(reading, target, stored_target), lambda: head.expected(reading), aligned)
+
+    def _kept_condition(self, query: Query) -> Tensor:
+        if (condition := self.condition_of(query)) is None:
+            return torch.zeros_like(query.state)
+        return condition if query.keep is None else condition * per_row(query.keep, condition)
 
     def _raw(self, query: Query) -> tuple[Tensor, Tensor, Tensor | None]:
         """The authors' way: the state goes in as it is, and a score, velocity or noise comes out.
@@ -132,9 +172,10 @@ class NetworkPredictor(nn.Module):
         return Reading(guess, doubt, seen), aligned
 
     def _run(self, query: Query, state: Tensor, time: Tensor) -> NetworkOutput:
-        network = self.networks[0 if self.settings.shared else self.learned.index(query.direction)]
+        network = self.networks[0 if self.settings.shared else self._by_network.index(query.direction)]
         keep = None if query.keep is None else query.keep.to(state.device)
         time = time.reshape(-1).float().to(state.device)
-        shared = (query.direction, query.condition, keep, query.label, query.align, query.memo, query.t)
+        condition = self.condition_of(query)
+        shared = (query.direction, condition, keep, query.label, query.align, query.memo, query.t)
         output, aligned = network(NetworkInput(state, time, *shared))
         return NetworkOutput(output.float(), aligned)

@@ -21,7 +21,7 @@ def load_pretrained(library: str, loader: str, name: str, **options: Any) -> Any
     module = import_extra(library, "pretrained")
     try:
         # A model draws its first weights at random before it reads the stored ones.
-        with _quiet(module), torch.random.fork_rng(devices=[]):
+        with quiet(module), torch.random.fork_rng(devices=[]):
             return getattr(module, loader).from_pretrained(name, **options)
     except Exception as error:  # The hub, the disk and each model class all raise their own kinds.
         raise BibridgeError(
@@ -62,7 +62,7 @@ def weights_version(name: str) -> object:
 
 
 @contextmanager
-def _quiet(library: ModuleType) -> Iterator[None]:
+def quiet(library: ModuleType) -> Iterator[None]:
     from huggingface_hub import utils as hub
 
     switches, logger = library.utils.logging, logging.getLogger(library.__name__)

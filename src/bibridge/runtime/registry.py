@@ -60,7 +60,7 @@ class Registry:
 
 
 NETWORKS, CODECS, TASKS = Registry("network"), Registry("codec"), Registry("task")
-SECTIONS = Registry("section of settings")
+ENCODERS, SECTIONS = Registry("encoder"), Registry("section of settings")
 
 
 def stored_part(registry: Registry, name: str, module: str | None, folder: Path) -> Any:

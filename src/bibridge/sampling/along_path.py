@@ -1,12 +1,13 @@
 """A model's predictor as a sampler uses it: guided, and sharing all the work that it can along a path."""
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.core.predictor import guided
+from bibridge.core.predictor import Predictor, guided
 from bibridge.model.predictor import NetworkPredictor
 from bibridge.networks.base import Memo
 from bibridge.runtime.cuda_graphs import Graphed, uses_graphs
@@ -20,33 +21,43 @@ class PathPredictor:
     """The `Predictor` protocol. A path begins whenever the direction, the condition or the batch changes."""
 
     def __init__(
-        self, predictor: NetworkPredictor, guidance: float, steps: int, label: Tensor | None = None
+        self,
+        predictor: NetworkPredictor,
+        guidance: float,
+        steps: int,
+        label: Tensor | None = None,
+        features_of: Callable[[Tensor, Direction], Tensor | None] = lambda *_: None,
     ) -> None:
+        """`features_of` gives an encoder's features of the sources."""
+        self._features_of = features_of
         self._predictor, self._guidance, self._steps, self._label = predictor, guidance, steps, label
         self._paths = Memo()
 
     def __call__(self, state: Tensor, t: Tensor, direction: Direction, condition: Tensor | None) -> Tensor:
         def begin() -> Graphed | partial[Tensor]:
-            evaluate = partial(
-                _evaluate, self._predictor, self._guidance, self._label, Memo(), direction, condition
-            )
+            features = None if condition is None else self._features_of(condition, direction)
+            predict = _guided(partial(self._predictor, label=self._label), self._guidance, features)
+            evaluate = partial(_evaluate, predict, direction, condition)
             graphed = uses_graphs(state.device) and self._steps >= _FEWEST_STEPS_FOR_A_GRAPH
+            graphed = graphed and self._predictor.sequential(direction) is None
             return Graphed(evaluate, state.device, warm_up=1) if graphed else evaluate
 
         return self._paths.once(f"{direction} {len(state)}", condition, begin)(state, t)
 
 
+def _guided(network: Callable[..., Tensor], guidance: float, features: Tensor | None) -> Predictor:
+    own = partial(network, memo=Memo(), features=features)
+    if features is None or not guidance:
+        return guided(own, guidance)
+    # Blank features leave the source's endpoint known, so that both estimates see the same noise.
+    blank = partial(network, memo=Memo(), features=torch.zeros_like(features))
+    return lambda *query: torch.lerp(blank(*query), own(*query), 1 + guidance)
+
+
 @torch.no_grad()
 def _evaluate(
-    predictor: NetworkPredictor,
-    guidance: float,
-    label: Tensor | None,
-    memo: Memo,
-    direction: Direction,
-    condition: Tensor | None,
-    state: Tensor,
-    t: Tensor,
+    predict: Predictor, direction: Direction, condition: Tensor | None, state: Tensor, t: Tensor
 ) -> Tensor:
     with autocast(state.device, fast_dtype(state.device)):
         # The memo goes by identity, and a graph's input is the same tensor at every step.
-        return guided(partial(predictor, label=label, memo=memo), guidance)(state[:], t, direction, condition)
+        return predict(state[:], t, direction, condition)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import NamedTuple
 
@@ -17,17 +18,23 @@ from bibridge.core.predictor import Predictor, guided_early
 from bibridge.core.round_trip import round_trip
 from bibridge.core.steppers import stepper_for
 from bibridge.core.times import sampling_grid
+from bibridge.core.transport import BrownianBridge
 from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.heads import SequentialHead, Writing
+from bibridge.model.predictor import Query
 from bibridge.runtime.errors import BibridgeError, did_you_mean, require_between
 from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.registry import NETWORKS
 from bibridge.sampling.along_path import PathPredictor
 from bibridge.sampling.checks import finite, warn_of_few_steps
+from bibridge.sampling.in_turn import states_in_turn
 
 # Activations per batch: enough to fill a GPU.
 _BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
 # On a CPU, about a cache's worth. A wide network needs more, to earn back the reading of its weights.
 _CPU_ELEMENTS, _CPU_TOKENS_PER_WIDTH = (2**18, 3 * 2**19), 11
+# Warm enough that variations differ, and cool enough that they stay sentences.
+_VARYING = Writing(temperature=0.7)
 
 
 def rows_per_batch(network: NetworkSettings, shape: Sequence[int], device: torch.device) -> int:
@@ -120,8 +127,22 @@ class Sampling:
         levels = defaults.largest_noise, defaults.smallest_noise
         return sampling_grid(self.model.transport, direction, self.sampler, self.steps, *levels)
 
-    def predictor(self, label: Tensor | None = None) -> Predictor:
-        return PathPredictor(self.model.predictor, self.guidance, self.steps, label)
+    def predictor(self, label: Tensor | None = None, features: Tensor | None = None) -> Predictor:
+        return PathPredictor(
+            self.model.predictor, self.guidance, self.steps, label, partial(self.features_of, given=features)
+        )
+
+    def features_of(
+        self, sources: Tensor, direction: Direction, given: Tensor | None = None
+    ) -> Tensor | None:
+        """(B, width), where the direction has an encoder.
+
+        Unless they are `given`, it sees what the sources decode to, which for pictures is less than the originals.
+        """
+        codec = direction.order(*self.model.codecs)[0]
+        if codec.encoder is None or direction not in self.model.predictor.readers:
+            return None
+        return codec.encoder.encode(codec.decode(sources), sources.device) if given is None else given
 
     def noise(self, first_row: int, rows: int, purpose: str = "sample") -> SeededNoise:
         return SeededNoise(self.seed, torch.arange(first_row, first_row + rows), purpose)
@@ -133,25 +154,65 @@ class Sampling:
         first_row: int = 0,
         label: Tensor | None = None,
         noise: Noise | None = None,
+        features: Tensor | None = None,
     ) -> Tensor:
         """One batch of targets for `sources` (B, ...), which are rows `first_row` onward."""
         self.model.require(direction)
         noise = noise or self.noise(first_row, len(sources))
-        return finite(deque(self._trace(sources, direction, label, noise), maxlen=1)[0])
+        if head := self.model.predictor.sequential(direction):
+            return finite(self._written(head, sources, direction, noise, features))
+        return finite(deque(self._trace(sources, direction, label, noise, features), maxlen=1)[0])
 
-    def path(self, sources: Tensor, direction: Direction, label: Tensor | None = None) -> Tensor:
+    def path(
+        self,
+        sources: Tensor,
+        direction: Direction,
+        label: Tensor | None = None,
+        features: Tensor | None = None,
+    ) -> Tensor:
         """(steps + 1, B, ...): every state that `cross` passes through."""
         self.model.require(direction)
-        return finite(torch.stack(list(self._trace(sources, direction, label, self.noise(0, len(sources))))))
+        return finite(
+            torch.stack(list(self._trace(sources, direction, label, self.noise(0, len(sources)), features)))
+        )
+
+    @torch.no_grad()
+    def _written(
+        self,
+        head: SequentialHead,
+        sources: Tensor,
+        direction: Direction,
+        noise: Noise,
+        features: Tensor | None,
+    ) -> Tensor:
+        settings, features = self.model.config.sampling, self.features_of(sources, direction, features)
+        query = Query(sources, self.grid(direction)[0], direction, sources, features=features)
+        condition = self.model.predictor.condition_of(query)
+        assert condition is not None
+        return head.written(
+            condition, Writing(settings.temperature, self.guidance * settings.writer_guidance), noise
+        )
 
     def _trace(
-        self, sources: Tensor, direction: Direction, label: Tensor | None, noise: Noise
+        self,
+        sources: Tensor,
+        direction: Direction,
+        label: Tensor | None,
+        noise: Noise,
+        features: Tensor | None,
     ) -> Iterator[Tensor]:
-        grid, start = self.grid(direction), self.model.transport.start(sources, noise)
-        predictor = self.predictor(label)
+        transport, features = self.model.transport, self.features_of(sources, direction, features)
+        if head := self.model.predictor.sequential(direction):
+            assert isinstance(transport, BrownianBridge)
+            target, grid = self._written(head, sources, direction, noise, features), self.grid(direction)
+            return states_in_turn(
+                transport, head, transport.start(sources, noise), target, grid, direction, noise
+            )
+        grid, start = self.grid(direction), transport.start(sources, noise)
+        predictor = self.predictor(label, features)
         share = self.model.config.sampling.guided_share if self.sampler == "multistep" else 1
         if self.guidance and share < 1:
-            plain = replace(self, guidance=0.0).predictor(label)
+            plain = replace(self, guidance=0.0).predictor(label, features)
             predictor = guided_early(predictor, plain, grid, share)
         return trace(predictor, start, grid, self.stepper, noise, sources)
 
@@ -171,6 +232,10 @@ class Sampling:
         for direction in [away.opposite] if kind == "noise-to-data" else Direction:
             model.require(direction)
         noise = self.noise(first_row, len(sources))
+        if strength and (head := model.predictor.sequential(away.opposite)):
+            # The way out takes back the last turns, and the way back is not told the source.
+            with torch.no_grad():
+                return head.rewritten(sources, strength, torch.zeros_like(sources), _VARYING, noise)
         return finite(
             round_trip(
                 self.predictor(), model.transport, sources, away, strength, self.steps, self.sampler, noise

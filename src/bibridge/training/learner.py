@@ -16,11 +16,12 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.cuda_graphs import Graphed, uses_graphs
 from bibridge.runtime.devices import autocast, fast_dtype, seeded, tf32
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.sliced_tensors import sharded_like
 from bibridge.training.checkpoints import TensorGroups
 from bibridge.training.objective import ExtraLoss
 from bibridge.training.optimisation import Optimisers, rate_factor
 from bibridge.training.replicas import Replicas
-from bibridge.training.sharding import gathered, sharded_like
+from bibridge.training.sharding import gathered
 
 _VALIDATION_BATCHES = 16
 

@@ -43,6 +43,10 @@ class LossLog:
             self._tracker.log(record)
         return record
 
+    def show(self, samples: Path, step: int) -> None:
+        if self._tracker:
+            self._tracker.show(samples, step)
+
     def plot(self) -> None:
         terms = [key.removeprefix("train/") for key in self._records[-1] if key.startswith("train/")]
         if not terms:

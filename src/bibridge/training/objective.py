@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bibridge.config.recipe import Recipe
+from bibridge.core.broadcast import per_row
 from bibridge.core.direction import Direction
 from bibridge.core.examples import draw_example
 from bibridge.core.noise import SeededNoise
@@ -91,6 +92,8 @@ class Objective(nn.Module):
             query = Query(
                 state, t, direction, source, keep, self._labels(batch, noise), batch.features is not None
             )
+            if direction in predictor.readers:
+                query = replace(query, features=self._features(batch, direction, noise))
             losses = predictor.losses(query, target, stored_target=direction.order(batch.x0, batch.x1)[1])
             sums[str(direction)] = losses.rows.sum()
             if losses.aligned is not None and batch.features is not None and batch.has_features is not None:
@@ -106,6 +109,13 @@ class Objective(nn.Module):
         for name, (side, loss) in self.auxiliary.items():
             sums[name] = loss.total(getattr(batch, side), transport, noise)
         return dict(sums)
+
+    def _features(self, batch: Batch, direction: Direction, noise: SeededNoise) -> Tensor:
+        """The encoder's, under noise so that they name no single row. Some are blank, for guidance."""
+        features, settings = direction.order(batch.x0_features, batch.x1_features)[0], self.recipe.train
+        assert features is not None
+        features = features.float() + settings.feature_noise * noise.normal(features.float())
+        return features * per_row(noise.uniform() >= settings.feature_dropout, features)
 
     def _labels(self, batch: Batch, noise: SeededNoise) -> Tensor | None:
         network = self.recipe.network

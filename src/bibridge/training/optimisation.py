@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from bibridge.config.recipe import TrainSettings
-from bibridge.training.muon import Muon
+from bibridge.networks.muon import Muon
+from bibridge.runtime.sliced_tensors import sharded_like, whole
 from bibridge.training.objective import Objective
-from bibridge.training.sharding import sharded_like, whole
 
 _FIRST_RATE = 1e-3
 
@@ -34,6 +34,7 @@ class Optimisers:
         parts = [
             *objective.predictor.networks,
             *objective.predictor.heads,
+            *objective.predictor.readers.values(),
             *(loss.module for loss in auxiliary),
         ]
         learning = ([weight for weight in part.parameters() if weight.requires_grad] for part in parts)

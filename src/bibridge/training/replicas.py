@@ -12,9 +12,10 @@ from torch.utils.checkpoint import checkpoint
 from bibridge.config.recipe import Recipe
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.sliced_tensors import my_slice
 from bibridge.training.compiling import compile_blocks, compiles
 from bibridge.training.objective import ExtraLoss, Objective
-from bibridge.training.sharding import blocks_of, gathered, my_slice, shard_networks
+from bibridge.training.sharding import blocks_of, gathered, shard_networks
 
 
 class Replicas:
@@ -32,7 +33,7 @@ class Replicas:
             live, average = copy.deepcopy(model.predictor), copy.deepcopy(model.predictor)
             shard_networks(live, processes)
             shard_networks(average, processes)
-            for part in (*model.codecs, *model.predictor.heads):
+            for part in (*model.codecs, *model.predictor.heads, model.predictor.readers):
                 part.to(processes.device)
             model.predictor.networks.to("meta")
         else:

@@ -1,12 +1,13 @@
-"""FSDP: each process holds a slice of every weight. The helpers pass ordinary tensors through."""
+"""FSDP: each process holds a slice of every weight."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from torch import Tensor, nn
 
+from bibridge.model.heads import SequentialHead
 from bibridge.model.predictor import NetworkPredictor
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.sliced_tensors import is_sharded, whole
 
 
 def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
@@ -19,40 +20,17 @@ def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
     for network in predictor.networks:
         for module in (*blocks_of(network), network):
             fully_shard(module, mesh=mesh, reshard_after_forward=True)
+    for reader in predictor.readers.values():
+        fully_shard(reader, mesh=mesh, reshard_after_forward=True)
     for head in (head for head in predictor.heads if list(head.parameters())):
         # One optimiser cannot mix whole weights with slices.
         fully_shard(head, mesh=mesh, reshard_after_forward=True)
-        for method in ("losses", "expected"):
+        for method in ("losses", "expected", *["losses_in_turn"] * isinstance(head, SequentialHead)):
             register_fsdp_forward_method(head, method)
 
 
 def blocks_of(network: nn.Module) -> list[nn.Module]:
     return list(getattr(network, "blocks", ()))
-
-
-def is_sharded(tensor: Tensor) -> bool:
-    return hasattr(tensor, "full_tensor")
-
-
-def whole(tensor: Any) -> Tensor:
-    """Every process must call it."""
-    return tensor.full_tensor() if is_sharded(tensor) else tensor
-
-
-def my_slice(tensor: Any) -> Tensor:
-    return tensor.to_local() if is_sharded(tensor) else tensor
-
-
-def sharded_like(model: Any, tensor: Tensor) -> Tensor:
-    """This process's slice of a whole `tensor` that every process has, cut as `model` is."""
-    if not is_sharded(model) or tensor.shape != model.shape:
-        return tensor
-    from torch.distributed.tensor import DTensor
-
-    mesh = model.device_mesh
-    pieces, rank = tensor.chunk(mesh.size()), mesh.get_local_rank()
-    piece = (pieces[rank] if rank < len(pieces) else tensor[:0]).to(model.device, copy=True)
-    return DTensor.from_local(piece, mesh, model.placements, shape=model.shape, stride=model.stride())
 
 
 def gathered(tensors: Mapping[str, Tensor], keep: bool) -> dict[str, Tensor]:

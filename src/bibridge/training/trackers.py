@@ -5,6 +5,9 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from bibridge.config.presets import flatten
 from bibridge.config.recipe import Recipe
 from bibridge.runtime.errors import BibridgeError, first_line
@@ -40,6 +43,9 @@ class Tracker:
         values = {name: value for name, value in record.items() if name != "step"}
         self._service.log(values, int(record["step"]))
 
+    def show(self, samples: Path, step: int) -> None:
+        self._service.show(samples, step)
+
     def close(self) -> None:
         self._service.close()
 
@@ -54,6 +60,11 @@ class _TensorBoard:
     def log(self, values: dict[str, float], step: int) -> None:
         for name, value in values.items():
             self._writer.add_scalar(name, value, step)
+        self._writer.flush()
+
+    def show(self, samples: Path, step: int) -> None:
+        with Image.open(samples) as sheet:
+            self._writer.add_image("samples", np.array(sheet.convert("RGB")), step, dataformats="HWC")
         self._writer.flush()
 
     def close(self) -> None:
@@ -78,6 +89,11 @@ class _WandB:
 
     def log(self, values: dict[str, float], step: int) -> None:
         self._run.log(values, step=step)
+
+    def show(self, samples: Path, step: int) -> None:
+        import wandb
+
+        self._run.log({"samples": wandb.Image(str(samples))}, step=step)
 
     def close(self) -> None:
         self._run.finish()

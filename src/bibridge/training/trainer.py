@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -45,7 +46,8 @@ _SECONDS_PER_CHECKPOINT = 60
 _LARGEST_SHARE_SPENT_SAVING = 0.02
 
 
-Preview = Callable[[BridgeModel, int], None]
+Preview = Callable[[BridgeModel, int], Path]
+"""Saves a picture of samples at a step, and says where."""
 """Shows what the model makes at a step."""
 
 
@@ -245,7 +247,7 @@ class Trainer:
         if reporting:
             self._log.plot()
             if self.hooks.preview:
-                self.hooks.preview(self.model, step)
+                self._log.show(self.hooks.preview(self.model, step), step)
             if not console.is_terminal:
                 losses = ", ".join(f"{name} {value:.3g}" for name, value in record.items() if "/" in name)
                 left = seconds * max(0.0, 1 / self._spent - 1) / 60

@@ -29,6 +29,13 @@ class Dino:
         """(N, width), after the final norm."""
         return torch.cat([self._tokens(rows)[:, 0].cpu() for rows in _passes(squares)]).numpy()
 
+    def summaries(self, squares: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The class token and the mean patch, each (N, width)."""
+        first = 1 + getattr(self.model.config, "num_register_tokens", 0)
+        passes = map(self._tokens, _passes(squares))
+        both = torch.cat([torch.stack([tokens[:, 0], tokens[:, first:].mean(1)], 1) for tokens in passes])
+        return both[:, 0], both[:, 1]
+
     def patch_tokens(self, squares: np.ndarray, side: int) -> np.ndarray:
         """(N, side * side, width) float16, averaged down to the grid of the network that learns them."""
         return torch.cat([self._patches(rows, side).half().cpu() for rows in _passes(squares)]).numpy()

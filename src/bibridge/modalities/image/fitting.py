@@ -1,7 +1,9 @@
 """Choosing an image codec, and fitting it to a sample of the training pictures."""
 
 import numpy as np
+import torch
 
+from bibridge.modalities.image.autoencoder import AutoencoderCodec
 from bibridge.modalities.image.codec import ImageCodec
 from bibridge.modalities.image.patch_pca import PatchPCACodec
 from bibridge.modalities.image.settings import ImageSettings
@@ -9,13 +11,23 @@ from bibridge.modalities.image.vae import VAECodec
 from bibridge.runtime.errors import BibridgeError
 
 
-def fit_image_codec(squares: np.ndarray, settings: ImageSettings) -> ImageCodec:
+def fit_image_codec(
+    squares: np.ndarray, settings: ImageSettings, device: torch.device | None = None
+) -> ImageCodec:
     """`squares` is (N, size, size, 3) uint8."""
     if settings.vae:
         return VAECodec.from_pretrained(settings.vae, settings.size)
     grid = settings.grid or (4 if settings.size < 64 else 8 if settings.size < 256 else 16)
     if settings.size % grid:
         raise BibridgeError(f"image.size = {settings.size} must be a multiple of image.grid = {grid}.")
+    if settings.autoencoder_steps:
+        if settings.size % (2 * grid):
+            raise BibridgeError(
+                f"An autoencoder needs image.size = {settings.size} to be an even multiple of image.grid = {grid}."
+            )
+        return AutoencoderCodec.fit(
+            squares, grid, settings.channels, settings.autoencoder_steps, device or torch.device("cpu")
+        )
     if settings.channels > (values := 3 * (settings.size // grid) ** 2):
         raise BibridgeError(
             f"image.channels = {settings.channels} is more than the {values} values of a patch. "

@@ -21,6 +21,7 @@ from bibridge.modalities.text.packing import PADDING, Packing
 from bibridge.modalities.text.settings import TextSettings
 from bibridge.modalities.text.token_decoder import TokenDecoder
 from bibridge.modalities.text.vocabulary import KnownWords
+from bibridge.modalities.text.writer import Writer
 from bibridge.model.codec import AuxiliaryLoss, Codec, CodecState
 from bibridge.model.heads import Head
 from bibridge.runtime.errors import BibridgeError
@@ -122,6 +123,9 @@ class TextCodec(Codec):
         return as_prompts(items, self)
 
     def head(self, network: NetworkSettings) -> Head:
+        if network.writer_depth:
+            assert self.token_counts is not None
+            return Writer(self.packing, self.token_counts, self.vectors, network)
         if not network.classify_tokens:
             return Head()
         assert self.token_counts is not None

@@ -47,8 +47,10 @@ def edit_frames(
     """The text and image endpoints (frames, ...) on the way from one caption to another, for `latent` (1, ...)."""
     text, bridge = sampling.model.x0, sampling.model.transport
     assert isinstance(text, TextCodec) and isinstance(bridge, BrownianBridge)
-    grid, predictor, stepper = sampling.grid(Direction.FORWARD), sampling.predictor(), sampling.stepper
-    source = blend(text, before, before, 0.0, aligned)
+    grid, stepper = sampling.grid(Direction.FORWARD), sampling.stepper
+    source, goal = blend(text, before, before, 0.0, aligned), blend(text, before, after, 1.0, aligned)
+    first, last = (sampling.features_of(end, Direction.FORWARD) for end in (source, goal))
+    predictor = sampling.predictor(features=first)
     residuals = backsolve(predictor, bridge, source, latent, grid, stepper, sampling.noise(0, 1, "edit"))
     shares = [index / (frames - 1) for index in range(frames)] if frames > 1 else [1.0]
     texts = torch.cat([blend(text, before, after, share, aligned) for share in shares])
@@ -59,5 +61,10 @@ def edit_frames(
         images[unedited] = replay(predictor, source, grid, stepper, residuals)
     edited = (~unedited).nonzero()[:, 0]
     for rows in sampling.batches(len(edited)):
+        if first is not None and last is not None:
+            # An encoder cannot read a blend of two texts, so their features are blended alike.
+            predictor = sampling.predictor(
+                features=first.lerp(last, first.new_tensor(shares)[edited[rows], None])
+            )
         images[edited[rows]] = replay(predictor, texts[edited[rows]], grid, stepper, residuals)
     return texts, images

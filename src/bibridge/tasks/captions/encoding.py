@@ -13,14 +13,27 @@ from bibridge.data.shards import X1_OF_PAIR, ShardSummary
 from bibridge.data.sources import SPLITS, Skip
 from bibridge.modalities.image.codec import ImageCodec
 from bibridge.modalities.image.dino import Dino
+from bibridge.modalities.image.encoder import PictureEncoder
 from bibridge.modalities.image.settings import ImageSettings
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.model.codec import Codecs
+from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.loading import IMAGES_PER_PASS, chunks, load_squares
 from bibridge.tasks.captions.splitting import lot, split_of
 
 NOT_FINITE = "latent is not finite"
+
+
+def picture_features(codec: ImageCodec, entries: list[Entry], device: torch.device) -> np.ndarray:
+    """Of entries that have been read once already. The encoder has a size of its own."""
+    assert isinstance(codec.encoder, PictureEncoder)
+    _, squares, skips = load_squares(entries, codec.encoder.size)
+    if skips:
+        raise BibridgeError(
+            f"{skips[0].item} could be read a moment ago, but not now. Run the command again."
+        )
+    return codec.encoder.of_squares(squares, device)
 
 
 class ShardEncoder:
@@ -44,11 +57,14 @@ class ShardEncoder:
         latents: list[np.ndarray] = []
         digests: list[int] = []
         features: dict[int, np.ndarray] = {}
+        seen: list[np.ndarray] = []
         for chunk in chunks(items, IMAGES_PER_PASS):
             skips += [item for item in chunk if isinstance(item, Skip)]
             entries, squares, stored = self._encode_images(
                 [item for item in chunk if isinstance(item, Entry)], skips
             )
+            if self.image.encoder and entries:
+                seen += list(picture_features(self.image, entries, self.device))
             digests += pixel_digests(squares)
             if wanted := [index for index, entry in enumerate(entries) if self._has_features(entry)]:
                 computed = self._features(squares[wanted], stored[wanted])
@@ -66,6 +82,12 @@ class ShardEncoder:
             X1_OF_PAIR: np.array([image for _, image, _ in pairs], np.int32),
             DIGESTS: np.array(digests, np.uint64),
         }
+        if encoder := self.image.encoder:
+            arrays["x1_features"] = np.array(seen, np.float16).reshape(-1, encoder.width)
+        if encoder := self.text.encoder:
+            captions = [caption for *_, caption in pairs]
+            nothing = np.empty((0, encoder.width), np.float16)
+            arrays["x0_features"] = encoder.features(captions, self.device) if captions else nothing
         if self.recipe.repa.weight:
             arrays |= self._feature_arrays(features, len(latents))
         counts = Counter(SPLITS[split] for split, *_ in pairs)

@@ -43,6 +43,7 @@ def adopting(origin: Origin, data: TrainingData, name: str) -> TrainingData:
         "tokenizer": mine.tokenizer.to_str() == theirs.tokenizer.to_str(),
         "caption length": mine.packing == theirs.packing,
         "image codec": origin.model.x1.fingerprint() == data.codecs.x1.fingerprint(),
+        "encoder": _encoders_of(origin.model.codecs) == _encoders_of(data.codecs),
     }
     if unlike := [part for part, same in alike.items() if not same]:
         raise BibridgeError(
@@ -52,7 +53,13 @@ def adopting(origin: Origin, data: TrainingData, name: str) -> TrainingData:
     if mine.decoder is not None:
         mine.decoder.requires_grad_(True)  # A model opens frozen, and its decoder may go on learning.
     assert theirs.words is not None and theirs.token_counts is not None
-    return replace(data, codecs=Codecs(with_usage(mine, theirs.words, theirs.token_counts), origin.model.x1))
+    text = with_usage(mine, theirs.words, theirs.token_counts)
+    text.encoder = mine.encoder
+    return replace(data, codecs=Codecs(text, origin.model.x1))
+
+
+def _encoders_of(codecs: Codecs) -> list[dict[str, Any] | None]:
+    return [codec.encoder.state.config if codec.encoder else None for codec in codecs]
 
 
 def announce_new_words(origin: Origin, data: TrainingData) -> None:

@@ -9,16 +9,18 @@ import torch
 from bibridge.config.recipe import Recipe
 from bibridge.data.sources import PairSource, Skip
 from bibridge.modalities.image.codec import MOST_IMAGES_FITTED, ImageCodec
+from bibridge.modalities.image.encoder import PictureEncoder
 from bibridge.modalities.image.fitting import fit_image_codec
 from bibridge.modalities.image.settings import ImageSettings
 from bibridge.modalities.image.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.encoder import SentenceEncoder
 from bibridge.modalities.text.fitting import MOST_CAPTIONS, fit_text_codec
 from bibridge.model.codec import Codecs
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.loading import load_squares
 from bibridge.tasks.captions.readers import require_enough
-from bibridge.tasks.captions.settings import CaptionSettings
+from bibridge.tasks.captions.settings import CaptionSettings, EncoderSettings
 from bibridge.tasks.captions.splitting import lot, require_training_rows, split_of
 
 _IMAGES_FOR_ERROR = 256
@@ -53,12 +55,23 @@ def fit_codecs(
     if trained:
         assert isinstance(trained.x0, TextCodec) and isinstance(trained.x1, ImageCodec)
         image, text = trained.x1.to(device), trained.x0.grown(sample.captions, recipe)
+        text.encoder = trained.x0.encoder
     else:
-        image = fit_image_codec(squares, recipe[ImageSettings]).to(device)
+        # They come first, so that a model that cannot be had fails before anything slow.
+        encoders = _encoders(recipe[EncoderSettings])
+        image = fit_image_codec(squares, recipe[ImageSettings], device).to(device)
         text = fit_text_codec(sample.captions, image.shape, recipe, device)
+        text.encoder, image.encoder = encoders
     # A VAE is slow, and its error varies little from image to image.
     measured = squares[: _IMAGES_FOR_ERROR // (16 if isinstance(image, VAECodec) else 1)]
     return FittedCodecs(Codecs(text, image), image.reconstruction_error(measured), sample.validation_share)
+
+
+def _encoders(settings: EncoderSettings) -> tuple[SentenceEncoder | None, PictureEncoder | None]:
+    return (
+        SentenceEncoder.pretrained(settings.text) if settings.text else None,
+        PictureEncoder.pretrained(settings.image, settings.image_size) if settings.image else None,
+    )
 
 
 def sample_training_pairs(source: PairSource, validation_share: float) -> Sample:

@@ -20,7 +20,7 @@ def sample_sheets(data: TrainingData, folder: Path) -> Preview:
     pairs = data.validation or data.train
     batch = pairs.take(np.arange(min(_PREVIEW_ROWS, len(pairs))))
 
-    def draw(model: BridgeModel, step: int) -> None:
+    def draw(model: BridgeModel, step: int) -> Path:
         text, image = text_and_image(model.codecs)
         rows, sampling = batch.to(model.device), Sampling.of(model)
         x0, x1 = text.endpoint(rows.x0), image.endpoint(rows.x1)
@@ -30,9 +30,11 @@ def sample_sheets(data: TrainingData, folder: Path) -> Preview:
             captions += [f"drawn from: {caption}" for caption in text.spell(rows.x0)]
         if Direction.REVERSE in model.predictor.directions:
             images += image.decode(x1)
-            captions += [
-                f"read as: {caption}" for caption in text.decode(sampling.cross(x1, Direction.REVERSE))
-            ]
-        save_image(captioned_sheet(images, captions, len(rows)), folder / f"samples-{step:09d}.png")
+            features = None if rows.x1_features is None else rows.x1_features.float()
+            written = text.decode(sampling.cross(x1, Direction.REVERSE, features=features))
+            captions += [f"read as: {caption}" for caption in written]
+        path = folder / f"samples-{step:09d}.png"
+        save_image(captioned_sheet(images, captions, len(rows)), path)
+        return path
 
     return draw

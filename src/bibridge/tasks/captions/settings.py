@@ -1,4 +1,6 @@
-"""The [data] section of a recipe, which is about captioned images."""
+"""The [data] and [encoders] sections of a recipe, which are about captioned images."""
+
+from pydantic import PositiveInt
 
 from bibridge.config.settings import EVERY, ProperShare, Settings
 
@@ -14,3 +16,12 @@ class CaptionSettings(Settings):
     image_root: str | None = None
     dino_folder: str | None = None
     """The REPA features that go with one of the authors' encoded folders."""
+
+
+class EncoderSettings(Settings):
+    section = "encoders"
+    kept = EVERY
+
+    text: str | None = None
+    image: str | None = None
+    image_size: PositiveInt = 112

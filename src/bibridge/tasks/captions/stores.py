@@ -27,7 +27,7 @@ _NOT_ENCODING = ("data.dino_folder", "data.image_root", "repa.weight")
 
 def encoding_settings(recipe: Recipe) -> dict[str, Any]:
     """The settings that decide what a store holds."""
-    sections = {"data", "text", "image", *(["repa"] if recipe.repa.weight else [])}
+    sections = {"data", "encoders", "text", "image", *(["repa"] if recipe.repa.weight else [])}
     settings = flatten(recipe.model_dump(mode="json", include=sections))
     kept = {key: value for key, value in settings.items() if key not in _NOT_ENCODING}
     return kept | {"network.patch": recipe.network.patch}

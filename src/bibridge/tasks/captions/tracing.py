@@ -17,9 +17,11 @@ class State:
     text: str
 
 
-def trace_states(sampling: Sampling, source: Tensor, direction: Direction) -> list[State]:
+def trace_states(
+    sampling: Sampling, source: Tensor, direction: Direction, features: Tensor | None = None
+) -> list[State]:
     """One path from `source` (1, ...), in the order that it is travelled."""
-    states, model = sampling.path(source, direction)[:, 0], sampling.model
+    states, model = sampling.path(source, direction, features=features)[:, 0], sampling.model
     readings = zip(
         sampling.grid(direction).tolist(), model.x1.decode(states), model.x0.decode(states), strict=True
     )

@@ -62,9 +62,7 @@ class CaptionVerbs(Verbs):
         return [
             caption
             for rows in sampling.batches(len(items))
-            for caption in text.decode(
-                sampling.cross(_encode(self.model, items[rows]), Direction.REVERSE, rows.start)
-            )
+            for caption in text.decode(_read(sampling, items[rows], rows.start))
         ]
 
     def vary(
@@ -111,8 +109,7 @@ class CaptionVerbs(Verbs):
         latent = _encode(self.model, as_images([image]))
 
         if caption is None:
-            reading = Sampling.of(self.model, *choices)
-            before = text.read_tokens(reading.cross(latent, Direction.REVERSE))
+            before = text.read_tokens(_read(Sampling.of(self.model, *choices), as_images([image])))
         else:
             before = torch.from_numpy(text.store(as_prompts(caption, text)))
         (caption,) = text.spell(before)
@@ -130,7 +127,8 @@ class CaptionVerbs(Verbs):
 
     def trace(self, source: Any, as_text: bool, choices: Choices) -> list[State]:
         direction, start = _encode_either(self.model, source, as_text)
-        return trace_states(Sampling.along_path(self.model, *choices), start, direction)
+        features = _features(self.model, as_images([source])) if direction is Direction.REVERSE else None
+        return trace_states(Sampling.along_path(self.model, *choices), start, direction, features)
 
 
 def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:
@@ -143,6 +141,17 @@ def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tup
         assert isinstance(model.x0, TextCodec)
         return Direction.FORWARD, model.x0.encode(as_prompts(source, model.x0))
     return Direction.REVERSE, _encode(model, as_images([source]))
+
+
+def _read(sampling: Sampling, images: Sequence[ImageInput], first_row: int = 0) -> Tensor:
+    model = sampling.model
+    return sampling.cross(
+        _encode(model, images), Direction.REVERSE, first_row, features=_features(model, images)
+    )
+
+
+def _features(model: BridgeModel, images: Sequence[ImageInput]) -> Tensor | None:
+    return model.x1.encoder.encode(images, model.device) if model.x1.encoder else None
 
 
 def _encode(model: BridgeModel, items: Sequence[Any]) -> Tensor:

@@ -52,24 +52,36 @@ class DinoJudge:
 
 
 class Clip:
+    """Any model of transformers that embeds images and texts in one space."""
+
     def __init__(self, name: str, device: torch.device) -> None:
         self.model = load_weights("transformers", "AutoModel", name, dtype=torch.float32).to(device)
-        if not hasattr(self.model, "visual_projection"):
-            raise BibridgeError(f"{name!r} is not a CLIP model like openai/clip-vit-base-patch16.")
-        self.processor = load_pretrained("transformers", "CLIPImageProcessorPil", name)
+        if not (hasattr(self.model, "get_image_features") and hasattr(self.model, "get_text_features")):
+            raise BibridgeError(
+                f"{name!r} is not an image-text model like openai/clip-vit-base-patch16 or "
+                "google/siglip-base-patch16-224."
+            )
+        self.processor = load_pretrained("transformers", "AutoImageProcessor", name, backend="pil")
         self.reader = _Reader(name, self.model.config.text_config, device)
         self.device = device
 
     def images(self, squares: np.ndarray) -> np.ndarray:
         def features(rows: np.ndarray) -> Tensor:
-            pixels = self.processor([Image.fromarray(row) for row in rows], return_tensors="pt").pixel_values
-            return self.model.visual_projection(self.model.vision_model(pixels.to(self.device)).pooler_output)
+            inputs = self.processor([Image.fromarray(row) for row in rows], return_tensors="pt")
+            return self.model.get_image_features(**inputs.to(self.device)).pooler_output
 
         return _over_images(features, squares)
 
     def texts(self, texts: Sequence[str]) -> np.ndarray:
         def features(ids: Tensor, mask: Tensor) -> Tensor:
-            return self.model.text_projection(self.model.text_model(ids, attention_mask=mask).pooler_output)
+            if not self.model.config.model_type.startswith("siglip"):
+                return self.model.get_text_features(input_ids=ids, attention_mask=mask).pooler_output
+            # SigLIP reads a text at its last place, and has only ever seen full lengths with no mask.
+            padding = self.reader.tokenizer.pad_token_id
+            full = F.pad(
+                ids.masked_fill(mask == 0, padding), (0, self.reader.limit - ids.shape[1]), value=padding
+            )
+            return self.model.get_text_features(input_ids=full).pooler_output
 
         return self.reader.over_texts(features, texts)
 

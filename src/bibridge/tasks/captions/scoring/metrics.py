@@ -9,6 +9,7 @@ TO_IMAGE, TO_TEXT = "Text to image", "Image to text"
 IMAGE_METRICS = (
     Metric("fid", "FID", "lower", TO_IMAGE, 2),
     Metric("clip_text_to_image", "CLIP T2I", "higher", TO_IMAGE, 2),
+    Metric("clip_match", "CLIP match", "higher", TO_IMAGE),
     Metric("dino_frechet", "DINOv2 Frechet", "lower", TO_IMAGE, 1),
     Metric("dino_top1", "DINOv2 top-1", "higher", TO_IMAGE),
     Metric("dino_top5", "DINOv2 top-5", "higher", TO_IMAGE),

@@ -17,6 +17,7 @@ from bibridge.modalities.image.files import to_square
 from bibridge.modalities.image.inline import picture_uri
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
+from bibridge.tasks.captions.encoding import picture_features
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.rows import readable_chunks
@@ -41,7 +42,7 @@ class References:
     names: list[str] = field(default_factory=list)
     captions: list[tuple[str, ...]] = field(default_factory=list)
     columns: Columns = field(default_factory=dict)
-    """`image_columns`; "prompts", CLIP's features of them; and "stored", the codec's form of the originals."""
+    """`image_columns`; "prompts", CLIP's features of them; and the originals as "stored" and "encoded"."""
     pictures: list[str] = field(default_factory=list)
     unreadable: int = 0
     _gaussians: dict[str, FittedGaussian] = field(default_factory=dict)
@@ -61,6 +62,8 @@ class References:
         def reduce(chunk: tuple[list[Entry], np.ndarray]) -> Columns:
             kept, squares = chunk
             columns = {} if self.codec is None else {"stored": self.codec.store_squares(squares)}
+            if self.codec is not None and self.codec.encoder:
+                columns["encoded"] = picture_features(self.codec, kept, self.codec.device)
             if "clip" in judges:
                 columns["prompts"] = judges["clip"].texts([entry.captions[0] for entry in kept])
             return columns | image_columns(self._as_reference(squares, columns.get("stored")), judges)

@@ -100,10 +100,10 @@ class CaptionScorer(Scorer):
             return image.endpoint(torch.from_numpy(data.columns["stored"][rows]).to(model.device))
 
         def cross(sources: Tensor, direction: Direction, first_row: int) -> Iterator[Tensor]:
-            return (
-                sampling.cross(sources[b], direction, first_row + b.start)
-                for b in sampling.batches(len(sources))
-            )
+            encoded = data.columns.get("encoded") if direction is Direction.REVERSE else None
+            for b in sampling.batches(len(sources)):
+                features = None if encoded is None else torch.from_numpy(encoded[first_row:][b]).to(sources)
+                yield sampling.cross(sources[b], direction, first_row + b.start, features=features)
 
         def draw(rows: slice) -> np.ndarray:
             return np.concatenate(

@@ -1,6 +1,6 @@
 """Scoring images made from captions and captions made from images, whoever made them (appendix J.1)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -39,13 +39,29 @@ def score_images(result: Result, draw: Callable[[slice], np.ndarray], data: Refe
             scores[key] = frechet_distance(FittedGaussian(made[role]), data.gaussian(role))
         else:
             result.missing[key] = "not measured, since a covariance needs at least two rows"
-    if _has_judge(result, panel, "clip", ["clip_text_to_image"]):
+    if _has_judge(result, panel, "clip", ["clip_text_to_image", "clip_match"]):
         scores["clip_text_to_image"] = bootstrap(100 * cosine(made["clip"], data.columns["prompts"]))
+        if len(set(data.prompts)) > 1:
+            scores["clip_match"] = bootstrap(
+                own_prompt_wins(made["clip"], data.columns["prompts"], data.prompts)
+            )
+        else:
+            result.missing["clip_match"] = "not measured, since it needs two different prompts"
     ranks = {"image": retrieval_ranks(made["thumbnails"], data.gallery)}
     if _has_judge(result, panel, "dino", ["dino_top1", "dino_top5"]):
         ranks["dino"] = retrieval_ranks(unit(made["dino"]), unit(data.columns["dino"]))
     scores |= {f"{space}_top{k}": bootstrap(ranks[space] < k) for space in ranks for k in (1, 5)}
     scores["pixel_mse"] = bootstrap(pixel_errors(made["thumbnails"], data.columns["thumbnails"]))
+
+
+def own_prompt_wins(pictures: np.ndarray, read: np.ndarray, prompts: Sequence[str]) -> np.ndarray:
+    """(N,): the share of the other prompts that a picture is further from than from its own. Chance is 0.5."""
+    _, first, own = np.unique(prompts, return_index=True, return_inverse=True)
+    distinct = unit(read[first])
+    beaten = [
+        ((near := distinct @ picture) < near[mine]).sum() for picture, mine in zip(pictures, own, strict=True)
+    ]
+    return np.array(beaten) / (len(distinct) - 1)
 
 
 def score_captions(

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from bibridge.runtime.devices import fast_dtype
-from bibridge.training.sharding import is_sharded, my_slice, sharded_like, whole
+from bibridge.runtime.sliced_tensors import is_sharded, my_slice, sharded_like, whole
 
 _MOMENTUM = 0.95
 _QUINTIC = (3.4445, -4.7750, 2.0315)
