@@ -78,9 +78,8 @@ class NetworkPredictor(nn.Module):
         self.networks = nn.ModuleList(kind(settings, shape, group, **options or {}) for group in groups)
         # A bare flow is not shown its source.
         widths = feature_widths if feature_widths and transport.conditioned else {}
-        self.readers = nn.ModuleDict(
-            {way: FeatureReader(widths[way], shape) for way in self.learned if way in widths}
-        )
+        self.encoded = [direction for direction in self.learned if direction in widths]
+        self.readers = nn.ModuleList(FeatureReader(widths[direction], shape) for direction in self.encoded)
 
     def sequential(self, direction: Direction) -> SequentialHead | None:
         """The direction's head, if it is one that takes the place of a network."""
@@ -89,9 +88,9 @@ class NetworkPredictor(nn.Module):
 
     def condition_of(self, query: Query) -> Tensor | None:
         """What the network is told of the source."""
-        if query.condition is None or query.direction not in self.readers:
+        if query.condition is None or query.direction not in self.encoded:
             return query.condition
-        read = partial(self.readers[query.direction], query.features)
+        read = partial(self.readers[self.encoded.index(query.direction)], query.features)
         return read() if query.memo is None else query.memo.once("features", query.features, read)
 
     def head(self, direction: Direction) -> Head:

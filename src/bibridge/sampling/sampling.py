@@ -140,7 +140,7 @@ class Sampling:
         Unless they are `given`, it sees what the sources decode to, which for pictures is less than the originals.
         """
         codec = direction.order(*self.model.codecs)[0]
-        if codec.encoder is None or direction not in self.model.predictor.readers:
+        if codec.encoder is None or direction not in self.model.predictor.encoded:
             return None
         return codec.encoder.encode(codec.decode(sources), sources.device) if given is None else given
 

@@ -92,7 +92,7 @@ class Objective(nn.Module):
             query = Query(
                 state, t, direction, source, keep, self._labels(batch, noise), batch.features is not None
             )
-            if direction in predictor.readers:
+            if direction in predictor.encoded:
                 query = replace(query, features=self._features(batch, direction, noise))
             losses = predictor.losses(query, target, stored_target=direction.order(batch.x0, batch.x1)[1])
             sums[str(direction)] = losses.rows.sum()

@@ -34,7 +34,7 @@ class Optimisers:
         parts = [
             *objective.predictor.networks,
             *objective.predictor.heads,
-            *objective.predictor.readers.values(),
+            *objective.predictor.readers,
             *(loss.module for loss in auxiliary),
         ]
         learning = ([weight for weight in part.parameters() if weight.requires_grad] for part in parts)

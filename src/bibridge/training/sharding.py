@@ -20,7 +20,7 @@ def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
     for network in predictor.networks:
         for module in (*blocks_of(network), network):
             fully_shard(module, mesh=mesh, reshard_after_forward=True)
-    for reader in predictor.readers.values():
+    for reader in predictor.readers:
         fully_shard(reader, mesh=mesh, reshard_after_forward=True)
     for head in (head for head in predictor.heads if list(head.parameters())):
         # One optimiser cannot mix whole weights with slices.

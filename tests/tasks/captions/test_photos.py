@@ -162,7 +162,9 @@ def test_fine_tuning_keeps_the_encoders_and_learns_a_new_word(model, tmp_path):
         (draw_shape("large red disc"), "large crimson disc"),
         (draw_shape("small blue disc"), "small blue disc"),
     ]
-    tuned = bibridge.train(pairs, tmp_path / "tuned", from_model=model, steps=60, device="cpu")
+    tuned = bibridge.train(
+        pairs, tmp_path / "tuned", from_model=model, steps=40, set=["train.learning_rate=0.03"], device="cpu"
+    )
     assert tuned.caption([pairs[0][0]]) == ["large crimson disc"]
     codecs = json.loads((tmp_path / "tuned" / "config.json").read_text())["codecs"]
     assert [codec["encoder"]["kind"] for codec in codecs.values()] == ["sentence", "vision-transformer"]
@@ -172,7 +174,7 @@ def test_every_method_can_be_compared(shapes, small, tmp_path):
     report = bibridge.compare(
         shapes, tmp_path, recipe="photos", steps=2, set=small, judge=["all=none"], device="cpu"
     )
-    assert len(report["methods"]) == 5
+    assert len(report["results"]) == 5
 
 
 @pytest.mark.parametrize(
