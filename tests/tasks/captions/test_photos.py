@@ -6,7 +6,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from toy_data import CAPTIONS, COLOURS, TRAIN_CAPTIONS, draw_shape, nearest_shape, pixels
+from PIL import Image
+from toy_data import CAPTIONS, COLOURS, TINY, TRAIN_CAPTIONS, draw_shape, nearest_shape, pixels
 
 import bibridge
 from bibridge.core.direction import Direction
@@ -183,3 +184,19 @@ def test_every_method_can_be_compared(shapes, small, tmp_path):
 def test_an_encoder_of_the_wrong_kind_is_refused(side, other, message, shapes, small, tmp_path):
     with pytest.raises(bibridge.BibridgeError, match=message):
         train(shapes, tmp_path, small, 1, encoders=small["encoders"] | {side: small["encoders"][other]})
+
+
+@pytest.mark.parametrize(("grain", "advised"), [(0, False), (20, True)])
+def test_the_default_recipe_names_this_one_for_photographs(grain, advised, tmp_path, capsys):
+    random = np.random.default_rng(0)
+    pairs = [
+        (
+            Image.fromarray(
+                np.array(draw_shape(caption)) // 2 + random.integers(0, grain + 1, (32, 32, 3), np.uint8)
+            ),
+            f"there is a {caption} on the wall",
+        )
+        for caption in CAPTIONS
+    ]
+    bibridge.prepare(pairs, tmp_path / "store", set=TINY, device="cpu")
+    assert ("--recipe photos" in capsys.readouterr().err) == advised

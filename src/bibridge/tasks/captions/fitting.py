@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
 
+import numpy as np
 import torch
 
 from bibridge.config.recipe import Recipe
@@ -17,6 +18,7 @@ from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.encoder import SentenceEncoder
 from bibridge.modalities.text.fitting import MOST_CAPTIONS, fit_text_codec
 from bibridge.model.codec import Codecs
+from bibridge.runtime.console import say
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.loading import load_squares
 from bibridge.tasks.captions.readers import require_enough
@@ -25,6 +27,7 @@ from bibridge.tasks.captions.splitting import lot, require_training_rows, split_
 
 _IMAGES_FOR_ERROR = 256
 _FEWEST_FOR_VALIDATION = 1_000
+_FLAT_SHARE_OF_PHOTOGRAPHS, _SENTENCE_WORDS = 0.2, 6
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ def fit_codecs(
         image, text = trained.x1.to(device), trained.x0.grown(sample.captions, recipe)
         text.encoder = trained.x0.encoder
     else:
+        _suggest_photos(sample.captions, squares, recipe)
         # They come first, so that a model that cannot be had fails before anything slow.
         encoders = _encoders(recipe[EncoderSettings])
         image = fit_image_codec(squares, recipe[ImageSettings], device).to(device)
@@ -65,6 +69,23 @@ def fit_codecs(
     # A VAE is slow, and its error varies little from image to image.
     measured = squares[: _IMAGES_FOR_ERROR // (16 if isinstance(image, VAECodec) else 1)]
     return FittedCodecs(Codecs(text, image), image.reconstruction_error(measured), sample.validation_share)
+
+
+def _suggest_photos(captions: list[str], squares: np.ndarray, recipe: Recipe) -> None:
+    """Icons and drawings have flat areas, and labels are short. A recipe with pretrained parts needs no advice."""
+    encoders = recipe[EncoderSettings]
+    if encoders.text or encoders.image or recipe[ImageSettings].vae:
+        return
+    some = squares[:_IMAGES_FOR_ERROR]
+    flat = (some[:, :, 1:] == some[:, :, :-1]).all(-1).sum() / some[..., 0].size
+    if (
+        flat < _FLAT_SHARE_OF_PHOTOGRAPHS
+        and np.median([len(text.split()) for text in captions]) >= _SENTENCE_WORDS
+    ):
+        say(
+            "These look like photographs with free captions, which this recipe learns slowly. "
+            "--recipe photos reads them with pretrained encoders, and needs the pretrained extra."
+        )
 
 
 def _encoders(settings: EncoderSettings) -> tuple[SentenceEncoder | None, PictureEncoder | None]:
