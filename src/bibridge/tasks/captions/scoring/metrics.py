@@ -9,7 +9,6 @@ TO_IMAGE, TO_TEXT = "Text to image", "Image to text"
 IMAGE_METRICS = (
     Metric("fid", "FID", "lower", TO_IMAGE, 2),
     Metric("clip_text_to_image", "CLIP T2I", "higher", TO_IMAGE, 2),
-    Metric("clip_match", "CLIP match", "higher", TO_IMAGE),
     Metric("dino_frechet", "DINOv2 Frechet", "lower", TO_IMAGE, 1),
     Metric("dino_top1", "DINOv2 top-1", "higher", TO_IMAGE),
     Metric("dino_top5", "DINOv2 top-5", "higher", TO_IMAGE),
@@ -17,6 +16,8 @@ IMAGE_METRICS = (
     Metric("image_top5", "Image top-5", "higher", TO_IMAGE),
     Metric("pixel_mse", "Pixel MSE", "lower", TO_IMAGE, 4),
 )
+CLIP_MATCH = Metric("clip_match", "CLIP match", "higher", TO_IMAGE)
+"""A report without a clip judge has no place for it."""
 CAPTION_METRICS = (
     Metric("perplexity", "Perplexity", "lower", TO_TEXT, 1),
     Metric("clip_image_to_text", "CLIP I2T", "higher", TO_TEXT, 2),
@@ -48,9 +49,10 @@ def round_trip_metrics(side: str, strengths: Sequence[float]) -> list[Metric]:
     ]
 
 
-def all_metrics(strengths: Sequence[float]) -> list[Metric]:
+def all_metrics(strengths: Sequence[float], with_clip: bool) -> list[Metric]:
     return [
         *IMAGE_METRICS,
+        *[CLIP_MATCH] * with_clip,
         *CAPTION_METRICS,
         *(m for side in SIDES for m in round_trip_metrics(side, strengths)),
     ]

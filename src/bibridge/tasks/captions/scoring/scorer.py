@@ -48,7 +48,7 @@ class CaptionScorer(Scorer):
         self.selection, self.options, self.codec, self.processes = selection, options, codec, processes
         self.size = options.outside.size_beside(codec)
         self.panel = Panel(options.judges, options.dino_size, processes)
-        self.metrics = metrics.all_metrics(options.strengths)
+        self.metrics = metrics.all_metrics(options.strengths, options.judges["clip"] is not None)
         self.notes, self.warnings = list(selection.notes), list(selection.warnings)
         self.settings = {
             key: value for key, value in asdict(options).items() if key not in ("judges", "outside")
@@ -116,7 +116,7 @@ class CaptionScorer(Scorer):
             ]
 
         first = slice(0, 1)
-        if _applies(result, metrics.IMAGE_METRICS, lambda: draw(first)):
+        if _applies(result, [m for m in self.metrics if m.group == metrics.TO_IMAGE], lambda: draw(first)):
             score_images(result, draw, data, self.panel)
         if _applies(result, metrics.CAPTION_METRICS, lambda: write(first)):
             score_captions(result, write, data, self.panel)

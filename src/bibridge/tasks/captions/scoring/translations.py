@@ -39,7 +39,7 @@ def score_images(result: Result, draw: Callable[[slice], np.ndarray], data: Refe
             scores[key] = frechet_distance(FittedGaussian(made[role]), data.gaussian(role))
         else:
             result.missing[key] = "not measured, since a covariance needs at least two rows"
-    if _has_judge(result, panel, "clip", ["clip_text_to_image", "clip_match"]):
+    if _has_judge(result, panel, "clip", ["clip_text_to_image", *["clip_match"] * bool(panel.names["clip"])]):
         scores["clip_text_to_image"] = bootstrap(100 * cosine(made["clip"], data.columns["prompts"]))
         if len(set(data.prompts)) > 1:
             scores["clip_match"] = bootstrap(
