@@ -105,6 +105,16 @@ def test_fine_tuning_keeps_the_codec_and_learns_new_words(model, tmp_path):
         bibridge.train(Pairs(["a"] * 9, ["b"] * 9, ("text", "text")), tmp_path / "n", from_model=model)
 
 
+def test_a_run_records_only_its_own_plug_ins_and_takes_data_from_any_task(compass, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pairs = toy_plugin.Compass().read(compass)
+    bibridge.train(pairs, "m", steps=1)
+    recorded = json.loads(Path("m/config.json").read_text())["history"]["recipe"]
+    assert "angle" in recorded and not {"toy-net", "compass", "careless"} & recorded.keys()
+    Path("east").write_text("A file that shares its name with a text.")
+    assert bibridge.evaluate(compass, model="m", count=1, steps=2)["warnings"] == []
+
+
 def test_a_network_serves_the_built_in_tasks(shapes, tmp_path):
     settings = {"image": TINY["image"], "text": TINY["text"], "train.batch_size": 8} | OWN_NETWORK
     trained = bibridge.train(shapes, tmp_path / "m", steps=2, set=settings)
@@ -168,7 +178,7 @@ class Lines(bibridge.plugins.Task):
 
 class Careless(Codec):
     def __init__(self, fault):
-        self.fault = {1, 2} if fault == "set" else fault
+        self.fault = {"set": {1, 2}, "keys": {1: 2}}.get(fault, fault)
 
     @classmethod
     def fit(cls, items, *, fault=""):
@@ -176,7 +186,11 @@ class Careless(Codec):
 
     def encode(self, items):
         rows = np.array(items, float)[:, None]
-        return {"shape": rows[:1], "nan": np.where(rows == 7, np.nan, rows)}.get(str(self.fault), rows)
+        return {
+            "shape": rows[:1],
+            "nan": np.where(rows == 7, np.nan, rows),
+            "random": rows + id(self) % 99991,
+        }.get(str(self.fault), rows)
 
     def decode(self, endpoints):
         return endpoints[:, 0].tolist()
@@ -197,9 +211,11 @@ class _Narrow(nn.Linear):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"careless.fault": "shape"}, r"20 items with shape \(1, 1\), but \(20, 1\)"),
+        ({"careless.fault": "shape"}, r"16 items with shape \(1, 1\), but \(16, 1\)"),
         ({"careless.fault": "nan"}, "item 7 .* not finite"),
         ({"careless.fault": "set"}, "cannot be saved"),
+        ({"careless.fault": "keys"}, "key 1 is not a string"),
+        ({"careless.fault": "random"}, "encodes differently once it is saved"),
         ({"careless.falt": "x"}, "Did you mean 'careless.fault'"),
         ({"network.kind": "narrow"}, r"shape \(128, 3\) for a state of shape \(128, 1\)"),
         ({"network.kind": "narow"}, "Did you mean 'narrow'"),
@@ -217,6 +233,7 @@ def test_a_plug_ins_mistakes_are_named(settings, message, tmp_path):
         (lambda: register_network("mlp")(_Narrow), "bibridge already has a network named 'mlp'"),
         (lambda: register_codec("angle")(Careless), "toy_plugin already has a codec"),
         (lambda: register_codec("train")(Careless), "cannot name a section"),
+        (lambda: register_network("odd")(lambda shape, *, sizes={}: None), "cannot be a setting of odd"),
         (lambda: register_codec(Careless), "registered under a name"),
         (lambda: register_task("half")(type("Half", (Task,), {})), "must define claims and read"),
         (lambda: register_network("needy")(lambda shape, *, size: None), "size of needy needs a default"),

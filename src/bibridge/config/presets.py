@@ -56,7 +56,7 @@ def own_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[
 
 
 def changed(recipe: Recipe, overrides: Overrides) -> Recipe:
-    return _validated(layered(flatten(recipe.model_dump()), as_settings(overrides)))
+    return _validated(layered(flatten(recipe.recorded()), as_settings(overrides)))
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -201,6 +201,12 @@ class Recipe(Settings):
         """The own settings of the plug-in of that name, as keywords. Empty where it has none."""
         return dict(getattr(self, name)) if SECTIONS.provider(name) else {}
 
+    def recorded(self) -> dict[str, Any]:
+        """As JSON, without the sections of plug-ins that are registered but have no part in this run."""
+        used = {*self.model_fields_set, self.network.kind}
+        idle = {name for name, _ in self if SECTIONS.provider(name) and name not in used}
+        return self.model_dump(mode="json", exclude=idle)
+
     def marked(self, mark: Literal["free_to_change", "kept", "not_inherited"]) -> set[str]:
         """The dotted keys of the settings that their sections list under `mark`."""
         return {

@@ -15,6 +15,7 @@ from bibridge.model.predictor import NetworkPredictor
 from bibridge.model.transports import build_transport
 from bibridge.networks.base import require_suitable_network
 from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.registry import SECTIONS
 
 
 class ModelConfig(Settings):
@@ -27,6 +28,14 @@ class ModelConfig(Settings):
     """Whether training dropped the condition, and so taught the drift of Corollaries 13 and 14."""
     network_options: dict[str, Any] = Field(default_factory=dict)
     """A plug-in network's own settings."""
+
+    @property
+    def typed_network_options(self) -> dict[str, Any]:
+        """As they were in training, where JSON has since made lists of tuples."""
+        kind = self.network.kind
+        return (
+            dict(SECTIONS[kind](**self.network_options)) if SECTIONS.provider(kind) else self.network_options
+        )
 
     @classmethod
     def of(cls, recipe: Recipe) -> "ModelConfig":
@@ -56,7 +65,7 @@ class BridgeModel(nn.Module):
             self.transport,
             self.x1.shape,
             lambda direction: direction.order(*self.codecs)[1].head(config.network),
-            config.network_options,
+            config.typed_network_options,
             {way: encoder.width for way in Direction if (encoder := way.order(*self.codecs)[0].encoder)},
         )
 

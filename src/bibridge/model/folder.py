@@ -84,11 +84,21 @@ def load_model(folder: Path) -> BridgeModel:
             model = BridgeModel(config, codecs, task, header["history"])
         model.predictor.load_state_dict(_read_weights(folder / _WEIGHTS_FILE), assign=True)
     except (AttributeError, KeyError, TypeError, ValidationError, RuntimeError) as error:
+        if modules := _plugin_modules(header):
+            raise BibridgeError(
+                f"The model in {folder} does not fit the plug-ins of {modules} as they are now ({first_line(error)}). "
+                "Use the version of them that it was trained with."
+            ) from error
         raise BibridgeError(
             f"The model in {folder} is damaged: its files do not fit {CONFIG_FILE} ({first_line(error)}). "
             "Copy or download the whole folder again."
         ) from error
     return model.eval().requires_grad_(False)
+
+
+def _plugin_modules(header: dict[str, Any]) -> str:
+    named = header.get("plugins")
+    return ", ".join(sorted(set(map(str, named.values())))) if isinstance(named, dict) else ""
 
 
 def _read_weights(path: Path) -> dict[str, torch.Tensor]:

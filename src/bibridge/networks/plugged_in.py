@@ -19,7 +19,12 @@ class PluggedInNetwork(Network):
     build: ClassVar[Callable[..., nn.Module]]
 
     def __init__(
-        self, settings: NetworkSettings, shape: Sequence[int], directions: Sequence[Direction], **options: Any
+        self,
+        settings: NetworkSettings,
+        shape: Sequence[int],
+        directions: Sequence[Direction],
+        /,
+        **options: Any,
     ) -> None:
         super().__init__()
         if settings.labels:

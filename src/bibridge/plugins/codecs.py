@@ -15,11 +15,13 @@ from bibridge.core.noise import SeededNoise
 from bibridge.model import codec as ours
 from bibridge.model.codec import CodecState
 from bibridge.plugins.registering import register, require_name, require_subclass
+from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.registry import CODECS
 from bibridge.tasks.pairs.pairs import take
 
 Written = TypeVar("Written", bound="type[Codec]")
+_ITEMS_CHECKED = 16
 _TORCH_TYPES = {str(kind): kind for kind in vars(torch).values() if isinstance(kind, torch.dtype)}
 
 
@@ -91,7 +93,19 @@ class PluggedInCodec(ours.Codec):
             raise BibridgeError(
                 f"The codec {cls.kind} encoded 1 item with shape {first.shape}. It must be (1, ...)."
             )
-        return cls(own, first.shape[1:])
+        fitted = cls(own, first.shape[1:])
+        # Training goes on with the codec as it was saved, so saving must not change it.
+        some = take(items, range(0, len(items), -(-len(items) // _ITEMS_CHECKED)))
+        with seeded(0):
+            before = fitted.store(some)
+        with seeded(0):
+            after = cls.from_state(fitted.state()).store(some)
+        if not np.allclose(before, after, rtol=1e-4, atol=1e-4, equal_nan=True):
+            raise BibridgeError(
+                f"The codec {cls.kind} encodes differently once it is saved and loaded. Check that state() holds "
+                "all that it needs, and that encode draws nothing at random."
+            )
+        return fitted
 
     def store(self, raw: Any) -> np.ndarray:
         stored = _as_array(self.own.encode(raw))
@@ -122,7 +136,7 @@ class PluggedInCodec(ours.Codec):
         try:
             # Under a prefix, since the fingerprint of a codec passes over some names.
             tensors = {f"own.{key}": torch.as_tensor(copy(value)).clone() for key, value in arrays.items()}
-            plain = json.loads(json.dumps(plain, allow_nan=False))
+            plain = _as_json(plain)
         except (TypeError, ValueError) as error:
             raise BibridgeError(
                 f"The codec {self.kind} cannot be saved ({first_line(error)}). Nothing is ever pickled, so its "
@@ -144,3 +158,14 @@ def _as_array(endpoints: Any) -> np.ndarray:
     if isinstance(endpoints, Tensor):
         endpoints = endpoints.detach().float().cpu().numpy()
     return np.ascontiguousarray(endpoints, np.float32)
+
+
+def _as_json(value: Any) -> Any:
+    """JSON itself would turn a key such as 1 into "1" without a word."""
+    if isinstance(value, dict):
+        if wrong := [key for key in value if not isinstance(key, str)]:
+            raise TypeError(f"the key {wrong[0]!r} is not a string")
+        return {key: _as_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(each) for each in value]
+    return json.loads(json.dumps(value, allow_nan=False))

@@ -1,13 +1,14 @@
 """What registering any plug-in involves: a name, the module that it is from, and its own settings."""
 
 import inspect
+import math
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import create_model
+from pydantic import ValidationError, create_model
 
 from bibridge.config.recipe import Recipe
 from bibridge.config.settings import EVERY, Settings
@@ -70,6 +71,11 @@ def _section(name: str, configured: Callable, kept: bool) -> type[Settings] | No
             continue
         if parameter.default is parameter.empty:
             raise BibridgeError(f"The setting {key} of {name} needs a default.")
+        if not _is_plain(parameter.default) or hasattr(Settings, key) or key == "section":
+            raise BibridgeError(
+                f"{key} = {parameter.default!r} cannot be a setting of {name}. A setting is a finite number, a string, "
+                "True, False, None or a list of those, under a name that the recipe does not use itself."
+            )
         guessed = Any if parameter.default is None else type(parameter.default)
         own[key] = (
             guessed if parameter.annotation is parameter.empty else parameter.annotation,
@@ -79,4 +85,18 @@ def _section(name: str, configured: Callable, kept: bool) -> type[Settings] | No
         return None
     section = create_model(name, __base__=Settings, **own)
     section.section, section.kept = name, EVERY if kept else ()
+    try:
+        section()
+    except ValidationError as error:
+        raise BibridgeError(
+            f"The defaults of {name} are not valid settings: {error.errors()[0]['msg']}"
+        ) from None
     return section
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return (
+        value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    )

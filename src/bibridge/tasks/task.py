@@ -151,6 +151,10 @@ class Task(ABC):
     def claim(self, data: Any, flagged: bool) -> Claim:
         """`flagged` says that one of its `flags`, or the setting that one stands for, was given."""
 
+    def reader(self, claiming: Callable[[], "Task"]) -> "Task":
+        """The task that opens new data for one of its models. `claiming` finds the one that claims that data."""
+        return self
+
     def settings_for(self, data: Any, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """DATA, and the settings that the given `flags` stand for."""
         return data, {self.flags[name]: str(value) for name, value in flags.items()}

@@ -32,7 +32,7 @@ class Verbs:
     def vary(
         self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
     ) -> Any:
-        self._refuse("vary", _CAPTIONS)
+        self._refuse("vary", f"{_CAPTIONS}, of pictures or of Pairs")
 
     def edit(self, image: Any, choices: Choices, **change: Any) -> Any:
         self._refuse("edit", _CAPTIONS)

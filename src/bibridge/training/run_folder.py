@@ -56,10 +56,12 @@ class RunFolder:
             return {}
         defaults = default_recipe()
         free = {key for key in defaults.marked("free_to_change") if key.startswith("train.")}
+        known = flatten(defaults.model_dump())
+        earlier = flatten(defaults.recorded()) | header.get("settings", {})
         return {
-            key: header.get("settings", {}).get(key, default)
-            for key, default in flatten(defaults.model_dump(mode="json")).items()
-            if key not in chosen and key not in free
+            key: value
+            for key, value in earlier.items()
+            if key in known and key not in chosen and key not in free
         }
 
     def require_origin(self, origin: dict[str, str] | None) -> None:
@@ -87,7 +89,7 @@ class RunFolder:
     ) -> None:
         """Check the settings against the run being resumed. `preset` is the one we chose, if we did."""
         self.require_origin(origin)
-        settings = flatten(recipe.model_dump(mode="json"))
+        settings = flatten(recipe.recorded())
         header = self.header()
         free = recipe.marked("free_to_change")
         fixed = {key: value for key, value in settings.items() if key not in free}

@@ -74,7 +74,7 @@ class Trainer:
     ) -> None:
         self.data, self.settings, self.folder, self.processes = data, recipe.train, folder, processes
         self.recipe, self.hooks = recipe, hooks
-        history = data.facts | (origin.facts if origin else {}) | {"recipe": recipe.model_dump(mode="json")}
+        history = data.facts | (origin.facts if origin else {}) | {"recipe": recipe.recorded()}
         with seeded(recipe.train.seed):
             self.model = BridgeModel(ModelConfig.of(recipe), data.codecs, task, history)
         if origin:

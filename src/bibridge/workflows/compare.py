@@ -133,9 +133,7 @@ def compare(
             folder.score(each, deciding, partial(_scored, scorer, each, choices, processes))
             for each in methods
         ]
-        return reported(
-            scorer, models, offered.against, files, processes, recipe=base.model_dump(mode="json")
-        )
+        return reported(scorer, models, offered.against, files, processes, recipe=base.recorded())
 
 
 def _like_earlier_methods(job: Job, preset: str, folder: ComparisonFolder, named: Sequence[str]) -> Job:

@@ -124,7 +124,7 @@ def _task(claiming: Callable[[], Task], model: BridgeModel | None, is_default: b
                 f"This is a model of {own.description}, and {data_name(data)} is taken for {claimed.description}. "
                 "Give data of the model's kind, or another --model."
             )
-    return own
+    return own.reader(claiming)
 
 
 def _warn_of_idle(flags: Mapping[str, Any]) -> None:

@@ -22,7 +22,7 @@ def continuing(origin: Origin | None, claiming: Task) -> Task:
     if origin is None or claiming.model_task == origin.model.task:
         return claiming
     if (own := task_of(origin.model)).knows_its_data:
-        return own
+        return own.reader(lambda: claiming)
     raise BibridgeError(
         f"{origin.name} is a model of {own.description}, and this data is taken for {claiming.description}. "
         "Give it data of its own kind, or leave out --from."

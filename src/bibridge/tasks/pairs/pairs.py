@@ -90,7 +90,7 @@ def endpoints_of(codec: Codec, items: Any, rows: Sequence[int] | np.ndarray) -> 
     return torch.cat([codec.endpoint(some.to(codec.device)).cpu() for some in stored.split(_ITEMS_PER_PASS)])
 
 
-def content_digest(item: Any) -> str:
+def content_digest(item: Any, names_files: bool = True) -> str:
     """Of what an item holds, and not of its encoding, whose last digits depend on the machine."""
     if isinstance(item, Tensor):
         item = item.detach().cpu().double().numpy()
@@ -98,7 +98,8 @@ def content_digest(item: Any) -> str:
         item = np.asarray(item)
     if isinstance(item, np.ndarray) and item.dtype != object:
         return digest([item])
-    if isinstance(item, str | Path) and os.path.isfile(item):  # noqa: PTH113 - pathlib raises on a long text
+    is_path = isinstance(item, Path) or (names_files and isinstance(item, str) and "." in item)
+    if is_path and os.path.isfile(item):  # noqa: PTH113 - pathlib raises on a long text
         with Path(item).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     if item is None or isinstance(item, str | bytes | Path | Number | np.generic):
@@ -109,7 +110,7 @@ def content_digest(item: Any) -> str:
         return content_digest(list(item.items()))
     if isinstance(item, Sized) and hasattr(item, "__getitem__"):
         by_place = getattr(item, "iloc", item)
-        return digest(content_digest(by_place[place]) for place in range(len(item)))
+        return digest(content_digest(by_place[place], names_files) for place in range(len(item)))
     # The repr of an unknown object may hold its address, so only a dataclass is looked into.
     return content_digest(
         [getattr(item, each.name) for each in fields(item)] if is_dataclass(item) else type(item).__name__

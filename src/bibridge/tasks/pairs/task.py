@@ -1,6 +1,6 @@
 """The task of `Pairs`, and the tasks of plug-ins, which read their own data into `Pairs`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -45,8 +45,12 @@ class PairedItems(Dataset):
         self.task, self.request, self.recipe, self.name = task, request, recipe, data_name(request.data)
         self.items = task.read(request.data, recipe)
         self.splits = _splits_of(self.items, recipe)
+        sides = zip((self.items.source, self.items.target), self.items.codecs, strict=True)
         self._digest = digest(
-            [*map(content_digest, (self.items.source, self.items.target)), self.splits.tolist()]
+            [*(content_digest(side, codec != "text") for side, codec in sides), self.splits.tolist()]
+        )
+        self.recipe = changed(
+            recipe, {name: recipe.options(name) for name in (task.name, *self.items.codecs)}
         )
         self._codecs = request.trained_codecs
         _require_codecs(self.items, self._codecs)
@@ -102,6 +106,10 @@ class PairTask(Task):
         if not isinstance(data, Pairs):
             raise BibridgeError(f"This needs a bibridge.Pairs as its data, not a {type(data).__name__}.")
         return data
+
+    def reader(self, claiming: Callable[[], Task]) -> Task:
+        """Any task that makes `Pairs` will do, as long as their codecs are the model's."""
+        return other if isinstance(other := claiming(), PairTask) else self
 
     def item_scores(self, made: list[Any], true: Any, reverse: bool) -> Mapping[str, Any]:
         return {}
