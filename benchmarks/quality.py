@@ -92,7 +92,7 @@ class HeldOut:
             scores["CIDEr"] = caption_scores.cider(written, self.captions).mean()
             scores["caption match"] = _match(self.embedder.texts(written), self.meanings)
         if everything or self.emoji is None:
-            scores["Frechet"] = self._frechet(self.dino.images(drawn), self.features)
+            scores["Frechet"] = self.frechet(self.dino.images(drawn), self.features)
         if everything:
             text, image = sampling.model.codecs
             sources = text.encode(self.prompts[:_SOURCES]).repeat_interleave(_SAMPLES, 0)
@@ -131,11 +131,11 @@ class HeldOut:
         return {
             "fidelity": float(cosine(by_source, self.features[:_SOURCES, None]).mean()),
             "diversity": float(1 - mutual_cosine(by_source).mean()),
-            "Frechet": self._frechet(features, np.resize(self.features, features.shape)),
+            "Frechet": self.frechet(features, np.resize(self.features, features.shape)),
         }
 
     @staticmethod
-    def _frechet(made: np.ndarray, real: np.ndarray) -> float:
+    def frechet(made: np.ndarray, real: np.ndarray) -> float:
         return float(frechet_distance(FittedGaussian(made), FittedGaussian(real)).value)
 
 
