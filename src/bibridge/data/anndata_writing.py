@@ -83,10 +83,10 @@ def _storable(value: Any, place: str, changes: list[str]) -> Any:
     if (isinstance(value, np.ndarray) and _is_numeric(value)) or _survives(value):
         return value
     if isinstance(value, list | tuple | set):
-        if _survives(entries := list(value)):
-            return entries
+        if _survives(listed := list(value)):
+            return listed
         changes.append(f"{place} is a numbered mapping")
-        return _storable({str(n): entry for n, entry in enumerate(entries)}, place, changes)
+        return _storable({str(n): entry for n, entry in enumerate(listed)}, place, changes)
     changes.append(f"{place} is text")
     return np.vectorize(str, otypes=[object])(value) if np.ndim(value) else str(value)
 

@@ -45,6 +45,7 @@ class Writer(SequentialHead):
 
     name = "writer"
     frequencies: Tensor
+    vectors: Tensor
 
     def __init__(
         self,
