@@ -13,6 +13,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from quality import HeldOut, table
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import bibridge
 from bibridge.data.store import Store
@@ -37,34 +39,18 @@ def consensus_captions(store: Store, features: np.ndarray) -> list[str]:
         texts = store.codecs.x0.decode(store.codecs.x0.endpoint(some.x0))
         for picture, text in zip(some.x1_features.half().numpy(), texts, strict=True):
             captions[picture.tobytes()].append(text)
-    known, groups = unit(np.stack([np.frombuffer(key, np.float16) for key in captions])), [*captions.values()]
-    vectors = _caption_vectors(groups)
+    known = unit(np.stack([np.frombuffer(key, np.float16) for key in captions]))
+    texts = [text for group in captions.values() for text in group]
+    rows_of = np.split(np.arange(len(texts)), np.cumsum([len(group) for group in captions.values()])[:-1])
+    # As in CIDEr, each length of n-gram has a vector of unit length.
+    grams = sparse.hstack(
+        [TfidfVectorizer(ngram_range=(n, n), token_pattern=r"\w+").fit_transform(texts) for n in (1, 2, 3, 4)]
+    ).tocsr()
     chosen = []
     for nearest in np.argsort(-unit(features) @ known.T)[:, :_NEIGHBOURS]:
-        offered = [text for row in nearest for text in groups[row]]
-        total: dict = defaultdict(float)
-        for text in offered:
-            for gram, weight in vectors[text].items():
-                total[gram] += weight
-        chosen.append(max(offered, key=lambda text: sum(w * total[g] for g, w in vectors[text].items())))
+        offered = np.concatenate([rows_of[picture] for picture in nearest])
+        chosen.append(texts[offered[(grams[offered] @ grams[offered].T).sum(1).argmax()]])
     return chosen
-
-
-def _caption_vectors(groups: list[list[str]]) -> dict[str, dict]:
-    """CIDEr's weights of each caption's n-grams, of unit length for each n."""
-    words = {text: caption_scores.words(text) for group in groups for text in group}
-    vectors: dict[str, dict] = defaultdict(dict)
-    for order in (1, 2, 3, 4):
-        pictures_with = caption_scores.Counter(
-            gram
-            for group in groups
-            for gram in {g for t in group for g in caption_scores._grams(words[t], order)}
-        )
-        for text, said in words.items():
-            weights = caption_scores._tf_idf(said, order, pictures_with, len(groups))
-            norm = np.linalg.norm(list(weights.values())) or 1
-            vectors[text] |= {gram: weight / norm for gram, weight in weights.items()}
-    return vectors
 
 
 def score_captions(pipe: bibridge.Pipeline, rows: HeldOut, store: Store) -> None:
