@@ -73,7 +73,7 @@ def test_a_cell_model_is_scored_on_all_test_clones_beside_trivial_baselines(cli,
         )
     assert results["mean"]["scores"]["forward_mmd"]["difference"]["interval"][0] > 0
     assert "average_rank" not in scores["model"]
-    assert (tmp_path / "evaluation.html").read_text().count("data:image/png") == 1
+    assert (tmp_path / "evaluation.html").read_text().count("data:image/png") >= 4
 
 
 @pytest.mark.filterwarnings("ignore::bibridge.BibridgeWarning")
@@ -143,7 +143,7 @@ def test_a_table_model_beats_ridge_where_the_relation_is_not_linear(tables, tabl
     chance = [scores["mean"][f"reverse_{key}"] for key in ("pearson", "top1", "foscttm")]
     assert chance == pytest.approx([0, 1 / 50, 0.5])
     page = (tmp_path / "evaluation.html").read_text()
-    assert "&lt;b&gt;" in page and "<b>" not in page and page.count("data:image/png") == 2
+    assert "&lt;b&gt;" in page and "<b>" not in page and page.count("data:image/png") == 8
 
 
 def test_two_files_are_compared_and_can_be_scored_as_slots(cli, tables, tmp_path):

@@ -30,7 +30,7 @@ class Plane:
         return np.c_[places, random.random(len(places))][:, :2].round(3).tolist()
 
 
-def cloud_plots(planes: Mapping[str, Plane], results: Sequence[Result]) -> dict[str, bytes]:
+def cloud_plots(planes: Mapping[str, Plane], results: Sequence[Result]) -> dict[str, list[bytes]]:
     """By title. `planes` go by the key of the points in a result's examples."""
     plots = {}
     for key, plane in planes.items():

@@ -22,6 +22,8 @@ class Metric:
     group: str
     """The metrics of a group share a table."""
     decimals: int = 3
+    meaning: str = ""
+    """Its definition, for the page."""
 
 
 @dataclass
@@ -52,6 +54,15 @@ def build_report(
         "metrics": [asdict(metric) for metric in metrics],
         "results": [_plain(result, None if result is against else against) for result in results],
     }
+
+
+def outcome(report: Report, result: Mapping[str, Any], metric: Mapping[str, Any]) -> str | None:
+    """Whether the report's own model "won", "tied" or "lost" its paired test against `result`, if there was one."""
+    if not (difference := result["scores"][metric["key"]].get("difference")):
+        return None
+    if difference["p_value"] >= 1 - report["bootstrap"]["confidence"]:
+        return "tied"
+    return "lost" if (difference["value"] > 0) == (metric["better"] == "higher") else "won"
 
 
 def _plain(result: Result, baseline: Result | None) -> dict[str, Any]:

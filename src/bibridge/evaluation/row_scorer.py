@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from bibridge.core.direction import Direction
 from bibridge.evaluation import defaults
 from bibridge.evaluation.agreement import mean_correlation, r_squared, squared_errors, varying_columns
 from bibridge.evaluation.bootstrap import bootstrap
+from bibridge.evaluation.conclusions import Question
 from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
 from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.results import Metric, Result
@@ -19,6 +21,40 @@ from bibridge.evaluation.similarity import retrieval_ranks
 from bibridge.runtime.errors import BibridgeError, require_count
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources, sample_targets
+
+_SCORES: tuple[tuple[str, str, Literal["higher", "lower"], str], ...] = (
+    ("mse", "MSE", "lower", "The squared error of the samples' mean, on standardised columns."),
+    (
+        "r2",
+        "R^2",
+        "higher",
+        "The share of the variance that the samples' mean explains. The average scores about 0.",
+    ),
+    (
+        "pearson",
+        "Mean Pearson r",
+        "higher",
+        "The correlation of that mean with the truth, averaged over the columns.",
+    ),
+    (
+        "mmd",
+        "MMD",
+        "lower",
+        "How far single samples, as a set, lie from the real rows. It shows a lack of spread.",
+    ),
+    (
+        "top1",
+        "Partner is nearest",
+        "higher",
+        "How often the true partner is the row nearest to the samples' mean.",
+    ),
+    (
+        "foscttm",
+        "FOSCTTM",
+        "lower",
+        "The share of rows nearer to that mean than the true partner is. Chance is 0.5.",
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -58,18 +94,25 @@ class RowScorer(EndpointScorer):
         self.data, offered = data, np.flatnonzero(data.splits == self.split)
         self.rows = np.sort(np.random.default_rng(0).permutation(offered)[:samples])
         self.units, self.extent = len(self.rows), f"{len(self.rows):,} rows"
-        self.metrics, self.planes, self.bandwidths = [], {}, {}
+        self.metrics, self.questions, self.planes, self.bandwidths = [], [], {}, {}
         for direction in Direction:
             source, target = direction.order(*data.sides)
             train, true = (self._sides(rows, direction)[1] for rows in (data.splits == "train", self.rows))
             self.metrics += _metrics(direction, f"{str(direction).capitalize()}: {source} to {target}")
+            given, made = (
+                direction.order("the source", "the target") if source == target else (source, target)
+            )
+            asked = f"How well is {made} predicted from {given}?"
+            self.questions += [
+                Question(asked, f"{direction}_r2", "rows", "It explains {} of the variance"),
+                Question(asked, f"{direction}_mse", "rows"),
+            ]
             self.planes[str(direction)] = Plane(f"Real and generated {target}", train, true)
             self.bandwidths[str(direction)] = median_bandwidth(train)
         self.settings |= {"rows": len(self.rows), "samples": int(samples), "mmd_bandwidths": self.bandwidths}
         self.notes += [
             *notes,
-            f"MMD is of one sample a row. The other scores are of the mean of {self.count} samples. FOSCTTM is the "
-            "share of the other rows that are nearer to it than the true partner is; chance is 0.5.",
+            f"MMD is of one sample a row. The other scores are of the mean of {self.count} samples.",
         ]
         if len(self.rows) < len(offered):
             self.notes.append(f"The rows were drawn from {len(offered):,}. Raise --samples to score more.")
@@ -123,12 +166,8 @@ class RowScorer(EndpointScorer):
 
 def _metrics(direction: Direction, group: str) -> list[Metric]:
     return [
-        Metric(f"{direction}_mse", "MSE", "lower", group),
-        Metric(f"{direction}_r2", "R^2", "higher", group),
-        Metric(f"{direction}_pearson", "Mean Pearson r", "higher", group),
-        Metric(f"{direction}_mmd", "MMD", "lower", group, 4),
-        Metric(f"{direction}_top1", "Partner is nearest", "higher", group),
-        Metric(f"{direction}_foscttm", "FOSCTTM", "lower", group),
+        Metric(f"{direction}_{key}", label, better, group, 4 if key == "mmd" else 3, meaning)
+        for key, label, better, meaning in _SCORES
     ]
 
 

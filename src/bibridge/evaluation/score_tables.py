@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from bibridge.evaluation.results import Report
+from bibridge.evaluation.results import Report, outcome
 
 _ARROWS = {"higher": "\N{UPWARDS ARROW}", "lower": "\N{DOWNWARDS ARROW}"}
 _MOST_COLUMNS_WITH_INTERVALS = 3
@@ -17,9 +17,20 @@ class Cell:
     value: str = "-"
     interval: str = ""
     best: bool = False
-    verdict: str = ""
-    """Either "better" or "worse" than the baseline, where the paired test tells them apart."""
+    outcome: str | None = None
+    """Whether the report's own model "won", "tied" or "lost" against this row."""
     p_value: str = ""
+
+
+@dataclass(frozen=True)
+class Bar:
+    """One result's score on a line, with every place as a percentage of that line."""
+
+    name: str
+    cell: Cell
+    value: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -34,14 +45,31 @@ class ScoreTable:
 
 
 def score_tables(report: Report) -> list[ScoreTable]:
-    """A table for each group, of the metrics that some result has."""
+    """A table for each group, of the metrics that some result has. Those that the conclusion rests on come first."""
     results, groups = report["results"], dict[str, list[dict[str, Any]]]()
-    for metric in report["metrics"]:
+    first = {answer["metric"]: place for place, answer in enumerate(report["conclusion"]["answers"])}
+    for metric in sorted(report["metrics"], key=lambda metric: first.get(metric["key"], len(first))):
         if any(metric["key"] in result["scores"] for result in results):
             groups.setdefault(metric["group"], []).append(metric)
     return [
         ScoreTable(title, metrics, {r["name"]: [_cell(report, r, m) for m in metrics] for r in results})
         for title, metrics in groups.items()
+    ]
+
+
+def score_bars(report: Report, metric: dict[str, Any]) -> list[Bar]:
+    """The results that have the metric, the best first."""
+    scored = [(r, r["scores"][metric["key"]]) for r in report["results"] if metric["key"] in r["scores"]]
+    scored.sort(key=lambda pair: pair[1]["value"], reverse=metric["better"] == "higher")
+    spans = [(score["value"], *(score["interval"] or [score["value"]] * 2)) for _, score in scored]
+    least, most = min(map(min, spans)), max(map(max, spans))
+    return [
+        Bar(
+            result["name"],
+            _cell(report, result, metric),
+            *(100 * (x - least) / (most - least or 1) for x in span),
+        )
+        for (result, _), span in zip(scored, spans, strict=True)
     ]
 
 
@@ -70,7 +98,9 @@ def report_text(report: Report) -> str:
     # The longer list runs down the page, since a terminal is narrow. An `EndpointScorer` has few metrics.
     grid = _results_down(report) if "kind" in report else _metrics_down(report)
     widths = [max(map(len, column)) for column in zip_longest(*grid, fillvalue="")]
-    lines = [report["summary"], *report["warnings"], *report["notes"]]
+    answers, caution = report["conclusion"]["answers"], report["conclusion"]["caution"]
+    lines = [f"{each['question']} {each['answer']}" for each in answers] + [caution] * bool(caution)
+    lines += [*[""] * bool(lines), report["summary"], *report["warnings"], *report["notes"]]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
     lines.append("")
     if any(score.get("difference") for result in report["results"] for score in result["scores"].values()):
@@ -111,7 +141,7 @@ def _results_down(report: Report) -> list[list[str]]:
 
 
 def _cell_text(cell: Cell, with_interval: bool = True) -> str:
-    return f"{cell.value}{'*' * bool(cell.verdict)} {cell.interval * with_interval}".strip()
+    return f"{cell.value}{'*' * (cell.outcome in ('won', 'lost'))} {cell.interval * with_interval}".strip()
 
 
 def _level(report: Report) -> float:
@@ -124,13 +154,11 @@ def _cell(report: Report, result: dict[str, Any], metric: dict[str, Any]) -> Cel
         return Cell()
     form = f"{{:.{metric['decimals']}f}}"
     values = [sign * other["scores"][key]["value"] for other in report["results"] if key in other["scores"]]
-    difference, verdict = score.get("difference"), ""
-    if difference and difference["p_value"] < _level(report):
-        verdict = "better" if sign * difference["value"] > 0 else "worse"
+    difference = score.get("difference")
     return Cell(
         form.format(score["value"]),
         f"[{form}, {form}]".format(*score["interval"]) if score["interval"] else "",
         form.format(score["value"]) == form.format(sign * max(values)) != form.format(sign * min(values)),
-        verdict,
+        outcome(report, result, metric),
         f"{difference['p_value']:.3f}" if difference else "",
     )

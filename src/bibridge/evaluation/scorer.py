@@ -10,6 +10,7 @@ import numpy as np
 
 from bibridge.data.sources import SPLITS
 from bibridge.evaluation.bootstrap import FEWEST_ROWS
+from bibridge.evaluation.conclusions import Question, conclusion
 from bibridge.evaluation.planes import Plane, cloud_plots
 from bibridge.evaluation.results import Metric, Report, Result, build_report
 from bibridge.evaluation.score_tables import ScoreTable, score_tables
@@ -33,8 +34,8 @@ class Figures:
     """What a report's page shows beside its text."""
 
     tables: list[ScoreTable]
-    plots: dict[str, bytes]
-    """PNG, by title."""
+    plots: dict[str, list[bytes]]
+    """By title, the PNG panels of each. The page sets as many side by side as stay legible."""
     folded_tables: list[ScoreTable] = field(default_factory=list)
     template: str = "scores.html"
 
@@ -43,6 +44,8 @@ class Scorer(ABC):
     """Scores models, and baselines that need no network, on one split of the data."""
 
     metrics: Sequence[Metric]
+    questions: Sequence[Question] = ()
+    """What the report opens with, the user's foremost first."""
     extent: str
     """How much is scored, in words."""
     shares_work = False
@@ -97,7 +100,8 @@ class Scorer(ABC):
     ) -> Report:
         """All results are tested against the one named `against`."""
         results = [*models, *baselines]
-        return build_report(about | self.describe(models, results), self.metrics, results, against)
+        report = build_report(about | self.describe(models, results), self.metrics, results, against)
+        return report | {"conclusion": conclusion(report, self.questions)}
 
     def running(self, processes: Processes, job: Callable[[], T]) -> T:
         """Do some scoring on the processes that take part in it. All get the result."""

@@ -1,14 +1,15 @@
 """Self-contained HTML pages, and the files of a report."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from bibridge.evaluation.results import FORMAT_VERSION, REPORT_MARK, Report, Result
-from bibridge.evaluation.score_tables import missing_scores
+from bibridge.evaluation.score_plots import two_abreast
+from bibridge.evaluation.score_tables import missing_scores, score_bars
 from bibridge.evaluation.scorer import ROUND_TRIPS, Scorer
 from bibridge.modalities.image.inline import data_uri
 from bibridge.runtime.console import say
@@ -35,7 +36,7 @@ class ReportFiles:
         figures = scorer.figures(report, results)
         if curves := figures.plots.get(ROUND_TRIPS):
             with atomic(self.curves) as scratch:
-                scratch.write_bytes(curves)
+                scratch.write_bytes(two_abreast(curves))
         else:
             self.curves.unlink(missing_ok=True)
         page = render_page(
@@ -46,7 +47,9 @@ class ReportFiles:
             missing=missing_scores(report),
             tables=figures.tables,
             folded_tables=figures.folded_tables,
-            plots={title: data_uri(plot) for title, plot in figures.plots.items()},
+            plots={title: list(map(data_uri, panels)) for title, panels in figures.plots.items()},
+            wide_plot=ROUND_TRIPS,
+            bars=partial(score_bars, report),
         )
         write_text(self.page, page)
         say(f"Wrote {self.page}.")

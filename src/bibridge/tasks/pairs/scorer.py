@@ -8,6 +8,7 @@ import torch
 
 from bibridge.core.direction import Direction
 from bibridge.evaluation.bootstrap import bootstrap
+from bibridge.evaluation.conclusions import Question
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.row_scorer import PairedRows, RowScoreOptions, RowScorer
 from bibridge.runtime.errors import BibridgeError
@@ -53,6 +54,12 @@ class PairScorer(RowScorer):
         known, own = {metric.key for metric in self.metrics}, []
         for key in dict.fromkeys(key for result in models for key in result.scores if key not in known):
             direction, _, label = key.split("_", 2)
-            own.append(Metric(key, label, "higher", groups[direction]))
+            own.append(
+                Metric(
+                    key, label, "higher", groups[direction], meaning="The plug-in's own score of the items."
+                )
+            )
         self.metrics = [*own, *self.metrics]
+        asked = [Question(f"{metric.group}: {metric.label}?", metric.key, "rows") for metric in own]
+        self.questions = [*asked, *self.questions]
         return super().describe(models, results)

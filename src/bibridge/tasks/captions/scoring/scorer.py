@@ -144,6 +144,7 @@ class CaptionScorer(Scorer):
 
     def describe(self, models: Sequence[Result], results: Sequence[Result]) -> dict[str, Any]:
         options, facts, notes = self.options, results[0].facts, list(self.notes)
+        self.questions = metrics.questions(facts["rows"], results[0])
         if lost := facts["unreadable_rows"]:
             notes.append(f"Rows left out because their image cannot be read: {lost:,}.")
         if lost := facts.get("rows_without_samples"):
@@ -164,7 +165,7 @@ class CaptionScorer(Scorer):
         }
 
     def figures(self, report: Report, results: Sequence[Result]) -> Figures:
-        return caption_figures(report, len(results))
+        return caption_figures(report)
 
     def _read(
         self,
