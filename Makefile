@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := cells,pretrained,studio,dev
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint wheel-check
 
 setup: .venv/.installed
 
@@ -23,3 +23,6 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel-check: setup
+	$(BIN)/python scripts/check_bare_wheel.py

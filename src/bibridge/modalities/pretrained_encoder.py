@@ -24,7 +24,7 @@ def state_of(model: Any, config: dict[str, Any], documents: dict[str, str] | Non
     with tempfile.TemporaryDirectory() as folder, quiet(import_extra("transformers", "pretrained")):
         model.save_pretrained(folder)
         tensors = {
-            name: tensor.half() if tensor.is_floating_point() else tensor.clone()
+            name: tensor.half() if tensor.is_floating_point() else tensor
             for name, tensor in read_tensors(Path(folder, _WEIGHTS)).items()
         }
         return CodecState(

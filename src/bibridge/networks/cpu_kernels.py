@@ -30,6 +30,8 @@ def suit(x: Tensor) -> bool:
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear` on any device, where no gradient is wanted."""
+    if x.device.type == "mps":  # torch 2.8 gives wrong numbers there for a transposed weight.
+        return F.linear(x.contiguous(), weight.contiguous(), bias)
     if not _prefers_onednn(x, weight):
         return F.linear(x, weight, bias)
     # oneDNN is fast only for a whole matrix or its transpose.

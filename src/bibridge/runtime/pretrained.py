@@ -31,9 +31,14 @@ def load_pretrained(library: str, loader: str, name: str, **options: Any) -> Any
 
 
 def load_weights(library: str, loader: str, name: str, **options: Any) -> Any:
-    """A frozen model, from safetensors only: the other weight files are pickles."""
+    """A frozen model. A user's folder must hold safetensors, since the other weight files are pickles.
+
+    Some repositories on the hub, CLIP's among them, have only those. Both libraries read them with torch's
+    `weights_only` loader, which builds nothing but tensors.
+    """
+    safetensors = True if Path(name).is_dir() else None
     model, report = load_pretrained(
-        library, loader, name, use_safetensors=True, output_loading_info=True, **options
+        library, loader, name, use_safetensors=safetensors, output_loading_info=True, **options
     )
     # Of a model that translates, the plain loader's callers use only the encoder.
     encoder_only = loader == "AutoModel" and model.config.is_encoder_decoder

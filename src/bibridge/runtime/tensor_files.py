@@ -30,10 +30,11 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], checksum: bool = Tr
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Copies, since Windows refuses to replace or delete a file that a tensor is still mapped from."""
     try:
         with safe_open(path, "pt") as file:
             expected = (file.metadata() or {}).get(_CHECKSUM)
-            tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
+            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except (OSError, SafetensorError) as error:
         raise BibridgeError(
             f"{path} is missing or damaged ({first_line(error)}). Copy or download it again."

@@ -17,5 +17,6 @@ def jittered(pixels: Tensor, amount: float, noise: SeededNoise) -> Tensor:
     line = (2 * torch.arange(size, device=pixels.device) + 1) / size - 1
     x, y = ((1 + zoom[:, None]) * line + shift[:, None] for shift in (across, down))
     grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=-1)  # (B, H, W, 2)
-    moved = F.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
+    # The same as border padding, which Apple GPUs lack before torch 2.13.
+    moved = F.grid_sample(pixels, grid.clamp(1 / size - 1, 1 - 1 / size), align_corners=False)
     return moved + _PIXEL_NOISE * per_row(noise.uniform(), pixels) * noise.normal(pixels)

@@ -1,0 +1,65 @@
+"""Builds the wheel, and runs the main jobs with nothing but it and what it requires without any extra.
+
+The requirements are linked from this environment, which is far quicker than installing torch again.
+"""
+
+import subprocess
+import sys
+import tempfile
+import venv
+from importlib.metadata import Distribution, distribution
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+ROOT = Path(__file__).resolve().parents[1]
+JOBS = """
+import numpy as np
+from bibridge.cli import app
+
+def run(command):
+    app(command.split(), standalone_mode=False)
+
+run("imagine fox pizza rocket panda --out pictures")
+run("caption pictures")
+from pathlib import Path
+for picture in Path("pictures").glob("*.png"):
+    picture.with_suffix(".txt").write_text(picture.stem)
+run("train pictures --out captions --steps 2 --set train.batch_size=4")
+run("imagine fox --model captions --out drawn.png")
+
+rows = np.random.default_rng(0).normal(size=(200, 2))
+np.save("a.npy", rows), np.save("b.npy", 2 * rows)
+run("train --source a.npy --target b.npy --out tables --steps 2")
+run("translate a.npy --model tables --out translated.csv")
+"""
+
+
+def required(package: Distribution, extras: set[str], found: dict[str, Distribution]) -> None:
+    for requirement in map(Requirement, package.requires or []):
+        marker = requirement.marker
+        if marker is None or any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            needed = distribution(requirement.name)
+            if needed.name not in found or requirement.extras:
+                found[needed.name] = needed
+                required(needed, requirement.extras, found)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        venv.create(Path(scratch, "bare"), symlinks=True)
+        python, (packages,) = Path(scratch, "bare/bin/python"), Path(scratch).glob("bare/lib/*/site-packages")
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", packages, ROOT]
+        subprocess.run(pip, check=True)
+        found: dict[str, Distribution] = {}
+        required(Distribution.at(next(packages.glob("bibridge-*.dist-info"))), set(), found)
+        for package in found.values():
+            for top in {file.parts[0] for file in package.files or []} - {"..", "__pycache__"}:
+                if not (packages / top).exists():
+                    (packages / top).symlink_to(str(package.locate_file(top)))
+        subprocess.run([python, "-I", "-c", JOBS], cwd=scratch, check=True)
+    print(f"The wheel works with its {len(found)} requirements alone.")
+
+
+if __name__ == "__main__":
+    main()
