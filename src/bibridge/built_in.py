@@ -1,6 +1,6 @@
 """The networks, codecs, tasks and sections of settings that come with bibridge."""
 
-from bibridge.runtime.registry import CODECS, ENCODERS, NETWORKS, SECTIONS, TASKS
+from bibridge.runtime.registry import CODECS, ENCODERS, NETWORKS, SECTIONS, TASKS, VERBS
 
 NETWORKS.declare(
     {
@@ -39,6 +39,7 @@ TASKS.declare(
         "pairs": "bibridge.tasks.pairs.task:PAIRS",
     }
 )
+VERBS.declare({"captions": "bibridge.tasks.captions.verbs:CaptionVerbs"})
 SECTIONS.declare(
     {
         "data": "bibridge.tasks.captions.settings:CaptionSettings",

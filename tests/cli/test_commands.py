@@ -25,6 +25,22 @@ def test_help_loads_no_heavy_library():
     assert not words & {"torch", "numpy", "PIL", "pydantic", "matplotlib", "huggingface_hub"}
 
 
+def test_drawing_loads_nothing_that_only_training_needs(tmp_path):
+    script = "import sys, bibridge.cli\ntry: bibridge.cli.main()\nfinally: print(*sys.modules)"
+    command = [sys.executable, "-c", script, "imagine", "fox", "--out", tmp_path]
+    words = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    heavy = {
+        "bibridge.training",
+        "huggingface_hub",
+        "matplotlib",
+        "pyarrow",
+        "scipy",
+        "sympy",
+        "torch._dynamo",
+    }
+    assert "torch" in words and not words & heavy
+
+
 def test_train_takes_its_flags(cli, shapes, tmp_path):
     flags = [
         "--steps",

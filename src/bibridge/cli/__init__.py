@@ -1,5 +1,7 @@
 """The command line: parse, call, show. Commands import what they need, so that --help is instant."""
 
+import atexit
+import gc
 import sys
 import warnings
 from functools import cache
@@ -14,6 +16,8 @@ from bibridge.runtime.errors import BibridgeError, BibridgeWarning
 from bibridge.runtime.registry import import_plugin
 from bibridge.runtime.shortages import memory_explained
 from bibridge.runtime.version import VERSION
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -64,6 +68,8 @@ def _root(
 def main(arguments: list[str] | None = None) -> None:
     """A user's mistake ends with status 2 and a short message, never a traceback."""
     keep_freed_memory()
+    if arguments is None:
+        _collect_garbage_seldom()
     with warnings.catch_warnings():
         warnings.simplefilter("always", BibridgeWarning)
         show_once = cache(show_warning)
@@ -75,6 +81,12 @@ def main(arguments: list[str] | None = None) -> None:
             _fail(str(error))
         except OSError as error:
             _fail(f"{error.strerror}: {error.filename}" if error.strerror and error.filename else str(error))
+
+
+def _collect_garbage_seldom() -> None:
+    """Importing torch makes many objects and no garbage, and Python would go through them again and again."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str) -> None:

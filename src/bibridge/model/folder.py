@@ -77,7 +77,8 @@ def load_model(folder: Path) -> BridgeModel:
         config = ModelConfig.model_validate(header["model"])
         codecs, plugins = load_codecs(header["codecs"], folder), header.get("plugins", {})
         task = header["task"] if header["format_version"] > 1 else _TASKS_OF_VERSION_1[codecs.x0.kind]
-        stored_part(TASKS, task, plugins.get("task"), folder)
+        if task not in TASKS:  # Looking it up would import it, which sampling has no need of.
+            stored_part(TASKS, task, plugins.get("task"), folder)
         stored_part(NETWORKS, config.network.kind, plugins.get("network"), folder)
         # Building a network draws initial weights, which must not disturb the caller's random state.
         with seeded(0):

@@ -23,8 +23,7 @@ from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.captions.editing import Edit
 from bibridge.tasks.captions.tracing import State
-from bibridge.tasks.task import verbs_of
-from bibridge.tasks.verbs import FATE_SAMPLES
+from bibridge.tasks.verbs import FATE_SAMPLES, verbs_of
 
 
 class Pipeline:

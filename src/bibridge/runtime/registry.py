@@ -61,6 +61,8 @@ class Registry:
 
 NETWORKS, CODECS, TASKS = Registry("network"), Registry("codec"), Registry("task")
 ENCODERS, SECTIONS = Registry("encoder"), Registry("section of settings")
+VERBS = Registry("task")
+"""Of those tasks whose models must answer at once, without importing all that trains and scores them."""
 
 
 def stored_part(registry: Registry, name: str, module: str | None, folder: Path) -> Any:

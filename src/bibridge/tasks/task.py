@@ -201,10 +201,6 @@ def task_of(model: BridgeModel) -> Task:
     return TASKS[model.task]
 
 
-def verbs_of(model: BridgeModel) -> Verbs:
-    return task_of(model).verbs(model)
-
-
 def data_name(data: Any) -> str:
     """For a report."""
     if isinstance(data, tuple | list) and all(isinstance(side, str | Path) for side in data):

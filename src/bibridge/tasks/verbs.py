@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn
 from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.registry import TASKS
+from bibridge.runtime.registry import TASKS, VERBS
 from bibridge.sampling.sampling import Choices
 
 FATE_SAMPLES = 64
@@ -64,3 +64,7 @@ class Verbs:
             f"{verb} needs a model of {needed}, but this is one of {TASKS[self.model.task].description}. "
             f"Name another with --model, or {self.instead}."
         )
+
+
+def verbs_of(model: BridgeModel) -> Verbs:
+    return (VERBS[model.task] if model.task in VERBS else TASKS[model.task].verbs)(model)

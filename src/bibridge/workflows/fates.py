@@ -7,8 +7,7 @@ from bibridge.core.direction import Direction
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
-from bibridge.tasks.task import verbs_of
-from bibridge.tasks.verbs import FATE_SAMPLES
+from bibridge.tasks.verbs import FATE_SAMPLES, verbs_of
 
 
 @memory_explained()

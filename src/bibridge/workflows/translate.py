@@ -8,7 +8,7 @@ from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.files import require_free
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
-from bibridge.tasks.task import verbs_of
+from bibridge.tasks.verbs import verbs_of
 
 
 @memory_explained()
