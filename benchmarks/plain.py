@@ -6,7 +6,7 @@ from torch import Tensor
 from bibridge.core.direction import Direction
 from bibridge.core.predictor import Predictor
 from bibridge.model.predictor import NetworkPredictor, Query
-from bibridge.runtime.devices import autocast, fast_dtype
+from bibridge.runtime.devices import autocast
 from bibridge.sampling.sampling import Sampling
 
 
@@ -17,7 +17,7 @@ def two_passes(predictor: NetworkPredictor, guidance: float) -> Predictor:
 
     @torch.no_grad()
     def predict(state: Tensor, t: Tensor, direction: Direction, source: Tensor | None) -> Tensor:
-        with autocast(state.device, fast_dtype(state.device)):
+        with autocast(state.device, predictor.fast_dtype(state.device)):
             target = branch(state, t, direction, source, True)
             if not guidance or source is None:
                 return target

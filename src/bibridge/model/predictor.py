@@ -17,6 +17,7 @@ from bibridge.core.transport import Transport
 from bibridge.model.encoder import FeatureReader
 from bibridge.model.heads import Head, Reading, SequentialHead, Writing
 from bibridge.networks.base import Memo, NetworkInput, NetworkOutput
+from bibridge.networks.precision import network_dtype
 from bibridge.runtime.registry import NETWORKS
 
 
@@ -59,7 +60,7 @@ class NetworkPredictor(nn.Module):
     ) -> None:
         """`options` are the network's own settings, and `feature_widths` are of the sources that have an encoder."""
         super().__init__()
-        self.settings, self.transport = settings, transport
+        self.settings, self.transport, self._shape = settings, transport, shape
         both = settings.directions == "both"
         self.directions = list(Direction) if both else [Direction(settings.directions)]
         # A single field serves both directions, and is learned as the forward one.
@@ -80,6 +81,9 @@ class NetworkPredictor(nn.Module):
         widths = feature_widths if feature_widths and transport.conditioned else {}
         self.encoded = [direction for direction in self.learned if direction in widths]
         self.readers = nn.ModuleList(FeatureReader(widths[direction], shape) for direction in self.encoded)
+
+    def fast_dtype(self, device: torch.device) -> torch.dtype:
+        return network_dtype(self.settings, self._shape, device)
 
     def sequential(self, direction: Direction) -> SequentialHead | None:
         """The direction's head, if it is one that takes the place of a network."""

@@ -11,7 +11,7 @@ from bibridge.core.predictor import Predictor, guided
 from bibridge.model.predictor import NetworkPredictor
 from bibridge.networks.base import Memo
 from bibridge.runtime.cuda_graphs import Graphed, uses_graphs
-from bibridge.runtime.devices import autocast, fast_dtype
+from bibridge.runtime.devices import autocast
 
 # Capturing a graph costs about as much as this many plain evaluations.
 _FEWEST_STEPS_FOR_A_GRAPH = 8
@@ -37,7 +37,9 @@ class PathPredictor:
         def begin() -> Graphed | partial[Tensor]:
             features = None if condition is None else self._features_of(condition, direction)
             predict = _guided(partial(self._predictor, label=self._label), self._guidance, features)
-            evaluate = partial(_evaluate, predict, direction, condition)
+            evaluate = partial(
+                _evaluate, predict, self._predictor.fast_dtype(state.device), direction, condition
+            )
             graphed = uses_graphs(state.device) and self._steps >= _FEWEST_STEPS_FOR_A_GRAPH
             graphed = graphed and self._predictor.sequential(direction) is None
             return Graphed(evaluate, state.device, warm_up=1) if graphed else evaluate
@@ -56,8 +58,13 @@ def _guided(network: Callable[..., Tensor], guidance: float, features: Tensor | 
 
 @torch.no_grad()
 def _evaluate(
-    predict: Predictor, direction: Direction, condition: Tensor | None, state: Tensor, t: Tensor
+    predict: Predictor,
+    dtype: torch.dtype,
+    direction: Direction,
+    condition: Tensor | None,
+    state: Tensor,
+    t: Tensor,
 ) -> Tensor:
-    with autocast(state.device, fast_dtype(state.device)):
+    with autocast(state.device, dtype):
         # The memo goes by identity, and a graph's input is the same tensor at every step.
         return predict(state[:], t, direction, condition)

@@ -14,7 +14,7 @@ from bibridge.core.noise import SeededNoise
 from bibridge.data.batches import Batch, PairStream
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.cuda_graphs import Graphed, uses_graphs
-from bibridge.runtime.devices import autocast, fast_dtype, seeded, tf32
+from bibridge.runtime.devices import autocast, seeded, tf32
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.sliced_tensors import sharded_like
 from bibridge.training.checkpoints import TensorGroups
@@ -38,7 +38,8 @@ class Learner:
     ) -> None:
         self.settings, self.processes = recipe.train, processes
         precision, device = recipe.train.precision, processes.device
-        self._dtype = {"auto": fast_dtype(device), "bfloat16": torch.bfloat16}.get(precision, torch.float32)
+        named = torch.bfloat16 if precision == "bfloat16" else torch.float32
+        self._dtype = model.predictor.fast_dtype(device) if precision == "auto" else named
         self._tf32 = precision == "tf32"
         self.replicas = Replicas(model, recipe, processes, extra_loss)
         self._live, self._averaged = self.replicas.live, self.replicas.averaged
@@ -46,7 +47,7 @@ class Learner:
         self._terms: list[str] = []
         self._coming: tuple[Tensor, torch.cuda.Event] | None = None
         self._gradients: Callable[..., Tensor] = self._find_gradients
-        if uses_graphs(device) and processes.count == 1 and not recipe.train.activation_checkpointing:
+        if uses_graphs(device) and processes.count == 1 and self._live.suits_graphs:
             self._gradients = Graphed(self._find_gradients, device, warm_up=2)
 
     def my_positions(self, step: int) -> np.ndarray:

@@ -63,6 +63,12 @@ class Objective(nn.Module):
                 self.auxiliary[name] = side, loss
                 self.add_module(name, loss.module)
 
+    @property
+    def suits_graphs(self) -> bool:
+        """A sequential head packs its tokens, so its shapes depend on the data."""
+        in_turn = any(map(self.predictor.sequential, self.predictor.learned))
+        return not (in_turn or self.recipe.train.activation_checkpointing)
+
     def counts(self, batch: Batch) -> dict[str, float]:
         counts = {str(direction): float(len(batch)) for direction in self.predictor.learned}
         if batch.has_features is not None:
