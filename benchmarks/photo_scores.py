@@ -39,7 +39,7 @@ def consensus_captions(store: Store, features: np.ndarray) -> list[str]:
         texts = store.codecs.x0.decode(store.codecs.x0.endpoint(some.x0))
         for picture, text in zip(some.x1_features.half().numpy(), texts, strict=True):
             captions[picture.tobytes()].append(text)
-    known = unit(np.stack([np.frombuffer(key, np.float16) for key in captions]))
+    known = unit(np.stack([np.frombuffer(key, np.float16) for key in captions]).astype(np.float32))
     texts = [text for group in captions.values() for text in group]
     rows_of = np.split(np.arange(len(texts)), np.cumsum([len(group) for group in captions.values()])[:-1])
     # As in CIDEr, each length of n-gram has a vector of unit length.
@@ -47,7 +47,7 @@ def consensus_captions(store: Store, features: np.ndarray) -> list[str]:
         [TfidfVectorizer(ngram_range=(n, n), token_pattern=r"\w+").fit_transform(texts) for n in (1, 2, 3, 4)]
     ).tocsr()
     chosen = []
-    for nearest in np.argsort(-unit(features) @ known.T)[:, :_NEIGHBOURS]:
+    for nearest in np.argsort(-unit(features.astype(np.float32)) @ known.T)[:, :_NEIGHBOURS]:
         offered = np.concatenate([rows_of[picture] for picture in nearest])
         chosen.append(texts[offered[(grams[offered] @ grams[offered].T).sum(1).argmax()]])
     return chosen
