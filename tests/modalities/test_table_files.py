@@ -144,7 +144,7 @@ def test_pickles_and_foreign_files_are_refused(tmp_path):
         ("objects.npz", "x", "slot 'x'.*unpickling"),
         ("objects.npz", "z", "one of: x, y"),
         ("bad.parquet", None, "as Parquet"),
-        ("bad.xlsx", None, "Save it as .csv"),
+        ("bad.xlsx", None, "as an Excel workbook"),
         ("none.csv", None, "is missing"),
     ]:
         with pytest.raises(BibridgeError, match=message):

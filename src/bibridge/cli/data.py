@@ -22,6 +22,7 @@ def inspect(
     image_column: options.ImageColumn = None,
     text_column: options.TextColumn = None,
     image_root: options.ImageRoot = None,
+    encoding: options.Encoding = None,
     time_key: options.TimeKey = None,
     from_time: options.FromTime = None,
     to_time: options.ToTime = None,
@@ -30,6 +31,9 @@ def inspect(
     rep: options.Rep = None,
     source: options.Source = None,
     target: options.Target = None,
+    id_column: options.IdColumn = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
     task: options.Task = None,
 ) -> None:
     """Show what training would read, and what it would skip and why."""
@@ -51,6 +55,7 @@ def prepare(
     image_column: options.ImageColumn = None,
     text_column: options.TextColumn = None,
     image_root: options.ImageRoot = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Encode captioned images once, for any number of runs. Optional: train does it by itself."""
     arguments = options.as_keywords(locals())

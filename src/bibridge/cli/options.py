@@ -46,6 +46,9 @@ Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Cha
 ImageColumn = Annotated[str | None, Option(help="The column of images, if its name is unusual.")]
 TextColumn = Annotated[str | None, Option(help="The column of captions, if its name is unusual.")]
 ImageRoot = Annotated[Path | None, Option(help="The folder of the images, if not near their table.")]
+Encoding = Annotated[
+    str | None, Option(help="Of text files that are not Unicode, such as cp1250.", show_default="guessed")
+]
 
 TimeKey = Annotated[str | None, Option(help="Cells: the obs column of times.")]
 FromTime = Annotated[str | None, Option(help="Cells: the time of the progenitors.", show_default="the first")]
@@ -55,6 +58,16 @@ LabelKey = Annotated[str | None, Option(help="Cells: the obs column of cell type
 Rep = Annotated[str | None, Option(help="Cells: an obsm embedding to use in place of the genes.")]
 Source = Annotated[str | None, Option(help="Tables: a slot of DATA, or a file.")]
 Target = Annotated[str | None, Option(help="Tables: the other slot or file.")]
+IdColumn = Annotated[str | None, Option(help="Tables: the column that names the rows.", show_default="found")]
+Decimal = Annotated[
+    str | None, Option(help="Tables: point or comma, for numbers such as 1,234.", show_default="found")
+]
+Header = Annotated[
+    bool | None,
+    Option(
+        "--header/--no-header", help="Tables: whether the first row names the columns.", show_default="found"
+    ),
+]
 
 
 Task = Annotated[

@@ -41,6 +41,7 @@ def train(
     image_column: options.ImageColumn = None,
     text_column: options.TextColumn = None,
     image_root: options.ImageRoot = None,
+    encoding: options.Encoding = None,
     time_key: options.TimeKey = None,
     from_time: options.FromTime = None,
     to_time: options.ToTime = None,
@@ -49,6 +50,9 @@ def train(
     rep: options.Rep = None,
     source: options.Source = None,
     target: options.Target = None,
+    id_column: options.IdColumn = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
     task: options.Task = None,
 ) -> None:
     """Train a bridge on pairs. Run it again to resume."""

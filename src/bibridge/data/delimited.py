@@ -1,25 +1,27 @@
-"""Delimited text as people and spreadsheets save it. Cells stay text, and rows keep their line numbers."""
+"""The one reader and the one writer of delimited text. Cells stay text, and rows keep their line numbers."""
 
 import csv
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple
-
-import charset_normalizer
+from typing import IO, NamedTuple, Self
 
 from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.limits import Limit, require_within
 
 # In order of preference: a comma is the likeliest to be part of a cell.
 SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 60
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_NON_LATIN_WORD = re.compile(rb"[\x80-\xff]{4}|\A\xff\xfe|\A\xfe\xff")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
+_CODE_FENCE = re.compile(r"```\w*")
+# Apostrophes that were there before the guard get one more, so that taking one away is always right.
+_FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"[+-]\d+(\.\d+)?(e[+-]?\d+)?", re.IGNORECASE)
+
+IsHeader = Callable[[list[str]], bool]
 
 
 class Row(NamedTuple):
@@ -33,106 +35,101 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    name: str
     separator: str
-    header: Row
-    """The first row below any title. In a table without column names, this is data."""
-    text: str = field(repr=False)
+    """Empty for a worksheet."""
+    rows: list[Row] = field(repr=False)
+    """All that are not empty."""
+    start: int
+    """The place of the first row below any title. In a table without column names, that row is data."""
 
-    def rows(self, *, with_header: bool = False) -> Iterator[Row]:
-        """The rows below the header, without empty ones and repeats of the header."""
-        for row in _split_rows(self.text, self.separator):
-            if row.line >= self.header.line and (with_header or row.cells != self.header.cells):
-                yield row
+    @classmethod
+    def of(cls, name: str, separator: str, rows: Iterable[Row], is_header: IsHeader | None = None) -> Self:
+        """It starts at the first row that `is_header` accepts, or else at the first that is as full as most."""
+        if not (rows := list(rows)):
+            raise BibridgeError(f"{name} is empty. It should have a row of column names, then the data.")
+        sample = rows[:_SAMPLE_ROWS]
+        named = [row for row in sample if is_header and is_header(row.cells)]
+        width, _ = _usual_width(sample)
+        full = [row for row in sample if len(row.cells) >= width]
+        # Spreadsheets pad a title with separators, so its width alone does not give it away.
+        first = (named or [row for row in full if sum(map(bool, row.cells)) > 1] or full)[0]
+        return cls(name, separator, rows, rows.index(first))
+
+    @property
+    def header(self) -> list[str]:
+        return self.rows[self.start].cells
+
+    def body(self) -> list[Row]:
+        """The rows below the header, without the repeats of it that joined files have."""
+        return [row for row in self.rows[self.start + 1 :] if row.cells != self.header]
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None) -> Table:
-    return parse_table(read_text(path), str(path), is_header)
-
-
-def parse_table(text: str, name: str, is_header: Callable[[list[str]], bool] | None = None) -> Table:
-    """Find the separator and the header.
-
-    The header is the first row that `is_header` accepts, or else the first that is as full as most are.
-    """
-    separators = SEPARATORS
+def parse_table(
+    text: str, name: str, is_header: IsHeader | None = None, separators: str = SEPARATORS
+) -> Table:
+    """The separator is one that gives a row that `is_header` accepts, and the most rows of one width."""
     if hint := _EXCEL_HINT.match(text):
         separators, text = hint[1], "\n" + text[hint.end() :]
-    candidates = []
-    for separator in separators:
-        if sample := list(islice(_split_rows(text, separator), _SAMPLE_ROWS)):
-            named = next((row for row in sample if is_header and is_header(row.cells)), None)
-            widths = Counter(len(row.cells) for row in sample)
-            width = max(widths, key=lambda width: (width > 1, widths[width], width))
-            full = [row for row in sample if len(row.cells) >= width]
-            # Spreadsheets pad a title with separators, so its width alone does not give it away.
-            header = named or next((row for row in full if sum(map(bool, row.cells)) > 1), full[0])
-            score = (named is not None, widths[width] / len(sample) if width > 1 else 0)
-            candidates.append((score, Table(separator, header, text)))
-    if not candidates:
-        raise BibridgeError(f"{name} is empty. It should have a row of column names, then the data.")
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+    lines = lines_of(text)
+
+    def fit(separator: str) -> tuple[bool, float]:
+        if not (sample := list(islice(split_rows(lines, separator, name), _SAMPLE_ROWS))):
+            return False, -1
+        width, share = _usual_width(sample)
+        return any(is_header(row.cells) for row in sample if is_header), share if width > 1 else 0
+
+    separator = max(separators, key=fit)
+    return Table.of(name, separator, split_rows(lines, separator, name), is_header)
 
 
-def read_text(path: Path) -> str:
-    try:
-        text = decode_text(path.read_bytes())
-    except OSError as error:
-        raise BibridgeError(f"Cannot read {path}: {error.strerror}.") from error
-    if text is None:
-        raise BibridgeError(f"{path} is not text in any known encoding. Save it as UTF-8.")
-    return text
+def lines_of(text: str) -> list[str]:
+    """With their ends. Unlike `str.splitlines`, only CR and LF end a line."""
+    return _LINE.findall(text)
 
 
-def decode_text(content: bytes) -> str | None:
-    """Text in whatever encoding, without its byte-order mark. None if the bytes are not text."""
-    if b"\0" not in content:  # UTF-16 without a mark would pass for UTF-8.
-        with suppress(UnicodeDecodeError):
-            return content.decode("utf-8-sig")
-        # A few scattered accents fit many code pages, and the detector often picks a wrong one.
-        if not _NON_LATIN_WORD.search(content):
-            with suppress(UnicodeDecodeError):
-                return content.decode("cp1252")
-    best = charset_normalizer.from_bytes(content).best()
-    return None if best is None else str(best).lstrip("\ufeff")
-
-
-def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Lines with their ends. Unlike `str.splitlines`, only CR and LF end a line."""
-    return enumerate((match[0] for match in _LINE.finditer(text)), start=1)
-
-
-def _split_rows(text: str, separator: str) -> Iterator[Row]:
-    lines = numbered_lines(text)
-    taken: list[tuple[int, str]] = []
-    put_back: deque[tuple[int, str]] = deque()
-
-    def feed() -> Iterator[str]:
-        while line := put_back.popleft() if put_back else next(lines, None):
-            taken.append(line)
-            yield line[1]
-
-    def new_reader() -> Iterator[list[str]]:
-        return csv.reader(feed(), delimiter=separator, skipinitialspace=separator != " ", strict=True)
-
-    reader = new_reader()
-    while True:
+def split_rows(lines: Sequence[str], separator: str, name: str, *, one_line: bool = False) -> Iterator[Row]:
+    """The rows that are not empty. With `one_line`, quotation marks cannot carry a cell on to the next line."""
+    start = 0
+    while start < len(lines):
+        require_within(Limit.COLUMNS, f"The width of {name}", lines[start].count(separator), "Give fewer.")
+        following = map(lines.__getitem__, range(start, start + 1 if one_line else len(lines)))
         try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error:
-            # A stray quotation mark must not swallow the rows after it: read its line alone and go on.
-            put_back.extendleft(reversed(taken[1:]))
-            del taken[1:]
-            cells, reader = _split_loosely(taken[0][1], separator), new_reader()
-        cells = [cell.strip() for cell in cells]
-        if any(cells):
-            yield Row(taken[0][0], cells, "".join(line for _, line in taken).rstrip("\r\n"))
-        taken.clear()
+            reader = csv.reader(following, delimiter=separator, skipinitialspace=True, strict=True)
+            cells, end = next(reader), start + reader.line_num
+        except (csv.Error, ValueError):
+            # A stray quotation mark must not swallow the rows after it, so its line is read alone.
+            cells, end = _split_loosely(lines[start], separator), start + 1
+        cells, text = [cell.strip() for cell in cells], "".join(lines[start:end]).rstrip("\r\n")
+        if any(cells) and not _CODE_FENCE.fullmatch(text):
+            yield Row(start + 1, cells, text)
+        start = end
 
 
 def _split_loosely(line: str, separator: str) -> list[str]:
-    """Quotation marks count only where they enclose a whole cell."""
+    """Quotation marks count only where they enclose a whole cell. The csv module would drop the others."""
     mark = re.escape(separator)
-    cells = re.findall(rf'(?: *"((?:[^"]|"")*+)" *|([^{mark}]*)){mark}', line.rstrip("\r\n") + separator)
+    cells = re.findall(rf'(?: *+"((?:[^"]|"")*+)" *|([^{mark}]*)){mark}', line.rstrip("\r\n") + separator)
     return [quoted.replace('""', '"') or plain for quoted, plain in cells]
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, float]:
+    """And the share of the rows that have it."""
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda width: (width > 1, widths[width], width))
+    return width, widths[width] / len(rows)
+
+
+def write_rows(file: IO[str], rows: Iterable[Iterable[object]], separator: str = ",") -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, which `unguarded` takes away."""
+    # With all text in quotation marks, a spreadsheet that splits at semicolons finds no cell inside it.
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in rows)
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:].strip() if cell.startswith("'") and _is_formula(cell[1:]) else cell
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_FORMULA.match(cell)) and not _NUMBER.fullmatch(cell.strip())

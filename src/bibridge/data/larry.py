@@ -1,19 +1,22 @@
 """The four raw files of a LARRY experiment (Weinreb et al. 2020), as an AnnData."""
 
 import gzip
+import io
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.io import mminfo, mmread
 
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, first_line, import_extra, some_of
+from bibridge.runtime.limits import Limit, require_within
 
 COUNTS, GENES, CLONES, METADATA = "normed_counts.mtx", "gene_names.txt", "clone_matrix.mtx", "metadata.txt"
 _USUAL_NAMES = {"Time point": "day", "Cell type annotation": "cell_type"}
-_ENTRIES_AT_ONCE = 2**21
+_HEADER_BYTES = 1 << 20
 
 
 def is_larry_folder(path: Path) -> bool:
@@ -29,11 +32,11 @@ def read_larry(folder: Path) -> Any:
         with _open(path) as file:
             obs = pandas.read_csv(file, sep="\t").rename(index=str)
         with _open(path := paths[GENES]) as file:
-            genes = [line.strip() for line in file if line.strip()]
+            genes = [line.strip() for line in file.read().decode("utf-8-sig").splitlines() if line.strip()]
         clones = _read_matrix(path := paths[CLONES], len(obs), None) > 0
         say(f"Reading {paths[COUNTS]}")
         counts = _read_matrix(path := paths[COUNTS], len(obs), len(genes))
-    except (OSError, EOFError, ValueError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, OverflowError, zlib.error) as error:
         raise BibridgeError(f"Cannot read {path}: {first_line(error)}. Download it again.") from error
 
     for published, usual in _USUAL_NAMES.items():
@@ -66,36 +69,25 @@ def _find(folder: Path, ending: str) -> Path:
     return found[0]
 
 
-def _open(path: Path) -> IO[str]:
+def _open(path: Path) -> Any:
     # Browsers may unpack a download and keep its name.
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path, "rt", encoding="utf-8-sig") if packed else path.open(encoding="utf-8-sig")
+    return gzip.open(path) if packed else path.open("rb")
 
 
 def _read_matrix(path: Path, cells: int, width: int | None) -> sparse.csr_array:
-    """Cells in rows, however they were stored. scipy's reader needs half as much memory again."""
-    pandas = import_extra("pandas", "cells")
+    """Cells in rows, however they were stored."""
     with _open(path) as file:
-        banner = file.readline().lower().split()
-        if banner[:3] != ["%%matrixmarket", "matrix", "coordinate"] or banner[4:] != ["general"]:
-            raise ValueError("it is not a general, sparse Matrix Market file")
-        sizes = next((line for line in iter(file.readline, "") if line.strip() and line[0] != "%"), "")
-        height, breadth, count = map(int, sizes.split())
+        height, breadth, count, *_ = mminfo(io.BytesIO(file.read(_HEADER_BYTES)))
         upright = height == cells and width in (None, breadth)
         if not upright and not (breadth == cells and width in (None, height)):
             genes = f" and there are {width:,} gene names" if width else ""
             raise ValueError(f"it is {height:,} x {breadth:,}, but the metadata has {cells:,} cells{genes}")
-        places, values, filled = np.empty((2, count), np.int32), np.ones(count, np.float32), 0
-        for chunk in pandas.read_csv(file, sep=r"\s+", header=None, chunksize=_ENTRIES_AT_ONCE):
-            entries, span = chunk.to_numpy(np.float64), slice(filled, filled + len(chunk))
-            filled += len(chunk)
-            if filled > count or np.isnan(entries).any():
-                raise ValueError("it has incomplete entries, or more than it declares")
-            places[:, span] = entries[:, :2].T - 1
-            if banner[3] != "pattern":
-                values[span] = entries[:, -1]
-    if filled < count:
-        raise ValueError(f"it ends after {filled:,} of its {count:,} entries")
-    rows, columns = places if upright else places[::-1]
-    return sparse.csr_array((values, (rows, columns)), shape=(cells, breadth if upright else height))
+        # scipy sets aside memory for all that the header declares.
+        require_within(Limit.COLUMNS, "its width", breadth if upright else height, "It may be damaged")
+        if count > height * breadth:
+            raise ValueError(f"it declares {count:,} entries, which is more than it has places for")
+        file.seek(0)
+        matrix = sparse.coo_array(mmread(file), dtype=np.float32)
+    return (matrix if upright else matrix.T).tocsr()

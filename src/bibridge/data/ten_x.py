@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import io, sparse
 
-from bibridge.data.delimited import read_table
+from bibridge.data.decoding import Decoder
+from bibridge.data.delimited import parse_table
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, first_line, import_extra, some_of, warn
 
@@ -139,8 +140,8 @@ def _read_h5(path: Path) -> tuple[Any, np.ndarray, Any]:
 
 def _with_metadata(obs: Any, path: Path) -> Any:
     """The first column of the table names cells, or else samples."""
-    table = read_table(path, is_header=lambda _: True)
-    names, rows = table.header.cells, [row.cells for row in table.rows()]
+    table = parse_table(Decoder().read(path), str(path), is_header=lambda _: True)
+    names, rows = table.header, [row.cells for row in table.body()]
     # R leaves out the heading of its row names.
     names = names if rows and len(rows[0]) == len(names) + 1 else names[1:]
     cells = [[*(cell or None for cell in row[1:]), *[None] * len(names)][: len(names)] for row in rows]

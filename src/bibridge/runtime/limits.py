@@ -27,6 +27,8 @@ class Limit(Enum):
     NETWORK_SIZE = 1_000_000_000, "for a network's depth times the square of its width"
     SETTING = 10_000_000, "for any other whole number in a recipe, but a seed"
     COLUMNS = 1_000_000, "columns in a table"
+    TABLE_BYTES = 2_000_000_000, "bytes of a gzipped table or a workbook, once it is unpacked"
+    WORKSHEET_ROWS = 2_000_000, "rows in a worksheet"
     NESTING = 100, "levels of nesting in JSON or TOML"
 
     def __init__(self, most: int, of: str) -> None:

@@ -1,6 +1,5 @@
 """Translating a small table for someone who is watching: a file of all the samples, and a glance at them."""
 
-import csv
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 
 from bibridge.core.direction import Direction
+from bibridge.data.delimited import write_rows
 from bibridge.modalities.table.writing import write_results
 from bibridge.model.codec import Codec
 from bibridge.runtime.errors import BibridgeError, require_count
@@ -35,8 +35,7 @@ def typical_row(codec: Codec) -> str:
     """The centre of the training rows as CSV, to start from. Empty where there are too many columns to type."""
     (values,), text = codec.decode(torch.zeros(1, *codec.shape)), io.StringIO()
     if len(values) <= _MOST_TYPED_COLUMNS:
-        rows = [_names(codec, len(values)), [f"{value:.6g}" for value in values]]
-        csv.writer(text, lineterminator="\n").writerows(rows)
+        write_rows(text, [_names(codec, len(values)), [float(f"{value:.6g}") for value in values]])
     return text.getvalue()
 
 

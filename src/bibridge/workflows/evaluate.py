@@ -53,6 +53,7 @@ def evaluate(
     image_column: str | None = None,
     text_column: str | None = None,
     image_root: str | Path | None = None,
+    encoding: str | None = None,
     time_key: str | None = None,
     from_time: str | float | None = None,
     to_time: str | float | None = None,
@@ -61,6 +62,9 @@ def evaluate(
     rep: str | None = None,
     source: Any = None,
     target: Any = None,
+    id_column: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
     protocol: str | None = None,
     count: int | None = None,
 ) -> Report:

@@ -30,6 +30,7 @@ def inspect(
     image_column: str | None = None,
     text_column: str | None = None,
     image_root: str | Path | None = None,
+    encoding: str | None = None,
     time_key: str | None = None,
     from_time: str | float | None = None,
     to_time: str | float | None = None,
@@ -38,6 +39,9 @@ def inspect(
     rep: str | None = None,
     source: Any = None,
     target: Any = None,
+    id_column: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
     task: str | None = None,
 ) -> dict[str, Any]:
     """Read `data` as `train` would, decoding every image, and return what was found. Nothing is trained.

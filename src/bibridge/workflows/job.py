@@ -56,14 +56,8 @@ class Job:
         data, settings = task.settings_for(
             data, {name: flags.pop(name) for name in task.flags if name in flags}
         )
-        if foreign := [
-            name for name in flags if name not in inspect.signature(task.score_options).parameters
-        ]:
-            owners = dict.fromkeys(other.noun for other in _tasks() if other.flags.keys() & set(foreign))
-            raise BibridgeError(
-                f"{as_flags(foreign)} cannot be used with {task.noun}. Leave {'them' if foreign[1:] else 'it'} out"
-                + (f", or give {' or '.join(owners)} as the data." if owners else ".")
-            )
+        scoring = inspect.signature(task.score_options).parameters
+        refuse_flags([name for name in flags if name not in scoring], task)
         _check_settings(task, recipe, overrides)
         return cls(task, data, as_settings(overrides) | settings, recipe, flags)
 
@@ -114,6 +108,15 @@ def given(flags: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def refuse_flags(foreign: list[str], task: Task) -> None:
+    if foreign:
+        owners = dict.fromkeys(other.noun for other in _tasks() if other.flags.keys() & set(foreign))
+        raise BibridgeError(
+            f"{as_flags(foreign)} cannot be used with {task.noun}. Leave {'them' if foreign[1:] else 'it'} out"
+            + (f", or give {' or '.join(owners)} as the data." if owners else ".")
+        )
+
+
 def apart_from(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
     """Of a workflow's `locals()`, those that it passes on without reading them."""
     return {name: value for name, value in arguments.items() if name not in names}
@@ -129,8 +132,10 @@ def _tasks() -> list[Task]:
 
 
 def _claiming(data: Any, flags: Mapping[str, Any], written: Container[str]) -> Task:
+    # A flag that several tasks have, such as --encoding, says nothing of which is meant.
+    telling = [name for name in flags if sum(name in task.flags for task in _tasks()) == 1]
     asked = {
-        task: [name for name, key in task.flags.items() if name in flags or key in written]
+        task: [name for name, key in task.flags.items() if name in telling or key in written]
         for task in _tasks()
     }
     claims = {task: task.claim(data, bool(names)) for task, names in asked.items()}

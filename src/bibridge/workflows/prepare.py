@@ -22,6 +22,7 @@ def prepare(
     image_column: str | None = None,
     text_column: str | None = None,
     image_root: str | Path | None = None,
+    encoding: str | None = None,
 ) -> Path:
     """Encode captioned images into the folder `out`, and return it. `train` takes it in place of the data.
 

@@ -8,7 +8,9 @@ from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.files import require_free
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
+from bibridge.tasks.task import task_of
 from bibridge.tasks.verbs import verbs_of
+from bibridge.workflows.job import given, refuse_flags
 
 
 @memory_explained()
@@ -21,6 +23,10 @@ def translate_to_file(
     count: int = 1,
     expression: Literal["auto", "counts", "logged"] = "auto",
     layer: str | None = None,
+    encoding: str | None = None,
+    id_column: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
     seed: int = 0,
     sampler: str | None = None,
     steps: int | None = None,
@@ -30,11 +36,15 @@ def translate_to_file(
 ) -> None:
     """`Pipeline.translate`, written with the row and column names to .csv, .tsv, .parquet, .h5ad, .npy or .npz.
 
-    `expression` and `layer` say how to read the genes of cells.
+    `expression` and `layer` say how to read the genes of cells. `encoding`, `id_column`, `decimal` and
+    `header` say how to read a table.
     """
     out = Path(out).expanduser()
     require_free(out, overwrite, [data])
-    verbs_of(as_model(model, device)).translate_to_file(
+    bridge = as_model(model, device)
+    reading = given({"encoding": encoding, "id_column": id_column, "decimal": decimal, "header": header})
+    refuse_flags([name for name in reading if name not in task_of(bridge).flags], task_of(bridge))
+    verbs_of(bridge).translate_to_file(
         data,
         out,
         Direction.of(reverse),
@@ -42,4 +52,5 @@ def translate_to_file(
         Choices(seed, sampler, steps, guidance),
         expression=expression,
         layer=layer,
+        **reading,
     )

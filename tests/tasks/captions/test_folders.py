@@ -6,7 +6,7 @@ from caption_files import read, tar_bytes, write
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
 from bibridge.tasks.captions.readers import open_source
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*was read as cp1252")
 IMAGES = {"images/a.png": 1, "images/b.png": 2}
 EXPECTED = [(1, ("a café, red",), None), (2, ("007",), None)]
 ROWS = [{"file_name": "images/a.png", "text": "a café, red"}, {"file_name": "images/b.png", "text": "007"}]
@@ -58,7 +58,12 @@ def test_everything_unusable_is_reported(tmp_path):
     entries, skips = read(tmp_path)
     assert entries == [(1, ("fine",), None)]
     assert skips == [
-        *["caption has no image", "caption too long", "empty caption", *["image has no caption"] * 3],
+        *[
+            "caption has no image",
+            "caption too long",
+            "empty caption",
+            *["image has no caption in the table"] * 3,
+        ],
         *[
             "image is a link",
             "malformed row",

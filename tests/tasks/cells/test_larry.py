@@ -47,8 +47,7 @@ def folder(original, tmp_path):
     return folder
 
 
-def test_the_raw_files_need_no_settings(folder, prepared, monkeypatch):
-    monkeypatch.setattr(larry, "_ENTRIES_AT_ONCE", 5000)
+def test_the_raw_files_need_no_settings(folder, prepared):
     data = prepare_cells(folder, recipe_type()(cells={"components": 8}))
     assert np.allclose(data.late.endpoints, prepared.late.endpoints, atol=1e-5)
     assert np.array_equal(data.late.labels, prepared.late.labels)
@@ -67,8 +66,8 @@ def test_unpacked_and_transposed_matrices_are_read(folder, original):
     ("ending", "damage", "message"),
     [
         (larry.COUNTS, lambda packed: packed[:-500], "normed_counts.*Download it again"),
-        (larry.COUNTS, lambda packed: gzip.decompress(packed).rsplit(b"\n", 9)[0], "ends after"),
-        (larry.CLONES, lambda packed: b"<html>", "not a general, sparse Matrix Market"),
+        (larry.COUNTS, lambda packed: gzip.decompress(packed).rsplit(b"\n", 9)[0], "Truncated"),
+        (larry.CLONES, lambda packed: b"<html>", "Not a Matrix Market"),
         (larry.GENES, lambda packed: b"A\nB\n", "2 gene names"),
     ],
 )

@@ -12,9 +12,11 @@ from bibridge.config.recipe import Recipe
 from bibridge.data.matrices import Matrix, dense, stored_values
 from bibridge.data.projection import Projection
 from bibridge.modalities.cell.expression import LARGEST_LOG
+from bibridge.modalities.table.ids import is_id_name
 from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.reading import open_numbers, pick_again
-from bibridge.modalities.table.settings import TableSettings
+from bibridge.modalities.table.settings import Reading, TableSettings
+from bibridge.modalities.table.sheet import Sheet
 from bibridge.model.codec import Codec, CodecState
 
 _LARGEST_EXPONENT = 80.0
@@ -39,10 +41,12 @@ class TableCodec(Codec):
         settings: TableSettings,
         trained_on: str,
         padded_width: int = 0,
+        id_column: str | None = None,
     ) -> None:
         super().__init__()
         self.projection, self.logged, self.non_negative = projection, logged, non_negative
         self.columns, self.slot, self.settings, self.trained_on = columns, slot, settings, trained_on
+        self.id_column = None if is_id_name(id_column or "") else id_column
         self.width, self.column_count = projection.width, len(logged)
         self.pad_to(padded_width)
 
@@ -52,12 +56,23 @@ class TableCodec(Codec):
         wide = table.values.shape[1] > settings.max_width
         values = table.values if wide else dense(table.values)
         logged, non_negative, same_units = _judge_columns(values)
+        if settings.logs == "none" or (settings.logs == "counts" and _are_levels(values)):
+            logged = np.zeros_like(logged)
         values = _log(values, logged)
         # Among thousands of genes, standardising would let those seen in one cell outweigh the rest.
         projection = Projection.standardising(values, each_column=not (wide and same_units))
         if wide:
             projection = projection.reduced(values, min(settings.components, settings.max_width))
-        return cls(projection, logged, non_negative, table.columns, table.slot, settings, trained_on)
+        return cls(
+            projection,
+            logged,
+            non_negative,
+            table.columns,
+            table.slot,
+            settings,
+            trained_on,
+            id_column=table.id_column,
+        )
 
     @classmethod
     def fitted(cls, items: Any, recipe: Recipe) -> Self:
@@ -70,11 +85,18 @@ class TableCodec(Codec):
         self.shape = (max(width, self.width),)
         self.register_buffer("used", torch.arange(self.shape[0]) < self.width)
 
-    def read(self, data: Any, name: str = "the table") -> NumericTable:
+    def read(self, data: Any, name: str = "the table", reading: Reading | None = None) -> NumericTable:
         """This side's slot of a file or an object, with its columns in the order of training."""
         if self.column_count > 1 and _is_one_row(data):
             data = np.asarray(data)[None]
-        table = pick_again(*open_numbers(data, name), self.slot, self.columns)
+        reading = replace(reading or Reading(), known_columns=[self.columns] if self.columns else [])
+        content, name = open_numbers(data, name, reading)
+        # Ids that were known by their place are not there in a table of just the model's width.
+        if not (
+            reading.id_column or (isinstance(content, Sheet) and len(content.cells) == self.column_count)
+        ):
+            reading = replace(reading, id_column=self.id_column)
+        table = pick_again(content, name, self.slot, self.columns, reading)
         return replace(table.matching(self.columns, self.column_count), slot=self.slot)
 
     def store(self, raw: Any) -> np.ndarray:
@@ -98,6 +120,8 @@ class TableCodec(Codec):
             "trained_on": self.trained_on,
             "padded_width": self.shape[0],
         }
+        if self.id_column:
+            config["id_column"] = self.id_column
         masks = {"logged": torch.tensor(self.logged), "non_negative": torch.tensor(self.non_negative)}
         return CodecState(
             config, self.projection.tensors() | masks, {"columns.json": json.dumps(self.columns)}
@@ -136,6 +160,17 @@ def _judge_columns(values: Matrix) -> tuple[np.ndarray, np.ndarray, bool]:
     # A logarithm does nothing for flags, nor for whole numbers that stay far from zero, such as years.
     logged = (counts & (highest > 2 * lowest + 1)) | (count_table & (lowest < highest))
     return logged, counts | (lowest == 0) | mostly_zero, bool(mostly_zero or counts.all())
+
+
+def _are_levels(values: Matrix) -> bool:
+    """Whether the columns fill one scale up to its top, as pixels do. Counts thin out long before theirs."""
+    highest, stored = dense(values.max(0)).ravel(), stored_values(values)
+    top, used = highest.max(), highest[highest > 0]
+    if len(used) < 3 or top < 15 or stored.min() < 0 or np.median(used) < top / 2:
+        return False
+    # Dark pictures seldom come near the top, but then they stop at that of their bit depth.
+    saturated = top in (255, 4095, 65535) and np.count_nonzero(stored == top) > 1
+    return bool(saturated or np.count_nonzero(stored > 0.75 * top) > 0.05 * np.count_nonzero(stored))
 
 
 def _log(values: Matrix, logged: np.ndarray) -> Matrix:

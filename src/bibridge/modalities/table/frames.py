@@ -25,6 +25,7 @@ def frame_sheet(frame: Any, name: str) -> Sheet:
         None if unnamed else as_texts(frame.columns),
         [_cells(_series_values(series)) for _, series in frame.items()],
         index=as_texts(frame.index),
+        index_name=None if frame.index.name is None else str(frame.index.name),
     )
 
 
@@ -66,7 +67,9 @@ def arrow_sheet(table: pa.Table, name: str) -> Sheet:
     headers = [header for header, _ in columns]
     unnamed = headers == as_texts(range(len(headers)))
     whole_index = index if index and len(index) == len(table) else None
-    return Sheet(name, None if unnamed else headers, [_cells(values) for _, values in columns], whole_index)
+    index_name = next((str(each) for each in indexes if str(each)[:1] not in "{_"), None)
+    cells = [_cells(values) for _, values in columns]
+    return Sheet(name, None if unnamed else headers, cells, whole_index, index_name=index_name)
 
 
 def _arrow_values(column: pa.ChunkedArray, place: str) -> np.ndarray:

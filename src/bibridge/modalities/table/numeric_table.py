@@ -1,15 +1,19 @@
 """A table of finite numbers, with whatever names came with it."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from bibridge.data.matrices import Matrix, as_csr, first_not_finite
+from bibridge.modalities.table.ids import name_key
 from bibridge.runtime.errors import BibridgeError, did_you_mean, some_of
+from bibridge.runtime.limits import Limit, require_within
 
 
 @dataclass(frozen=True)
@@ -24,13 +28,27 @@ class NumericTable:
     """Each row's split, as it was written."""
     slot: str | None = None
     """Which part of its file this is."""
+    id_column: str | None = None
+    """Where the ids came from, unless they are row names or row numbers."""
+    candidates: Mapping[str, list[str]] = field(default_factory=dict)
+    """Other columns of distinct names or whole numbers, which the other table may show to be ids."""
 
     def __len__(self) -> int:
         return self.values.shape[0]
 
     def take(self, rows: np.ndarray) -> Self:
         ids, splits = (texts and [texts[row] for row in rows] for texts in (self.ids, self.splits))
-        return replace(self, values=self.values[rows], ids=ids, splits=splits)
+        return replace(self, values=self.values[rows], ids=ids, splits=splits, candidates={})
+
+    def with_ids_from(self, candidate: str) -> Self:
+        kept = [place for place, column in enumerate(self.columns or ()) if column != candidate]
+        return replace(
+            self,
+            values=self.values[:, kept],
+            columns=[column for column in self.columns or () if column != candidate],
+            ids=self.candidates[candidate],
+            id_column=candidate,
+        )
 
     def matching(self, columns: list[str] | None, width: int) -> Self:
         """With the columns that a model knows: by name where both have names, or else by position."""
@@ -48,9 +66,12 @@ class NumericTable:
 
 def find_columns(wanted: Sequence[str], present: Sequence[str], name: str) -> list[int]:
     """The place of each wanted column. Repeats of a name are matched in order."""
-    places = {key: place for place, key in enumerate(_counted(present))}
-    keys = _counted(wanted)
-    if missing := [column for column, repeat in keys if (column, repeat) not in places]:
+    # Names that differ only in letter case are one name, unless either side tells two apart in that way.
+    loose = all(len({*map(name_key, names)}) == len(set(names)) for names in (wanted, present))
+    form = name_key if loose else partial(unicodedata.normalize, "NFC")
+    places = {key: place for place, key in enumerate(_counted(map(form, present)))}
+    keys = _counted(map(form, wanted))
+    if missing := [column for column, key in zip(wanted, keys, strict=True) if key not in places]:
         raise BibridgeError(
             f"{name} lacks {len(missing):,} of the model's {len(wanted):,} columns: {some_of(missing)}. "
             f"It has {some_of(present)}. Name the columns as in training, and check the direction (--reverse)."
@@ -58,7 +79,7 @@ def find_columns(wanted: Sequence[str], present: Sequence[str], name: str) -> li
     return [places[key] for key in keys]
 
 
-def _counted(names: Sequence[str]) -> list[tuple[str, int]]:
+def _counted(names: Iterable[str]) -> list[tuple[str, int]]:
     seen: Counter[str] = Counter()
     keys = []
     for name in names:
@@ -75,6 +96,7 @@ def checked_matrix(array: Any, name: str) -> Matrix:
         array = array.reshape(array.shape[0], array.shape[2] if array.ndim == 3 else 1)
     if array.ndim != 2 or 0 in array.shape:
         raise BibridgeError(f"{name} has the shape {array.shape}. Give a table of rows and columns.")
+    require_within(Limit.COLUMNS, f"The width of {name}", array.shape[1], "Give fewer.")
     matrix = as_csr(array) if sparse.issparse(array) else np.asarray(array, np.float64)
     if found := first_not_finite(matrix):
         row, column, value = found

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,17 +14,28 @@ import torch
 from scipy import sparse
 
 from bibridge.data.anndata_files import is_annotated, is_cell_path, matrix_slots, open_annotated
+from bibridge.data.workbooks import WORKBOOK_SUFFIXES
 from bibridge.modalities.table.frames import array_sheet, arrow_sheet, frame_sheet, is_frame, read_parquet
+from bibridge.modalities.table.ids import name_key
 from bibridge.modalities.table.numeric_table import NumericTable, checked_matrix, unknown_key
+from bibridge.modalities.table.settings import Reading
 from bibridge.modalities.table.sheet import Sheet, as_texts
-from bibridge.modalities.table.text_files import read_delimited
+from bibridge.modalities.table.text_files import read_delimited, read_excel
 from bibridge.runtime.errors import BibridgeError, first_line, some_of
 
 _ID_SLOTS = ("ids", "id", "obs_names", "barcodes", "barcode")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
+_AS_IT_IS = Reading()
 
 
-def open_numbers(data: Any, name: str = "the table") -> tuple[Any, str]:
+class _Wanted(NamedTuple):
+    flag: str
+    """That names the slot."""
+    columns: list[str] | None
+    reading: Reading
+
+
+def open_numbers(data: Any, name: str = "the table", reading: Reading = _AS_IT_IS) -> tuple[Any, str]:
     """A file's content, or the object itself, and what to call it. Several slots can be picked from it."""
     if not isinstance(data, str | Path):
         return data, name
@@ -40,24 +51,28 @@ def open_numbers(data: Any, name: str = "the table") -> tuple[Any, str]:
         return _load_numpy(path), str(path)
     if suffix in (".parquet", ".pq"):
         return read_parquet(path), str(path)
+    if suffix in WORKBOOK_SUFFIXES:
+        return read_excel(path, reading), str(path)
     if (path.with_suffix("").suffix.lower() if suffix == ".gz" else suffix) in _TEXT_SUFFIXES:
-        return read_delimited(path), str(path)
+        return read_delimited(path, reading), str(path)
     raise BibridgeError(
-        f"Cannot read numbers from {path}. Save it as .csv, .tsv, .parquet, .npy, .npz or .h5ad."
+        f"Cannot read numbers from {path}. Save it as .csv, .tsv, .xlsx, .parquet, .npy, .npz or .h5ad."
     )
 
 
-def pick(content: Any, name: str, slot: str | None, flag: str) -> NumericTable:
+def pick(content: Any, name: str, slot: str | None, flag: str, reading: Reading = _AS_IT_IS) -> NumericTable:
     """The part of what `open_numbers` gave that a user asked for with `flag`."""
     if (slots := slots_of(content)) is not None:
-        return _from_slots(content, slots, name, slot, flag, None)
-    return _from_table(content, name, slot, flag, None)
+        return _from_slots(content, slots, name, slot, _Wanted(flag, None, reading))
+    return _from_table(content, name, slot, _Wanted(flag, None, reading))
 
 
-def pick_again(content: Any, name: str, slot: str | None, columns: list[str] | None) -> NumericTable:
+def pick_again(
+    content: Any, name: str, slot: str | None, columns: list[str] | None, reading: Reading = _AS_IT_IS
+) -> NumericTable:
     """The part that a model was trained on, in data that may be laid out otherwise or hold that part alone."""
     if (slots := slots_of(content)) is None:
-        return _from_table(content, name, None, "the slot", columns)
+        return _from_table(content, name, None, _Wanted("the slot", columns, reading))
     if slot not in slots and len(slots) == 1:
         slot = None
     elif slot is not None and slot not in slots:
@@ -65,7 +80,17 @@ def pick_again(content: Any, name: str, slot: str | None, columns: list[str] | N
             f"{name} has no slot {slot!r}, which the model reads. It has: {some_of(slots, limit=40)}. "
             "Store the values under that name, and check the direction (--reverse)."
         )
-    return _from_slots(content, slots, name, slot, "the slot", columns)
+    return _from_slots(content, slots, name, slot, _Wanted("the slot", columns, reading))
+
+
+def require_id_column(reading: Reading, *tables: NumericTable) -> None:
+    """Refuse an --id-column that none of the tables has."""
+    asked = {name_key(column) for column in reading.id_columns}
+    if asked and not any(name_key(table.id_column or "") in asked - {""} for table in tables):
+        known = [name for table in tables for name in (table.id_column, *table.candidates) if name]
+        names = " and in ".join(dict.fromkeys(table.name for table in tables))
+        hint = f"These could be ids: {some_of(dict.fromkeys(known), 20)}." if known else "Leave it out."
+        raise BibridgeError(f"--id-column is {reading.id_column!r}, but no such column is in {names}. {hint}")
 
 
 def slots_of(content: Any) -> list[str] | None:
@@ -78,9 +103,7 @@ def slots_of(content: Any) -> list[str] | None:
     return None
 
 
-def _from_slots(
-    content: Any, slots: list[str], name: str, slot: str | None, flag: str, columns: list[str] | None
-) -> NumericTable:
+def _from_slots(content: Any, slots: list[str], name: str, slot: str | None, wanted: _Wanted) -> NumericTable:
     if slot is None:
         if not slots or (len(slots) > 1 and "X" not in slots):
             raise BibridgeError(
@@ -90,11 +113,15 @@ def _from_slots(
         slot = "X" if "X" in slots else slots[0]
     slot = slot if slot in slots else slot.removeprefix("obsm/").removeprefix("layers/")
     if slot not in slots:
-        raise unknown_key(f"{name} has no slot", slot, slots, flag)
+        raise unknown_key(f"{name} has no slot", slot, slots, wanted.flag)
     parts = _annotated_parts if is_annotated(content) else _mapping_parts
     with _numpy_errors(f"slot {slot!r} of {name}"):
         values, headers, ids, splits = parts(content, slot)
-    table = _from_table(values, f"slot {slot!r} of {name}", None, flag, columns)
+    table = _from_table(values, f"slot {slot!r} of {name}", None, wanted)
+    described = content.obs if is_annotated(content) else content
+    asked = {name_key(column) for column in wanted.reading.id_columns}
+    if id_column := next((key for key in described if name_key(str(key)) in asked), None):
+        ids = as_texts(np.ravel(described[id_column]))
     for what, texts in (("ids", ids), ("splits", splits)):
         if texts is not None and len(texts) != len(table):
             raise BibridgeError(
@@ -108,6 +135,7 @@ def _from_slots(
         ids=ids or table.ids,
         splits=splits or table.splits,
         slot=slot,
+        id_column=id_column if ids else table.id_column,
     )
 
 
@@ -128,9 +156,7 @@ def _mapping_parts(arrays: Mapping[str, Any], slot: str) -> tuple[Any, ...]:
     return arrays[slot], texts(f"{slot}_columns", "columns"), texts(*_ID_SLOTS), texts("split")
 
 
-def _from_table(
-    content: Any, name: str, slot: str | None, flag: str, columns: list[str] | None
-) -> NumericTable:
+def _from_table(content: Any, name: str, slot: str | None, wanted: _Wanted) -> NumericTable:
     if isinstance(content, NumericTable):
         return content
     if is_frame(content):
@@ -141,9 +167,11 @@ def _from_table(
         content = _as_array(content, name)
         content = array_sheet(content, name) if content.dtype.kind in "OSUV" else content
     if isinstance(content, Sheet):
-        return content.numbers(slot, columns, flag)
+        return content.numbers(slot, wanted.columns, wanted.flag, wanted.reading)
     if slot:
-        raise BibridgeError(f"{name} is one array, so {flag} cannot pick {slot!r} from it. Give two files.")
+        raise BibridgeError(
+            f"{name} is one array, so {wanted.flag} cannot pick {slot!r} from it. Give two files."
+        )
     return NumericTable(name, checked_matrix(content, name))
 
 

@@ -1,13 +1,26 @@
 """Columns of mixed kinds, as in a CSV file or a DataFrame: which hold ids, the split, and the numbers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Self
 
 import numpy as np
 
+from bibridge.modalities.table.decimal_marks import decimal_marks
+from bibridge.modalities.table.ids import (
+    are_distinct,
+    are_names,
+    are_padded,
+    could_be_ids,
+    is_counter_name,
+    is_id_name,
+    is_numbering,
+    name_key,
+)
 from bibridge.modalities.table.numeric_table import (
     NumericTable,
     column_place,
@@ -16,19 +29,21 @@ from bibridge.modalities.table.numeric_table import (
     row_place,
     unknown_key,
 )
-from bibridge.modalities.table.spelling import is_missing, is_number, is_word, parse_number, proven_mark
-from bibridge.runtime.errors import BibridgeError, some_of, warn
-
-_ID_NAME = re.compile(
-    r"(?i:(?:.*[ _.-])?ids?|index|row|row.?names?|name|barcode|cell|sample|obs_names|unnamed: 0)|.*[a-z]I[Dd]"
+from bibridge.modalities.table.settings import Reading
+from bibridge.modalities.table.spelling import (
+    is_missing,
+    is_number,
+    is_word,
+    parse_number,
 )
-_AMOUNT = re.compile(r"\W*\d[\d.,\s]*\W*")
+from bibridge.modalities.table.summaries import find_summaries
+from bibridge.runtime.errors import BibridgeError, some_of, warn
+from bibridge.runtime.limits import Limit, require_within
+
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")
-_WHOLE = re.compile(r"\d+")
-
-
-def is_id_name(header: str) -> bool:
-    return _ID_NAME.fullmatch(header) is not None
+_MOST_CANDIDATES = 20
+_FIRST_ROWS = 64
+"""Most columns show within these that they hold no ids."""
 
 
 def as_texts(values: Sequence[object] | np.ndarray) -> list[str]:
@@ -54,61 +69,105 @@ class Sheet:
     """Row names that are not among the columns."""
     lines: list[int] | None = None
     """Of each row, in a text file."""
+    separator: str = ""
+    """Empty unless the cells were text in a file."""
+    index_name: str | None = None
 
-    def numbers(self, slot: str | None, columns: list[str] | None, flag: str) -> NumericTable:
+    def numbers(
+        self, slot: str | None, columns: list[str] | None, flag: str, reading: Reading
+    ) -> NumericTable:
         """The named `columns`, or else those that `slot` stands for, or else all that hold data."""
         if not self.cells or not len(self.cells[0]):
             raise BibridgeError(f"{self.name} has no rows of data.")
+        require_within(Limit.COLUMNS, f"The width of {self.name}", len(self.cells), "Give fewer.")
         headers = self.headers or [""] * len(self.cells)
         everything = range(len(headers))
         split = next((place for place in everything if headers[place].casefold() == "split"), None)
-        naming = [place for place in everything if place != split and self._holds_ids(place)]
+        asked = self._place_of(reading.id_columns)
+        naming = [
+            place for place in everything if place == asked or (place != split and self._holds_ids(place))
+        ]
         data = [place for place in everything if place != split and place not in naming]
+        words = [place for place in data if self._holds_words(place)]
         if columns and self.headers:
             chosen = find_columns(columns, headers, self.name)
         elif slot:
             chosen = self._in_slot(slot, data, flag)
         else:
-            chosen = [place for place in data if not self._holds_words(place)]
-            # A column with no name that holds ids is a DataFrame's index, and needs no remark.
-            left = sorted({*data, *naming} - {*chosen, self._best_id(naming)})
-            if named := [column_place(p, self.headers) for p in left if headers[p] or p in data]:
-                warn(f"{self.name}: left out {some_of(named)}, as text or ids are not measurements.")
+            chosen = sorted({*data} - {*words})
         if not chosen:
             raise BibridgeError(f"{self.name} has no column of numbers. Its columns: {some_of(headers)}.")
-        id_place = self._best_id([place for place in naming if place not in chosen])
+
+        values = self._values(chosen, naming, reading.decimal)
+        if summaries := self._summaries(values, {*naming, *words, *data[:1]}):
+            # The label of a total may have hidden a column of ids.
+            return self._without(summaries).numbers(slot, columns, flag, reading)
+        id_place, id_column = self._ids([place for place in naming if place not in chosen], reading)
         ids = self.index if id_place is None else as_texts(self.cells[id_place])
+        self._require_finite(values, chosen, ids)
+        # A column with no name that holds ids is a DataFrame's index, and needs no remark.
+        left = [p for p in sorted({*words, *naming} - {id_place}) if headers[p] or p in words]
+        if left and not (slot or (columns and self.headers)):
+            names = some_of(column_place(place, self.headers) for place in left)
+            warn(f"{self.name}: left out {names}, as text or ids are not measurements.")
+        candidates = (p for p in everything if headers[p] and p != id_place and self._may_hold_ids(p))
         return NumericTable(
             self.name,
-            np.stack([self._column(place, ids) for place in chosen], axis=1),
+            values,
             [headers[place] for place in chosen] if self.headers else None,
             ids,
             None if split is None else as_texts(self.cells[split]),
             slot,
+            id_column,
+            {headers[place]: as_texts(self.cells[place]) for place in islice(candidates, _MOST_CANDIDATES)},
         )
+
+    def _ids(self, naming: list[int], reading: Reading) -> tuple[int | None, str | None]:
+        """The place of the ids, which is None for the index, and their name unless they only count rows."""
+        headers = self.headers or [""] * len(self.cells)
+        if (asked := self._place_of(reading.id_columns)) is not None:
+            return asked, headers[asked] or str(asked + 1)
+        if self.index_name in reading.id_columns:
+            return None, self.index_name
+        best = self._best_id(naming)
+        name = (self.index_name or "") if best is None else headers[best]
+        return best, None if is_counter_name(name) else name
+
+    def _place_of(self, names: list[str]) -> int | None:
+        """Of the first of `names` that is here. A column without a name goes by its number, from 1."""
+        headers = self.headers or [""] * len(self.cells)
+        keys = [name_key(header) or str(number) for number, header in enumerate(headers, start=1)]
+        return next((keys.index(key) for key in map(name_key, names) if key in keys), None)
 
     def _best_id(self, places: list[int]) -> int | None:
         """Names that tell the rows apart come first, and the row numbers that pandas and R add, last."""
 
-        def rank(place: int) -> tuple[bool, bool]:
-            texts = as_texts(self.cells[place])
-            return len(set(texts)) < len(texts), is_numbering(texts)
+        def rank(place: int) -> tuple[bool, bool, bool]:
+            texts, header = as_texts(self.cells[place]), self.headers[place] if self.headers else ""
+            return (
+                not are_distinct(texts),
+                is_numbering(texts),
+                is_numbering(texts) and is_counter_name(header),
+            )
 
         best = min(places, key=rank, default=None)
         index_is_better = self.index is not None and not is_numbering(self.index)
         return None if index_is_better else best
 
     def _holds_ids(self, place: int) -> bool:
-        header = self.headers[place] if self.headers else None
+        header, cells = self.headers[place] if self.headers else None, self.cells[place]
         if place == 0 and header == "":
             return True
-        named = header is not None and is_id_name(header)
-        if not named and (place > 0 or isinstance(self.cells[place], np.ndarray)):
-            return False
-        texts = as_texts(self.cells[place])
-        if named:  # An "index" with fractions is a measurement.
-            return all(_WHOLE.fullmatch(text) or not is_number(text) for text in texts)
-        return len(set(texts)) == len(texts) and all(is_word(t) and not _AMOUNT.fullmatch(t) for t in texts)
+        if header is not None and is_id_name(header):
+            return could_be_ids(as_texts(cells))
+        return not isinstance(cells, np.ndarray) and (are_padded(cells) or (place == 0 and are_names(cells)))
+
+    def _may_hold_ids(self, place: int) -> bool:
+        parts = (
+            as_texts(cells)
+            for cells in (self.cells[place][:2], self.cells[place][:_FIRST_ROWS], self.cells[place])
+        )
+        return all(are_distinct(texts) and all(texts) and could_be_ids(texts) for texts in parts)
 
     def _holds_words(self, place: int) -> bool:
         cells = self.cells[place]
@@ -119,8 +178,12 @@ class Sheet:
     def _in_slot(self, slot: str, data: list[int], flag: str) -> list[int]:
         """A slot is a column's name or a prefix, or several of them with commas between."""
         if not self.headers:
-            raise BibridgeError(f"{self.name} has no column names, so {flag} cannot pick {slot!r} from it.")
-        headers, chosen = self.headers, []
+            raise BibridgeError(
+                f"{self.name} has no column names, so {flag} cannot pick {slot!r} from it. "
+                "If its first row names them, give --header."
+            )
+        slot, *headers = (unicodedata.normalize("NFC", name) for name in (slot, *self.headers))
+        chosen = []
         for part in [slot] if slot in headers else [part.strip() for part in slot.split(",") if part.strip()]:
             exact = [place for place, header in enumerate(headers) if header == part]
             found = exact or [place for place in data if headers[place].startswith(part.removesuffix("*"))]
@@ -129,42 +192,56 @@ class Sheet:
             chosen += found
         return list(dict.fromkeys(chosen))
 
-    @cached_property
-    def _decimal_mark(self) -> str | None:
-        """Columns of ids are no evidence, and one decimal comma outweighs any number of points."""
-        texts = (c for p, c in enumerate(self.cells) if not (isinstance(c, np.ndarray) or self._holds_ids(p)))
-        marks = {proven_mark(cells) for cells in texts}
-        return "," if "," in marks else "." if "." in marks else None
+    def _summaries(self, values: np.ndarray, places: set[int]) -> list[int]:
+        """The rows of totals and means. Their labels are sought in the columns at `places`."""
+        texts = (self.cells[place] for place in places)
+        labels = [
+            cells for cells in (*texts, self.index or []) if not isinstance(cells, np.ndarray) and cells
+        ]
+        sure, doubtful = find_summaries(values, labels)
+        if sure:
+            warn(
+                f"{self.name}: left out {some_of(map(self._short_place, sure))}, which holds totals or means."
+            )
+        elif doubtful:
+            places_in_words = some_of(map(self._short_place, doubtful))
+            warn(f"{self.name}: {places_in_words} was kept, but may hold totals or means. If so, remove it.")
+        return sure
 
-    def _column(self, place: int, ids: list[str] | None) -> np.ndarray:
-        cells = self.cells[place]
-        column = column_place(place, self.headers)
+    def _without(self, rows: list[int]) -> Self:
+        kept = np.delete(np.arange(len(self.cells[0])), rows)
 
-        def row(number: int) -> str:
-            return f"line {self.lines[number]} (row {number + 1})" if self.lines else row_place(number, ids)
+        def part(cells: Any) -> Any:
+            return cells[kept] if isinstance(cells, np.ndarray) else cells and [cells[row] for row in kept]
 
-        if isinstance(cells, np.ndarray):
-            values = cells.astype(np.float64)
-        else:
-            mark = proven_mark(cells) or self._decimal_mark
-            unclear = (n for n, cell in enumerate(cells) if "," in cell and is_number(cell))
-            if mark is None and (number := next(unclear, None)) is not None:
-                raise BibridgeError(
-                    f"{self.name}, {row(number)}, {column}: the comma in {cells[number]!r} may mark decimals "
-                    "or thousands. Save the file with decimal points and no thousands separators."
-                )
-            values = _parse(cells, mark or ".")
-        if not np.isfinite(values).all():
-            number = int(np.isfinite(values).argmin())
-            cell = cells[number]
-            gap = not self.lines and isinstance(cell, str) and is_missing(cell)
-            raise not_a_number(self.name, row(number), column, np.nan if gap else cell)
-        return values
+        return replace(self, cells=[*map(part, self.cells)], index=part(self.index), lines=part(self.lines))
 
+    def _short_place(self, row: int) -> str:
+        return f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
 
-def is_numbering(ids: list[str]) -> bool:
-    """Whether ids only count the rows, from 0 or from 1."""
-    return any(all(text == str(n) for n, text in enumerate(ids, start)) for start in (0, 1))
+    def _place(self, row: int, ids: list[str] | None = None) -> str:
+        return f"line {self.lines[row]} (row {row + 1})" if self.lines else row_place(row, ids)
+
+    def _values(self, places: list[int], naming: list[int], decimal: str | None) -> np.ndarray:
+        """(rows, places), with NaN where a cell is no number."""
+        texts = {place: cells for place, cells in enumerate(self.cells) if not isinstance(cells, np.ndarray)}
+        marks = decimal_marks(
+            {place: texts[place] for place in places if place in texts},
+            (cells for place, cells in texts.items() if place not in naming),
+            self.separator,
+            decimal,
+            lambda row, place: f"{self.name}, {self._place(row)}, {column_place(place, self.headers)}",
+        )
+        columns = [_parse(texts[p], marks[p]) if p in texts else self.cells[p] for p in places]
+        return np.stack(columns, axis=1, dtype=np.float64)
+
+    def _require_finite(self, values: np.ndarray, places: list[int], ids: list[str] | None) -> None:
+        for place, column in zip(places, np.isfinite(values).T, strict=True):
+            if not column.all():
+                cell = self.cells[place][row := int(column.argmin())]
+                gap = not self.lines and isinstance(cell, str) and is_missing(cell)
+                where = self._place(row, ids), column_place(place, self.headers)
+                raise not_a_number(self.name, *where, np.nan if gap else cell)
 
 
 def _parse(cells: Sequence[str], mark: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Numbers written as text, with a decimal point or a decimal comma."""
 
 import re
-from collections.abc import Iterable
 
 _MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "-", "?", "."})
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -34,13 +33,3 @@ def is_missing(cell: str) -> bool:
 def is_word(cell: str) -> bool:
     """Text that is neither a number nor a stand-in for one."""
     return not (is_number(cell) or is_missing(cell) or cell.casefold().lstrip("+-") in ("inf", "infinity"))
-
-
-def proven_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of the first cell that can be read in only one way. 1,234 can be read in two."""
-    for cell in cells:
-        if "," in cell or "." in cell:
-            marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
-            if len(marks) == 1:
-                return marks[0]
-    return None

@@ -1,6 +1,5 @@
 """Writing sampled rows in the format that a file's suffix names."""
 
-import csv
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bibridge.data.anndata_writing import write_annotated
-from bibridge.modalities.table.spelling import is_number
+from bibridge.data.delimited import write_rows
 from bibridge.runtime.errors import BibridgeError, import_extra
 from bibridge.runtime.files import atomic
 
@@ -65,12 +64,6 @@ def require_result_format(path: Path) -> None:
         import_extra("anndata", "cells")
 
 
-def as_inert_text(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
-    risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if risky and not is_number(text) else text
-
-
 def _write_npy(results: _Results, path: Path) -> None:
     with path.open("wb") as file:
         np.save(file, results.values)
@@ -84,11 +77,9 @@ def _write_npz(results: _Results, path: Path) -> None:
 def _write_delimited(results: _Results, path: Path, separator: str) -> None:
     leading = results.leading_columns()
     with path.open("w", encoding="utf-8", newline="") as file:
-        # With all text in quotation marks, a spreadsheet that splits at semicolons finds no cell inside it.
-        writer = csv.writer(file, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(as_inert_text, [*leading, *results.columns]))
-        for text, sample, row in zip(*leading.values(), results.flat, strict=True):
-            writer.writerow([as_inert_text(text), sample, *row.tolist()])
+        write_rows(file, [[*leading, *results.columns]], separator)
+        rows = zip(*leading.values(), results.flat, strict=True)
+        write_rows(file, ([text, sample, *row.tolist()] for text, sample, row in rows), separator)
 
 
 def _write_parquet(results: _Results, path: Path) -> None:

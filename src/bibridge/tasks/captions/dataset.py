@@ -1,6 +1,7 @@
 """Captioned images, opened: the files themselves, or pairs that are encoded already."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ def open_pairs(data: Any, recipe: Recipe) -> PairSource:
         image_column=settings.image_column,
         text_column=settings.text_column,
         image_root=settings.image_root,
+        encoding=settings.encoding,
     )
 
 
@@ -81,6 +83,9 @@ class CaptionedImages(Captions):
         elif model := self.request.scored:
             codecs, held_out = model.codecs, model.history.get("validation_share", 0)
         selection = select_rows(self.source, options.split, held_out)
+        options = replace(
+            options, outside=replace(options.outside, encoding=self.recipe[CaptionSettings].encoding)
+        )
         return CaptionScorer(
             selection, options, text_and_image(codecs)[1] if codecs else None, self.request.processes
         )

@@ -14,6 +14,7 @@ class CaptionSettings(Settings):
     image_column: str | None = None
     text_column: str | None = None
     image_root: str | None = None
+    encoding: str | None = None
     dino_folder: str | None = None
     """The REPA features that go with one of the authors' encoded folders."""
 

@@ -35,7 +35,9 @@ class CaptionTask(Task):
             Direction.REVERSE: 'captions = pipe.caption(["picture.png"])',
         }
     )
-    flags = MappingProxyType({key: f"data.{key}" for key in ("image_column", "text_column", "image_root")})
+    flags = MappingProxyType(
+        {key: f"data.{key}" for key in ("image_column", "text_column", "image_root", "encoding")}
+    )
     own_settings = ("data", "text", "image", "train.jitter", "sampling.trim_margins")
     score_options = CaptionScoreOptions.of
 

@@ -13,11 +13,13 @@ from bibridge.data.shuffled_rows import ShuffledRows
 from bibridge.data.sources import SPLITS
 from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.numeric_table import NumericTable
-from bibridge.modalities.table.settings import TableSettings
+from bibridge.modalities.table.reading import require_id_column
+from bibridge.modalities.table.settings import READING_KEYS, TableSettings
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, warn
-from bibridge.tasks.tables.pairing import line_up, read_sides, read_sides_again
+from bibridge.tasks.tables.lining_up import line_up
+from bibridge.tasks.tables.pairing import are_apart, read_sides, read_sides_again
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class TableData:
     splits: np.ndarray
     """For each row, "train", "validation" or "test"."""
     seed: int
+    paired_by: str
+    """In words."""
 
     @property
     def codecs(self) -> Codecs:
@@ -69,12 +73,13 @@ def prepare_tables(
     if fitted and not fine_tuning:
         settings = fitted[0].settings.model_copy(update=settings.model_dump(exclude_defaults=True))
     source, target = read_sides_again(data, settings, fitted) if fitted else read_sides(data, settings)
-    target = line_up(source, target, settings)
+    require_id_column(settings.reading, source, target)
+    source, target, paired_by = line_up(source, target, settings, bool(fitted), are_apart(data))
     splits = _split(source, target, settings)
     train = np.flatnonzero(splits == "train")
     trained_on = digest([len(source), train, source.ids and [source.ids[row] for row in train]])
-    # File names stay out of the model, and each codec knows its own slot.
-    unnamed = settings.model_copy(update={"source": None, "target": None})
+    # What concerns these files stays out of the model, and each codec knows its own slot.
+    unnamed = settings.model_copy(update=dict.fromkeys(("source", "target", *READING_KEYS)))
     if not fitted:
         fitted = _fit(source, target, train, unnamed, trained_on)
     elif fine_tuning:
@@ -85,10 +90,11 @@ def prepare_tables(
             "These are not the rows and the split that the model was trained with. "
             "If they include its training rows, scores on held-out rows will be too good."
         )
+    say(f"Rows are paired by {paired_by}.")
     say(f"Pairs: {count_splits(splits)}.")
     say(f"Source: {_describe(fitted[0])}. Target: {_describe(fitted[1])}.")
     x0, x1 = fitted[0].store(source), fitted[1].store(target)
-    return TableData(fitted[0], fitted[1], source, target, x0, x1, splits, recipe.train.seed)
+    return TableData(fitted[0], fitted[1], source, target, x0, x1, splits, recipe.train.seed, paired_by)
 
 
 def _split(source: NumericTable, target: NumericTable, settings: TableSettings) -> np.ndarray:

@@ -16,7 +16,7 @@ from bibridge.data.sources import SPLITS
 from bibridge.evaluation.row_scorer import PairedRows, RowScoreOptions, RowScorer
 from bibridge.evaluation.scorer import Scorer
 from bibridge.modalities.table.codec import TableCodec
-from bibridge.modalities.table.settings import TableSettings
+from bibridge.modalities.table.settings import READING_KEYS, TableSettings
 from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.methods import Methods, usual_methods
@@ -60,7 +60,7 @@ class TableTask(Task):
             Direction.REVERSE: "sources = pipe.translate(targets[:, 0], reverse=True)",
         }
     )
-    flags = MappingProxyType({"source": "tables.source", "target": "tables.target"})
+    flags = MappingProxyType({key: f"tables.{key}" for key in ("source", "target", *READING_KEYS)})
     own_settings = ("tables",)
     own_presets = ("cells", "tables", "paper-larry")
     score_options = RowScoreOptions
@@ -78,13 +78,15 @@ class TableTask(Task):
 
     def settings_for(self, data: Any, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Names are settings, and arrays in Python are data."""
-        if all(isinstance(side, str | Path) for side in flags.values()):
+        sides = {name: side for name, side in flags.items() if name not in READING_KEYS}
+        if all(isinstance(side, str | Path) for side in sides.values()):
             return super().settings_for(data, flags)
-        if data is not None or flags.keys() != {"source", "target"}:
+        if data is not None or sides.keys() != {"source", "target"}:
             raise BibridgeError(
                 "Give source and target as two tables with no data, or as two names within the data."
             )
-        return (flags["source"], flags["target"]), {}
+        reading = {name: value for name, value in flags.items() if name in READING_KEYS}
+        return super().settings_for((sides["source"], sides["target"]), reading)
 
     def preset(self, device: torch.device) -> str:
         return "tables"
@@ -93,7 +95,8 @@ class TableTask(Task):
         return PairedTables(request, recipe)
 
     def inspect(self, data: Any, recipe: Recipe) -> Inspection:
-        facts = dict(prepare_tables(data, recipe).training_data().facts)
+        tables = prepare_tables(data, recipe)
+        facts = {"paired_by": tables.paired_by, **tables.training_data().facts}
         splits = {split: facts.pop(f"{split}_pairs") for split in SPLITS}
         return Inspection("two tables", sum(splits.values()), {"splits": splits, **facts})
 

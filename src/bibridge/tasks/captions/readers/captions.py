@@ -4,17 +4,27 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from bibridge.data.delimited import decode_text
+from bibridge.data.decoding import Decoder
 from bibridge.data.sources import Skip
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.limits import Limit
 from bibridge.tasks.captions.readers import reasons
 
 MAX_CAPTION_CHARACTERS = 50_000
 
 
-def clean_captions(value: object, item: str, where: str = "") -> tuple[list[str], list[Skip]]:
+def clean_captions(
+    value: object, item: str, decoder: Decoder, where: str = ""
+) -> tuple[list[str], list[Skip]]:
     """The usable captions in a text or a list of texts, and a skip for each of the others."""
     captions, skips = [], []
     for caption in list(_flatten(value)) or [""]:
+        if isinstance(caption, bytes):
+            try:
+                caption = decoder.decode(caption, f"The caption of {item}")
+            except BibridgeError as error:
+                skips.append(Skip(item, reasons.NOT_TEXT, _join(where, str(error))))
+                continue
         if not isinstance(caption, str):
             skips.append(Skip(item, reasons.NOT_TEXT, _join(where, f"found {type(caption).__name__}")))
         elif not (caption := _tidy(caption)):
@@ -35,16 +45,14 @@ def _tidy(caption: str) -> str:
     return caption.strip().encode(errors="replace").decode()
 
 
-def _flatten(value: object) -> Iterator[object]:
-    if isinstance(value, str):
+def _flatten(value: object, depth: int = 0) -> Iterator[object]:
+    if isinstance(value, str) or depth > Limit.NESTING.most:
         yield value
     elif isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         for element in value:
-            yield from _flatten(element)
+            yield from _flatten(element, depth + 1)
     elif isinstance(value, Mapping) and (keys := [key for key in ("raw", "caption", "text") if key in value]):
-        yield from _flatten(value[keys[0]])
-    elif isinstance(value, bytes):
-        yield value if (text := decode_text(value)) is None else text
+        yield from _flatten(value[keys[0]], depth + 1)
     elif value is None or (isinstance(value, float) and np.isnan(value)):
         yield ""
     else:

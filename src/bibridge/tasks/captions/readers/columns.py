@@ -1,12 +1,17 @@
 """Finding the image, caption and split columns by their usual names, or by the user's."""
 
+import ast
+import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from bibridge.data.decoding import Decoder
 from bibridge.runtime.errors import BibridgeError, did_you_mean, some_of, warn
 
 # In order of preference, and compared without letter case, spaces or punctuation.
@@ -40,7 +45,12 @@ _TEXT_NAMES = (
     "alt",
     "comment",
 )
+# The captions of open_clip, Flickr30k and kohya. Other tables, such as one of credits, use these names too.
+_TENTATIVE_NAMES = ("title", "raw", "tags")
 _SPLIT_NAMES = ("split", "partition")
+_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
+# JSON and Python put commas between the items of a list, and NumPy puts none.
+_LIST = re.compile(rf"\[\s*+(?:(?:{_STRING.pattern}|None|null|nan)[\s,]*+)*+\]")
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,7 @@ class Options:
     image_column: str | None = None
     text_column: str | None = None
     image_root: Path | None = None
+    decoder: Decoder = field(default_factory=Decoder, compare=False)
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,8 @@ class Columns:
     texts: tuple[str, ...]
     """Several where they are numbered, as in caption_0, caption_1."""
     split: str | None
+    tentative: bool = False
+    """Whether the captions are a last resort, which any others in the same folder overrule."""
 
     @property
     def complete(self) -> bool:
@@ -63,7 +76,7 @@ class Columns:
 
     def values(self, row: Mapping[Any, Any]) -> tuple[Any, Any, Any]:
         """A row's image, captions and split."""
-        captions = [row.get(name) for name in self.texts]
+        captions = [_as_list(row.get(name)) for name in self.texts]
         if len(captions) > 1:  # Not every image fills all the numbered columns.
             captions = [caption for caption in captions if caption not in (None, "")]
         return row.get(self.image), captions, row.get(self.split)
@@ -77,7 +90,10 @@ def find_columns(names: tuple[str, ...], options: Options) -> Columns:
     if not options.text_column:
         stem = _plain(text) if text else "caption|text|sentence"
         texts += tuple(name for name in names if re.fullmatch(rf"(?:{stem})\d+", _plain(name)))
-    return Columns(image, texts, _pick(names, _SPLIT_NAMES))
+    last_resort = None if texts or options.text_column else _pick(names, _TENTATIVE_NAMES)
+    return Columns(
+        image, (last_resort,) if last_resort else texts, _pick(names, _SPLIT_NAMES), bool(last_resort)
+    )
 
 
 def require_columns(names: Iterable[str], options: Options, where: str) -> Columns:
@@ -108,6 +124,16 @@ def require_columns(names: Iterable[str], options: Options, where: str) -> Colum
     return columns
 
 
+def _as_list(cell: Any) -> Any:
+    """The captions of a list that was saved as text in one cell. Any other cell stays as it is."""
+    if isinstance(cell, str) and _LIST.fullmatch(cell.strip()):
+        with suppress(ValueError):
+            return json.loads(cell)
+        with suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(string) for string in _STRING.findall(cell)]
+    return cell
+
+
 def _pick(names: tuple[str, ...], wanted: Iterable[str]) -> str | None:
     by_plain_name = {_plain(name): name for name in reversed(names) if _plain(name)}
     for want in wanted:
@@ -118,4 +144,4 @@ def _pick(names: tuple[str, ...], wanted: Iterable[str]) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _plain(name: object) -> str:
-    return re.sub(r"[\W_]", "", str(name)[:200]).casefold()
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFC", str(name)[:200])).casefold()

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from bibridge.data.decoding import Decoder
 from bibridge.data.sources import PairSource
 from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.tasks.captions.readers.columns import Options
@@ -22,12 +23,14 @@ def open_source(
     image_column: str | None = None,
     text_column: str | None = None,
     image_root: str | Path | None = None,
+    encoding: str | None = None,
 ) -> PairSource:
     """Open a folder, a file, a pattern, a list of files, "emoji", or pairs in Python.
 
     Pass the user's own string: `Path` drops the "./" that tells a folder called emoji from ours.
     """
-    options = Options(image_column, text_column, Path(image_root).expanduser() if image_root else None)
+    root = Path(image_root).expanduser() if image_root else None
+    options = Options(image_column, text_column, root, Decoder(encoding))
     if options.image_root and not options.image_root.is_dir():
         raise BibridgeError(
             f"The image root {image_root} is not a folder. Name the folder that holds the images."

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from bibridge.data.delimited import read_table
+from bibridge.data.delimited import parse_table
 from bibridge.data.sources import PairSource, Part
 from bibridge.data.split_names import parse_split
 from bibridge.tasks.captions.entries import Entry
@@ -30,6 +30,7 @@ def open_emoji() -> PairSource:
 
 def _read() -> Iterator[Entry]:
     images = np.load(io.BytesIO(lzma.decompress(_IMAGES.read_bytes())), allow_pickle=False)
-    for pixels, row in zip(images, read_table(_TABLE).rows(), strict=True):
+    table = parse_table(_TABLE.read_text(encoding="utf-8"), str(_TABLE))
+    for pixels, row in zip(images, table.body(), strict=True):
         name, caption, split = row.cells
         yield Entry(name, (caption,), parse_split(split), partial(Image.fromarray, pixels))

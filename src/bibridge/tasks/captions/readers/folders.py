@@ -9,20 +9,33 @@ from pathlib import Path
 from bibridge.data.folders import list_files
 from bibridge.data.sources import PairSource
 from bibridge.data.split_names import split_of_data_file
+from bibridge.data.workbooks import WORKBOOK_SUFFIXES
 from bibridge.modalities.image.files import is_image_name
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers.columns import Options
 from bibridge.tasks.captions.readers.listings import Listing, open_listings
 from bibridge.tasks.captions.readers.parquet import open_parquet
-from bibridge.tasks.captions.readers.samples import Member, is_paired
+from bibridge.tasks.captions.readers.samples import Member, has_only_other_formats, is_paired
 from bibridge.tasks.captions.readers.sidecars import group_files, open_sidecars
 from bibridge.tasks.captions.readers.sniff import file_kind, read_listing
 from bibridge.tasks.captions.readers.tars import open_tars
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _DATA_SUFFIXES = (*_TABLE_SUFFIXES, ".parquet", ".xlsx", ".xls", ".ods", ".zip", ".arrow", ".tar", ".tgz")
-_TEXT_SUFFIXES = (*_TABLE_SUFFIXES, ".json", ".txt", ".tab", ".token", ".parquet", ".pq", "")
+_TEXT_SUFFIXES = (
+    *_TABLE_SUFFIXES,
+    ".json",
+    ".txt",
+    ".tab",
+    ".token",
+    ".parquet",
+    ".pq",
+    *WORKBOOK_SUFFIXES,
+    "",
+)
+# Best first. Each of kohya's tools adds to the file of the one before it.
+_USUAL_TABLES = ("metadata", "flickr0k.token", "meta_lat", "meta_clean", "meta_cap_dd", "meta_cap")
 _COCO_WITHOUT_CAPTIONS = re.compile(r"(instances|person_keypoints|panoptic|stuff|image_info)_.*\.json")
 
 
@@ -66,15 +79,16 @@ def open_folder(name: str, root: Path, options: Options) -> PairSource:
     images = list(filter(is_image_name, list_files(options.image_root) if options.image_root else files))
     others = [file for file in files if not is_image_name(file)]
     samples = group_files(root, sorted(images + others), options.image_root)
-    sidecars = {
-        member.name for sample in filter(is_paired, samples) for member in sample if member.kind != "image"
-    }
+    sidecars = {member.name for sample in filter(is_paired, samples) for member in sample if member.is_note}
     candidates = (root / file for file in others if file not in sidecars)
     contents = Contents.of(filter(Path.is_file, candidates), options)
     has_shards = bool(contents.tars or contents.parquet)
 
     # Without loose images, tables beside shards only describe them.
     listings = _read_listings(contents, options) if images or not has_shards else []
+    sure = [listing for listing in listings if not listing.tentative]
+    if sure or any(not sidecar.endswith(".json") for sidecar in sidecars):
+        listings = sure
     if listings:
         source = open_listings(name, root, _one_for_each_split(listings, root), options, images)
         if not (has_shards or sidecars) or any(isinstance(thing, Entry) for thing in source.read()):
@@ -95,6 +109,8 @@ def open_folder(name: str, root: Path, options: Options) -> PairSource:
         return open_sidecars(name, root, _without_tables(samples, root, listings), options)
     if shards := contents.open_shards(name, root, options):
         return shards
+    if any(map(has_only_other_formats, samples)):  # Each is then skipped for that reason.
+        return open_sidecars(name, root, samples, options)
     raise _nothing_found(name, contents, images, others)
 
 
@@ -117,7 +133,7 @@ def _one_for_each_split(listings: list[Listing], root: Path) -> list[Listing]:
         groups[place][re.sub(r"\d+", "0", listing.path.name.lower())].append(listing)
     chosen = []
     for rivals in groups.values():
-        usual = [key for key in rivals if key.rpartition(".")[0] in ("metadata", "flickr0k.token")]
+        usual = [key for stem in _USUAL_TABLES for key in rivals if key.rpartition(".")[0] == stem]
         names = {key: some_of((listing.path.name for listing in rivals[key]), 2) for key in rivals}
         if len(rivals) > 1 and not usual:
             raise BibridgeError(

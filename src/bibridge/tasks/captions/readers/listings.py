@@ -7,12 +7,21 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from PIL import Image
+
 from bibridge.data.sources import PairSource, Skip
 from bibridge.data.split_names import most_held_out, split_of_data_file, split_of_folders
-from bibridge.modalities.image.files import open_image
+from bibridge.modalities.image.files import (
+    CORRUPT_IMAGE,
+    UNSUPPORTED_IMAGE,
+    UnreadableImage,
+    is_image_name,
+    open_image,
+)
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.columns import Options
+from bibridge.tasks.captions.readers.file_names import may_be_image
 from bibridge.tasks.captions.readers.fingerprints import fingerprint
 from bibridge.tasks.captions.readers.locate import ImageLocator, NotFound
 from bibridge.tasks.captions.readers.records import Record, check_row, in_parts, merge, printable
@@ -31,6 +40,8 @@ class Listing:
     path: Path
     format: str
     rows: Sequence[ListedRow | Skip]
+    tentative: bool = False
+    """Whether its captions come from a column that may hold something else."""
 
 
 def open_listings(
@@ -49,7 +60,7 @@ def open_listings(
 
     things = list(merge(records()))
     entries = [thing for thing in things if isinstance(thing, Entry)]
-    things += [Skip(item, reasons.NO_CAPTION) for item in map(printable, images) if item not in paths]
+    things += [Skip(item, reasons.NOT_LISTED) for item in map(printable, images) if item not in paths]
 
     def digest() -> str:
         facts = ((entry.item, entry.captions, entry.split) for entry in entries)
@@ -78,12 +89,23 @@ def _records(listing: Listing, root: Path, prefix: str, options: Options) -> Ite
         inside = isinstance(path, str) and path.startswith(prefix)
         item = printable(str(path)[len(prefix) :].replace(os.sep, "/") if inside else name)
         default_split = most_held_out([table_split, split_of_folders(item) if inside else None])
-        captions, split, skips = check_row(item, row.captions, row.split, default_split, where)
+        captions, split, skips = check_row(
+            item, row.captions, row.split, default_split, options.decoder, where
+        )
         yield from skips
         if isinstance(path, NotFound):
             yield from [Skip(item, path.reason, where)] * len(captions)
         else:
-            yield Record(item, path, partial(open_image, path), captions, split)
+            yield Record(item, path, partial(_load, path), captions, split)
+
+
+def _load(path: str) -> Image.Image:
+    try:
+        return open_image(path)
+    except UnreadableImage as error:
+        if error.reason != CORRUPT_IMAGE or is_image_name(path) or not may_be_image(path):
+            raise
+        raise UnreadableImage(UNSUPPORTED_IMAGE, "export it as JPEG or PNG", path) from error
 
 
 def _image_name(value: object) -> str:

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from bibridge.data.folders import list_files
 from bibridge.data.sources import Split
 from bibridge.data.split_names import split_of_folders
-from bibridge.modalities.image.files import MISSING_FILE, is_image_name
+from bibridge.modalities.image.files import MISSING_FILE, UNSUPPORTED_IMAGE, is_image_name
 from bibridge.tasks.captions.readers import reasons
+from bibridge.tasks.captions.readers.file_names import is_companion, may_be_image
 
 _EXACT = float("inf")
 _LINK = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
@@ -64,6 +65,7 @@ class ImageLocator:
         for start in range(len(parts)):
             if not (paths := self._by_ending.get("/".join(parts[start:]))):
                 continue
+            paths = [path for path in paths if not is_companion(self._relative(path))] or paths
             if len(paths) > 1:
                 paths = [path for path in paths if split_of_folders(self._relative(path)) == self._split]
             if len(paths) != 1:
@@ -73,7 +75,8 @@ class ImageLocator:
             if not start or depth == len(parts) - start or _ABSOLUTE.match(_comparable(name)):
                 return paths[0], len(parts) - start if start else _EXACT
             break
-        return NotFound(MISSING_FILE), _EXACT
+        unsupported = parts and parts[-1] in self._other_formats
+        return NotFound(UNSUPPORTED_IMAGE if unsupported else MISSING_FILE), _EXACT
 
     @property
     def _parent(self) -> str:
@@ -86,6 +89,12 @@ class ImageLocator:
     @cached_property
     def _own_images(self) -> list[str]:
         return _images_in(Path(self._folder))
+
+    @cached_property
+    def _other_formats(self) -> set[str]:
+        """The names of files that may be images of unknown formats, with and without their suffixes."""
+        names = (_comparable(name).rpartition("/")[2] for name in list_files(Path(self._folder)))
+        return {form for name in names if may_be_image(name) for form in (name, name.rpartition(".")[0])}
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:

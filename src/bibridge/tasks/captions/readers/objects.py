@@ -74,7 +74,9 @@ class _Reader:
             image, captions, split = values
             if isinstance(image, str | os.PathLike):
                 item += f" ({printable(Path(image).name)})"
-            captions, split, skips = check_row(item, captions, split_name or split, default_split)
+            captions, split, skips = check_row(
+                item, captions, split_name or split, default_split, self._options.decoder
+            )
             yield from skips
             try:
                 picture = self._picture(image)

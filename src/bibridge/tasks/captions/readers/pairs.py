@@ -13,7 +13,7 @@ from bibridge.data.sources import PairSource, Skip, Split
 from bibridge.modalities.image.files import UnreadableImage
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.tasks.captions.readers.detect import open_source
-from bibridge.tasks.captions.readers.reasons import CURES
+from bibridge.tasks.captions.readers.reasons import CURES, NOT_LOST
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,24 @@ def read_pairs(
     image_column: str | None = None,
     text_column: str | None = None,
     image_root: str | Path | None = None,
+    encoding: str | None = None,
 ) -> Iterator[Pair]:
     """Iterate over captioned images, with one pair for each caption. Warns of each row that it skips.
 
     Raises `BibridgeError` at once if the data cannot be opened or holds no pairs.
     """
     pairs = _pairs(
-        open_source(data, image_column=image_column, text_column=text_column, image_root=image_root)
+        open_source(
+            data, image_column=image_column, text_column=text_column, image_root=image_root, encoding=encoding
+        )
     )
     return chain([next(pairs)], pairs)
 
 
 def require_enough(source: PairSource, pairs: int, skipped: Mapping[str, int]) -> None:
     """Raise if there are no pairs, or if more were lost than read. `skipped` has counts by reason."""
-    counts = +Counter(skipped)
+    lost = Counter({reason: count for reason, count in skipped.items() if reason not in NOT_LOST})
+    counts = +lost if pairs else +lost or +Counter(skipped)
     if pairs and counts.total() <= pairs:
         return
     if not counts:

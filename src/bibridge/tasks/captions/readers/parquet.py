@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def read_parquet_listing(path: Path, options: Options) -> Listing:
             rows = [ListedRow(f"row {number}", *columns.values(row)) for number, row in _rows(file, columns)]
         except _READ_ERRORS as error:
             raise _damaged(path, error) from error
-    return Listing(path, "Parquet table", rows)
+    return Listing(path, "Parquet table", rows, columns.tentative)
 
 
 def open_parquet(name: str, root: Path, paths: Sequence[Path], options: Options) -> PairSource:
@@ -51,6 +52,7 @@ def open_parquet(name: str, root: Path, paths: Sequence[Path], options: Options)
             break
     shards = _Shards({printable(path.relative_to(root).as_posix()): path for path in paths}, options)
     facts = [options.image_column, options.text_column, *map(split_of_data_file, shards.paths)]
+    facts += filter(None, [options.decoder.encoding])
     parts = [Part(shard, partial(shards.read, shard)) for shard in shards.paths]
     return PairSource(name, "Parquet", parts, partial(fingerprint, facts, paths))
 
@@ -115,7 +117,9 @@ class _Shards:
                         else (image, None)
                     )
                     item = f"{shard} row {number}" + (f" ({name})" if name else "")
-                    captions, split, skips = check_row(item, captions, split, default_split)
+                    captions, split, skips = check_row(
+                        item, captions, split, default_split, self._options.decoder
+                    )
                     yield from skips
                     if isinstance(content, bytes) and content:
                         load = partial(open_image, content)
@@ -178,7 +182,7 @@ def _has_bytes(file: pq.ParquetFile, column: str) -> bool:
 
 
 def _columns(file: pq.ParquetFile, options: Options, path: Path, *, require: bool = False) -> Columns:
-    options = Options(_image_column(file, options) or options.image_column, options.text_column)
+    options = replace(options, image_column=_image_column(file, options) or options.image_column)
     columns = find_columns(tuple(file.schema_arrow.names), options)
     return (
         require_columns(file.schema_arrow.names, options, str(path))

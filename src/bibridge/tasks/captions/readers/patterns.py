@@ -2,27 +2,28 @@
 
 import glob
 import os
-import re
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
+
+import bracex
 
 from bibridge.data.folders import is_litter
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 
 MAX_NAMES = 1_000_000
-_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 
 
 def is_pattern(text: str) -> bool:
-    return _BRACES.search(text) is not None or any(mark in text for mark in "*?[")
+    return any(mark in text for mark in "*?[{")
 
 
 def expand(pattern: str) -> tuple[Path, list[Path]]:
     """The folder above the first wildcard, and the files that match."""
-    names = list(islice(_expand_braces(pattern), MAX_NAMES + 1))
-    if len(names) > MAX_NAMES:
-        raise BibridgeError(f"{pattern} stands for over {MAX_NAMES:,} names. Use * in place of the range.")
+    try:
+        names = bracex.expand(pattern.replace(os.sep, "/"), keep_escapes=True, limit=MAX_NAMES)
+    except (bracex.ExpansionLimitException, RecursionError) as error:
+        raise BibridgeError(
+            f"{pattern} stands for over {MAX_NAMES:,} names. Use * in place of the range."
+        ) from error
     found: dict[Path, None] = {}
     absent = []
     for name in names:
@@ -37,17 +38,3 @@ def expand(pattern: str) -> tuple[Path, list[Path]]:
         warn(f"{len(absent):,} of the files that {pattern} names are absent: {some_of(absent)}.")
     root = next(up for up in Path(pattern).parents if all(file.is_relative_to(up) for file in found))
     return root, list(found)
-
-
-def _expand_braces(pattern: str) -> Iterator[str]:
-    if not (match := _BRACES.search(pattern)):
-        yield pattern
-        return
-    first, last, options = match.groups()
-    if options is None:
-        low, high = sorted([first, last], key=int)
-        choices = (str(number).zfill(len(low)) for number in range(int(low), int(high) + 1))
-    else:
-        choices = (option for option in options.split(","))
-    for choice in choices:
-        yield from _expand_braces(pattern[: match.start()] + choice + pattern[match.end() :])

@@ -7,6 +7,7 @@ from functools import partial
 
 from PIL import Image
 
+from bibridge.data.decoding import Decoder
 from bibridge.data.sources import Part, Skip, Split
 from bibridge.data.split_names import UnknownSplit, most_held_out, parse_split
 from bibridge.tasks.captions.entries import Entry
@@ -28,10 +29,10 @@ class Record:
 
 
 def check_row(
-    item: str, captions: object, split: object, default_split: Split | None, where: str = ""
+    item: str, captions: object, split: object, default_split: Split | None, decoder: Decoder, where: str = ""
 ) -> tuple[list[str], Split | None, list[Skip]]:
     """A row's usable captions, its split, and a skip for each caption that is lost."""
-    usable, skips = clean_captions(captions, item, where)
+    usable, skips = clean_captions(captions, item, decoder, where)
     try:
         return usable, parse_split(split) or default_split, skips
     except UnknownSplit as error:

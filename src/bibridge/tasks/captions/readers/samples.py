@@ -1,35 +1,22 @@
 """Pairing images with the caption files that share their names, in a folder or in a tar."""
 
-import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
-from bibridge.data.delimited import decode_text
 from bibridge.data.sources import Skip, Split
 from bibridge.data.split_names import most_held_out, split_of_folders
-from bibridge.modalities.image.files import IMAGE_SUFFIXES, open_image
+from bibridge.modalities.image.files import UNSUPPORTED_IMAGE, open_image
 from bibridge.runtime.errors import first_line
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.captions import clean_captions
 from bibridge.tasks.captions.readers.columns import Options, find_columns
+from bibridge.tasks.captions.readers.file_names import Kind, is_companion, is_notice
 from bibridge.tasks.captions.readers.json_tables import parse_json
 from bibridge.tasks.captions.readers.records import check_row, printable
 
 MAX_CAPTION_FILE_BYTES = 16 << 20
-
-Kind = Literal["image", "text", "json"]
-_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(IMAGE_SUFFIXES, "image"),
-    **dict.fromkeys([".txt", ".text", ".caption"], "text"),
-    ".json": "json",
-}
-_ROLES = {".image", ".img", ".meta", ".metadata", ".captions", *_KINDS}
-_ROLE_FOLDERS = {"images", "image", "imgs", "img", "captions", "caption", "texts", "text", "txt", "labels"}
-_NOT_A_CAPTION = re.compile(r"(.*/)?(readme|licen[cs]e|notice)[^/]*", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -41,21 +28,19 @@ class Member:
     span: tuple[int, int] = (0, 0)
     """Its offset and size in a tar."""
 
-
-def kind_of(name: str) -> Kind | None:
-    return _KINDS.get(name[name.rfind(".") :].lower())
-
-
-def sample_key(name: str) -> str:
-    """Equal for a.jpg, A.txt, a.jpg.txt, a.caption.txt and captions/a.txt. Other dots belong to the name."""
-    *folders, stem = unicodedata.normalize("NFC", name).casefold().rpartition(".")[0].split("/")
-    while (dot := stem.rfind(".")) > 0 and stem[dot:] in _ROLES:
-        stem = stem[:dot]
-    return "/".join([*(folder for folder in folders if folder not in _ROLE_FOLDERS), stem])
+    @property
+    def is_note(self) -> bool:
+        return self.kind in ("text", "json")
 
 
 def is_paired(members: list[Member]) -> bool:
-    return len({member.kind == "image" for member in members}) == 2
+    return any(member.kind == "image" for member in members) and any(member.is_note for member in members)
+
+
+def has_only_other_formats(members: list[Member]) -> bool:
+    """Whether a caption's picture is there, but in no format that can be read."""
+    kinds = {member.kind for member in members}
+    return kinds >= {"other", "text"} and "image" not in kinds
 
 
 def too_large(item: str, size: int, limit: int) -> Skip:
@@ -67,26 +52,34 @@ def read_sample(
 ) -> Iterator[Entry | Skip]:
     """The entries of the files that have one key. `prefix` goes before their names in messages."""
     images = [member for member in members if member.kind == "image"]
-    notes = [member for member in members if member.kind != "image"]
-    if not images:
+    notes = [member for member in members if member.is_note]
+    if has_only_other_formats(members):
+        other = next(member for member in members if member.kind == "other")
+        if not is_notice(other.name):
+            yield Skip(printable(prefix + other.name), UNSUPPORTED_IMAGE, "export it as JPEG or PNG")
+    elif not images:
         for note in notes:
-            is_caption = note.kind == "text" or _read_json(note, "", options)[0]
-            if is_caption and not _NOT_A_CAPTION.fullmatch(note.name):
+            is_caption = note.kind == "text" or _read_json(note, note.name, options)[0]
+            if is_caption and not is_notice(note.name):
                 yield Skip(printable(prefix + note.name), reasons.NO_IMAGE)
                 break
+    # A mask may have the very name of its image, in another folder.
+    pictures = [image for image in images if not is_companion(image.name)] or images
     for image in images:
         # Where a key has several images, a caption goes to those whose names fit it best.
         own = [
             note
             for note in notes
-            if len(images) == 1 or _fit(note, image) == max(_fit(note, other) for other in images)
+            if len(images) == 1
+            or _fit(note, image, pictures) == max(_fit(note, other, pictures) for other in images)
         ]
         yield from _read_image(image, own, printable(prefix + image.name), split, options)
 
 
-def _fit(note: Member, image: Member) -> tuple[bool, bool, bool]:
+def _fit(note: Member, image: Member, pictures: list[Member]) -> tuple[bool, ...]:
     stem, image_stem = note.name.rpartition(".")[0], image.name.rpartition(".")[0]
-    return stem == image.name, stem == image_stem, stem.rpartition("/")[2] == image_stem.rpartition("/")[2]
+    same_file = stem.rpartition("/")[2] == image_stem.rpartition("/")[2]
+    return stem == image.name, stem == image_stem, image in pictures, same_file
 
 
 def _read_image(
@@ -105,13 +98,17 @@ def _read_image(
             captions, value, failure = _read_json(note, item, options)
             fields, named_split, failures = fields + captions, value or named_split, failures + failure
     # JSON usually repeats the text file's caption, so only one of them is read.
-    if fields and (options.text_column or not clean_captions(texts, item)[0]):
+    if fields and (options.text_column or not clean_captions(texts, item, options.decoder)[0]):
         texts = fields
     if not texts:
-        yield failures[0] if failures else Skip(item, reasons.NO_CAPTION)
+        yield (
+            failures[0]
+            if failures
+            else Skip(item, reasons.COMPANION if is_companion(image.name) else reasons.NO_CAPTION)
+        )
         return
     usable, split, skips = check_row(
-        item, texts, named_split, most_held_out([split, split_of_folders(image.name)])
+        item, texts, named_split, most_held_out([split, split_of_folders(image.name)]), options.decoder
     )
     yield from skips
     if isinstance(image.content, Skip):
@@ -123,10 +120,12 @@ def _read_image(
 def _read_json(note: Member, item: str, options: Options) -> tuple[list[object], object, list[Skip]]:
     """Its captions, its split, and a skip if it cannot be parsed."""
     try:
-        fields = parse_json((decode_text(note.content) or "") if isinstance(note.content, bytes) else "")
-    except (ValueError, RecursionError) as error:
+        content = note.content if isinstance(note.content, bytes) else b""
+        fields = parse_json(options.decoder.decode(content, f"The JSON of {item}"), "it")
+    except ValueError as error:
         return [], None, [Skip(item, reasons.MALFORMED_ROW, f"its JSON is broken: {first_line(error)}")]
     if not isinstance(fields, dict):
         return [fields], None, []
-    _, captions, split = find_columns(tuple(fields), options).values(fields)
-    return captions, split, []
+    columns = find_columns(tuple(fields), options)
+    _, captions, split = columns.values(fields)
+    return [] if columns.tentative else captions, split, []

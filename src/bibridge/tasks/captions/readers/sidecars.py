@@ -9,15 +9,14 @@ from bibridge.data.sources import PairSource, Part, Skip
 from bibridge.modalities.image.files import UNREADABLE_FILE
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers.columns import Options
+from bibridge.tasks.captions.readers.file_names import kind_of, may_be_image, sample_key
 from bibridge.tasks.captions.readers.fingerprints import fingerprint
 from bibridge.tasks.captions.readers.records import PART_SIZE, printable
 from bibridge.tasks.captions.readers.samples import (
     MAX_CAPTION_FILE_BYTES,
     Member,
     is_paired,
-    kind_of,
     read_sample,
-    sample_key,
     too_large,
 )
 
@@ -25,8 +24,8 @@ from bibridge.tasks.captions.readers.samples import (
 def group_files(root: Path, names: Iterable[str], image_root: Path | None = None) -> list[list[Member]]:
     """The images and caption files among `names`, by key."""
     samples = defaultdict(list)
-    for name in names:
-        if kind := kind_of(name):
+    for name in sorted(names, key=may_be_image):  # Files of unknown kinds only join a sample that is there.
+        if (kind := kind_of(name)) and (kind != "other" or sample_key(name) in samples):
             path = f"{image_root or root}/{name}" if kind == "image" else None
             samples[sample_key(name)].append(Member(name, kind, path))
     return list(samples.values())
@@ -51,7 +50,7 @@ def open_sidecars(name: str, root: Path, samples: Sequence[list[Member]], option
 
 def _read(root: Path, samples: Sequence[list[Member]], options: Options) -> Iterator[Entry | Skip]:
     for sample in samples:
-        members = [m if m.kind == "image" else Member(m.name, m.kind, _content(root, m.name)) for m in sample]
+        members = [Member(m.name, m.kind, _content(root, m.name)) if m.is_note else m for m in sample]
         yield from read_sample(members, "", None, options)
 
 

@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from bibridge.data.delimited import read_text
+from bibridge.data.delimited import lines_of
+from bibridge.data.workbooks import WORKBOOK_SUFFIXES
 from bibridge.modalities.image.files import is_image_name
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.readers.columns import Options
-from bibridge.tasks.captions.readers.csv_tables import read_delimited
-from bibridge.tasks.captions.readers.flickr import is_token_file, read_token_file
+from bibridge.tasks.captions.readers.csv_tables import read_delimited, read_excel
+from bibridge.tasks.captions.readers.flickr import read_token_file, token_separator
 from bibridge.tasks.captions.readers.json_tables import read_json
 from bibridge.tasks.captions.readers.listings import Listing
 from bibridge.tasks.captions.readers.parquet import holds_images, read_parquet_listing
@@ -19,7 +20,7 @@ FileKind = Literal["tar", "parquet", "damaged parquet", "listing"]
 
 _TAR_NAME = re.compile(r".*\.(tar|tgz|tar\.gz)", re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
-_SPREADSHEET = "a spreadsheet. Save it as CSV"
+_SPREADSHEET = "a spreadsheet. Save it as CSV or .xlsx"
 _REFUSED_STARTS = {
     b"PK\x03\x04": "a zip archive. Unpack it and name the folder",
     b"\xd0\xcf\x11\xe0": _SPREADSHEET,
@@ -46,13 +47,13 @@ def file_kind(path: Path, options: Options) -> FileKind:
             return "parquet" if holds_images(path, options) else "listing"
         except BibridgeError:
             return "damaged parquet"
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return "listing"
     refused = next((what for magic, what in _REFUSED_STARTS.items() if start.startswith(magic)), None)
     if _TAR_NAME.fullmatch(path.name) and (not refused or start.startswith(b"\x1f\x8b")):
         return "tar"
     if refused:
-        raise BibridgeError(
-            f"{path} is {_SPREADSHEET if path.suffix.lower() in ('.xlsx', '.ods') else refused}."
-        )
+        raise BibridgeError(f"{path} is {_SPREADSHEET if path.suffix.lower() == '.ods' else refused}.")
     if is_image_name(path.name):
         raise BibridgeError(
             f"{path} is a single image. Name the folder that holds the images and their captions."
@@ -64,9 +65,11 @@ def read_listing(path: Path, options: Options) -> Listing:
     with path.open("rb") as file:
         if file.read(4) == b"PAR1":
             return read_parquet_listing(path, options)
-    text = read_text(path)
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        return read_excel(path, options)
+    text = options.decoder.read(path)
     if _JSON_START.match(text) or (path.suffix.lower() in (".json", ".jsonl") and "{" in text):
         return read_json(path, text, options)
-    if is_token_file(text):
-        return read_token_file(path, text)
+    if separator := token_separator(lines := lines_of(text)):
+        return read_token_file(path, lines, separator, options.decoder)
     return read_delimited(path, text, options)

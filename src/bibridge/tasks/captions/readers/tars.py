@@ -7,7 +7,10 @@ import tarfile
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,15 +28,15 @@ from bibridge.tasks.captions.readers.samples import (
     MAX_CAPTION_FILE_BYTES,
     Member,
     is_paired,
-    kind_of,
     read_sample,
-    sample_key,
     too_large,
 )
+from bibridge.tasks.captions.readers.tar_fields import Fields, find_fields
 
 MAX_IMAGE_BYTES = 1 << 30
 WINDOW_SAMPLES = 1000
 WINDOW_BYTES = 64 << 20
+_MEMBERS_THAT_SHOW_THE_FIELDS = 60
 _READ_ERRORS = (tarfile.TarError, OSError, EOFError, zlib.error, lzma.LZMAError, ValueError)
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -53,12 +56,23 @@ def is_tar(path: Path) -> bool:
 
 def open_tars(name: str, root: Path, paths: Sequence[Path], options: Options) -> PairSource:
     shards = {printable(path.relative_to(root).as_posix()): path for path in paths}
-    parts = [Part(shard, partial(_read, path, shard, options)) for shard, path in shards.items()]
-    facts = [options.text_column, *map(split_of_data_file, shards)]
+    facts = [options.text_column, *map(split_of_data_file, shards), *filter(None, [options.decoder.encoding])]
+    fields = find_fields(next(filter(None, map(_first_names, paths)), []), options, name)
+    if fields.text == (options.text_column or "").lstrip("."):  # It is no key in the JSON, then.
+        options = replace(options, text_column=None)
+    parts = [Part(shard, partial(_read, path, shard, fields, options)) for shard, path in shards.items()]
     return PairSource(name, "WebDataset", parts, partial(fingerprint, facts, paths))
 
 
-def _read(path: Path, shard: str, options: Options) -> Iterator[Entry | Skip]:
+def _first_names(path: Path) -> list[str]:
+    names = []
+    with suppress(*_READ_ERRORS), _decompressed(path) as stream:  # Reading reports the damage.
+        for name, _ in islice(_headers(stream), _MEMBERS_THAT_SHOW_THE_FIELDS):
+            names.append(name)
+    return names
+
+
+def _read(path: Path, shard: str, fields: Fields, options: Options) -> Iterator[Entry | Skip]:
     """Pair members within a window of recent samples.
 
     A member whose partner is further away waits without its image bytes, which a second pass fetches.
@@ -76,12 +90,11 @@ def _read(path: Path, shard: str, options: Options) -> Iterator[Entry | Skip]:
         held -= sum(member.span[1] for member in sample)
         if is_paired(sample):
             yield from entries(sample)
-        else:
+        elif any(member.kind != "other" for member in sample):
             strays.setdefault(key, []).extend(map(_without_image_bytes, sample))
 
     try:
-        for member in _members(path, shard):
-            key = sample_key(member.name)
+        for key, member in _members(path, shard, fields):
             if key in window and is_paired(window[key]) and any(member.name == m.name for m in window[key]):
                 yield from release(key)  # Joined tars may each count from 0.
             if key in strays:
@@ -118,34 +131,41 @@ def _with_image_bytes(path: Path, samples: list[list[Member]]) -> Iterator[list[
     with _decompressed(path) as stream:
         for sample in paired:
             yield [
-                m if m.content is not None else Member(m.name, m.kind, _read_span(stream, m.span))
+                m
+                if m.content is not None or m.kind == "other"
+                else Member(m.name, m.kind, _read_span(stream, m.span))
                 for m in sample
             ]
 
 
-def _members(path: Path, shard: str) -> Iterator[Member]:
-    with (
-        _decompressed(path) as stream,
-        _StrictTar(fileobj=stream, encoding="utf-8", ignore_zeros=True) as tar,
-    ):
+def _headers(stream: IO[bytes]) -> Iterator[tuple[str, tarfile.TarInfo]]:
+    """Of the files that are not litter, with their names tidied."""
+    with _StrictTar(fileobj=stream, encoding="utf-8", ignore_zeros=True) as tar:
         while info := tar.next():
             tar.members.clear()  # tarfile would remember every header.
-            *folders, file = [
-                part for part in info.name.replace("\\", "/").split("/") if part not in ("", ".")
-            ] or [""]
-            kind = kind_of(file)
-            if not kind or info.isdir() or any(is_litter(part, hidden=False) for part in (*folders, file)):
+            parts = [part for part in info.name.replace("\\", "/").split("/") if part not in ("", ".")]
+            if not (info.isdir() or any(is_litter(part, hidden=False) for part in parts)):
+                yield "/".join(parts), info
+
+
+def _members(path: Path, shard: str, fields: Fields) -> Iterator[tuple[str, Member]]:
+    """Each with the key of its sample."""
+    with _decompressed(path) as stream:
+        for name, info in _headers(stream):
+            key, kind = fields.place(name)
+            if not kind:
                 continue
-            name = "/".join([*folders, file])
             limit = MAX_IMAGE_BYTES if kind == "image" else MAX_CAPTION_FILE_BYTES
-            if not info.isreg() or info.issparse():
+            if kind == "other":
+                yield key, Member(name, kind, None)
+            elif not info.isreg() or info.issparse():
                 detail = "a link or a special file; pack it with tar --dereference --hard-dereference"
-                yield Member(name, kind, Skip(printable(f"{shard}/{name}"), UNREADABLE_FILE, detail))
+                yield key, Member(name, kind, Skip(printable(f"{shard}/{name}"), UNREADABLE_FILE, detail))
             elif info.size > limit:
-                yield Member(name, kind, too_large(printable(f"{shard}/{name}"), info.size, limit))
+                yield key, Member(name, kind, too_large(printable(f"{shard}/{name}"), info.size, limit))
             else:
                 span = (info.offset_data, info.size)
-                yield Member(name, kind, _read_span(stream, span), span)
+                yield key, Member(name, kind, _read_span(stream, span), span)
 
 
 def _read_span(stream: IO[bytes], span: tuple[int, int]) -> bytes:

@@ -32,6 +32,8 @@ class Outside:
     image_size: int | None
     export: Path | None
     """The folder to write the rows to, for such models to work from."""
+    encoding: str | None = None
+    """Of the table of captions."""
 
     def size_beside(self, codec: ImageCodec | None) -> int:
         """Of the images that are scored or exported. `codec` is our own model's."""

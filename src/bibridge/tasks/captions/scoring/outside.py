@@ -1,7 +1,7 @@
 """Images and captions that other models made (Table 2), matched to the data's rows by name."""
 
-import csv
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from bibridge.data.delimited import read_table
+from bibridge.data.decoding import Decoder
+from bibridge.data.delimited import parse_table, unguarded, write_rows
 from bibridge.data.folders import list_files
 from bibridge.modalities.image.files import is_image_name, open_image, to_square
 from bibridge.runtime.errors import BibridgeError
@@ -24,7 +25,8 @@ _NAME_COLUMNS, _CAPTION_COLUMNS = ("name", "file_name", "image"), ("caption", "t
 
 def row_name(item: str) -> str:
     """A row's name as one safe file name, without the suffix of its image."""
-    return re.sub(r"[^\w-]+", "_", item.rpartition(".")[0] if is_image_name(item) else item)
+    stem = item.rpartition(".")[0] if is_image_name(item) else item
+    return re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", stem))
 
 
 def export_rows(selection: Selection, samples: int, size: int, folder: Path) -> int:
@@ -38,17 +40,15 @@ def export_rows(selection: Selection, samples: int, size: int, folder: Path) -> 
                 Image.fromarray(square).save(scratch / "images" / f"{row_name(entry.item)}.png")
                 prompts.append((entry.item, entry.captions[0]))
         with (scratch / "prompts.csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(
-                [("name", "prompt"), *_by_name(prompts, selection.source.name).items()]
-            )
+            write_rows(file, [("name", "prompt"), *_by_name(prompts, selection.source.name).items()])
         remove(folder.resolve())
     return len(prompts)
 
 
 class OutsideSamples:
-    def __init__(self, images: Path | None, captions: Path | None) -> None:
+    def __init__(self, images: Path | None, captions: Path | None, encoding: str | None = None) -> None:
         self.images = None if images is None else _list_images(images)
-        self.captions = None if captions is None else _read_captions(captions)
+        self.captions = None if captions is None else _read_captions(captions, encoding)
         self.unmatched: list[str] = []
 
     def matched(self, selection: Selection) -> Iterator[Entry]:
@@ -81,21 +81,21 @@ def _list_images(folder: Path) -> dict[str, Path]:
     )
 
 
-def _read_captions(path: Path) -> dict[str, str]:
+def _read_captions(path: Path, encoding: str | None) -> dict[str, str]:
     def columns(header: list[str]) -> list[int]:
         names = [cell.lower() for cell in header]
         found = [[names.index(n) for n in known if n in names] for known in (_NAME_COLUMNS, _CAPTION_COLUMNS)]
         return [places[0] for places in found] if all(found) else []
 
-    table = read_table(path, lambda header: bool(columns(header)))
-    if not (places := columns(table.header.cells)):
+    table = parse_table(Decoder(encoding).read(path), str(path), lambda header: bool(columns(header)))
+    if not (places := columns(table.header)):
         raise BibridgeError(f"{path} must be a CSV or TSV table with the columns name and caption.")
-    width, pairs = len(table.header.cells), []
-    for row in table.rows():
+    width, pairs = len(table.header), []
+    for row in table.body():
         if any(row.cells[width:]):
             raise BibridgeError(f"Line {row.line} of {path} has too many cells. Put its caption in quotes.")
         cells = row.cells + [""] * width
-        pairs.append((cells[places[0]], cells[places[1]]))
+        pairs.append((unguarded(cells[places[0]]), unguarded(cells[places[1]])))
     return _by_name(pairs, str(path))
 
 

@@ -127,7 +127,10 @@ class CaptionScorer(Scorer):
         """Another model's samples, if any were given."""
         if not (paths := self.options.outside.paths):
             return []
-        samples, size = OutsideSamples(paths.get("images"), paths.get("captions")), self.size
+        samples, size = (
+            OutsideSamples(paths.get("images"), paths.get("captions"), self.options.outside.encoding),
+            self.size,
+        )
         roles = IMAGE_JUDGES if samples.images is not None else ("clip",)
         data = self._read(samples.matched(self.selection), None, roles, samples.unmatched)
         result = Result("outside", {kind: str(path) for kind, path in paths.items()})

@@ -1,0 +1,57 @@
+"""What the name of a file says of its part in a sample."""
+
+import re
+import unicodedata
+from typing import Literal
+
+from bibridge.modalities.image.files import IMAGE_SUFFIXES
+
+Kind = Literal["image", "text", "json", "other"]
+"""A file of the last kind may be an image in a format that cannot be read."""
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(IMAGE_SUFFIXES, "image"),
+    **dict.fromkeys([".txt", ".text", ".caption"], "text"),
+    ".json": "json",
+}
+_ROLES = {".image", ".img", ".meta", ".metadata", ".captions", *_KINDS}
+_ROLE_FOLDERS = {"images", "image", "imgs", "img", "captions", "caption", "texts", "text", "txt", "labels"}
+# Cached latents, labels and tables, which trainers keep beside their images.
+_NO_IMAGES = frozenset(
+    {".npz", ".npy", ".safetensors", ".pt", ".pth", ".pkl", ".cls", ".xml", ".xmp", ".toml", ".yaml", ".md"}
+    | {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".tar", ".gz", ".zip", ".bak", ".tags", ".py"}
+)
+_SUFFIX = re.compile(r"\.[a-z][a-z0-9_]{0,11}$", re.IGNORECASE)
+_NOTICE = re.compile(r"(.*/)?(readme|licen[cs]e|notice)[^/]*", re.IGNORECASE)
+_COMPANION = r"(mask|cond|conditioning|control|seg|segmentation|depth|alpha|matte|canny|pose|label)"
+_COMPANION_PATH = re.compile(
+    rf"[-_. ]{_COMPANION}(label|map)?[-_]?\d*\.\w+$|(^|[-_/]){_COMPANION}(s|[-_]images|[-_]maps)?/",
+    re.IGNORECASE,
+)
+
+
+def kind_of(name: str) -> Kind | None:
+    suffix = match[0].lower() if (match := _SUFFIX.search(name)) else None
+    return None if suffix is None or suffix in _NO_IMAGES else _KINDS.get(suffix, "other")
+
+
+def may_be_image(name: str) -> bool:
+    """Whether the suffix is none that we know, as .jxl, .psd and those of raw files are."""
+    return kind_of(name) == "other"
+
+
+def is_notice(name: str) -> bool:
+    return _NOTICE.fullmatch(name) is not None
+
+
+def is_companion(name: str) -> bool:
+    """Whether a picture is named as masks and control images are: a-masklabel.png, a.depth.png, masks/a.png."""
+    return _COMPANION_PATH.search(name) is not None
+
+
+def sample_key(name: str) -> str:
+    """Equal for a.jpg, A.txt, a.jpg.txt, a.caption.txt and captions/a.txt. Other dots belong to the name."""
+    *folders, stem = unicodedata.normalize("NFC", name).casefold().rpartition(".")[0].split("/")
+    while (dot := stem.rfind(".")) > 0 and stem[dot:] in _ROLES:
+        stem = stem[:dot]
+    return "/".join([*(folder for folder in folders if folder not in _ROLE_FOLDERS), stem])
