@@ -6,6 +6,7 @@ NETWORKS.declare(
     {
         "ditxa": "bibridge.networks.ditxa:DiTXA",
         "mlp": "bibridge.networks.mlp:ResidualMLP",
+        "picture-unet": "bibridge.networks.picture_unet:PictureUNet",
         "unet": "bibridge.networks.unet:UNet",
         "vector-dit": "bibridge.networks.vector_dit:VectorDiT",
     }
@@ -19,7 +20,9 @@ CODECS.declare(
         # The further names that model folders and stores hold.
         "autoencoder": "bibridge.modalities.image.autoencoder:AutoencoderCodec",
         "cells": "bibridge.modalities.cell.codec:CellCodec",
+        "labels": "bibridge.modalities.picture.codec:LabelCodec",
         "patch-pca": "bibridge.modalities.image.patch_pca:PatchPCACodec",
+        "tones": "bibridge.modalities.picture.codec:ToneCodec",
         "vae": "bibridge.modalities.image.vae:VAECodec",
         "vectors": "bibridge.modalities.table.codec:TableCodec",
     }
@@ -37,6 +40,7 @@ TASKS.declare(
         "tables": "bibridge.tasks.tables.task:TABLES",
         "cells": "bibridge.tasks.cells.task:CELLS",
         "pairs": "bibridge.tasks.pairs.task:PAIRS",
+        "pictures": "bibridge.tasks.pictures.task:PICTURES",
     }
 )
 VERBS.declare({"captions": "bibridge.tasks.captions.verbs:CaptionVerbs"})
@@ -49,5 +53,6 @@ SECTIONS.declare(
         "cells": "bibridge.modalities.cell.settings:CellSettings",
         "tables": "bibridge.modalities.table.settings:TableSettings",
         "pairs": "bibridge.tasks.pairs.settings:PairSettings",
+        "pictures": "bibridge.tasks.pictures.settings:PictureSettings",
     }
 )

@@ -7,11 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bibridge.cli import options
-from bibridge.cli.outputs import check_picture_out, check_text_out, write_pictures, write_strip_and_animation
+from bibridge.cli.outputs import (
+    check_picture_out,
+    check_text_out,
+    names_picture,
+    write_pictures,
+    write_strip_and_animation,
+)
 from bibridge.cli.printing import show
 from bibridge.runtime.console import one_line
 from bibridge.runtime.errors import BibridgeError, warn
-from bibridge.runtime.files import write_text
+from bibridge.runtime.files import require_free, write_text
 from bibridge.runtime.limits import Limit, require_amount
 
 if TYPE_CHECKING:
@@ -21,6 +27,12 @@ if TYPE_CHECKING:
 PictureOut = Annotated[
     Path | None,
     Option(help="A picture file (a sheet, for several), or a folder.", show_default="this folder"),
+]
+Mask = Annotated[
+    Path | None, Option(help="A picture of the image's size: white may change, and black is kept.")
+]
+OfSource = Annotated[
+    bool, Option("--reverse", help="Paired pictures: IMAGE is of the source side, not the target.")
 ]
 _COLUMNS = 8
 
@@ -76,6 +88,8 @@ def vary(
     strength: Annotated[float, Option(help="From 0, the source itself, to 1, a whole round trip.")] = 0.5,
     count: Annotated[int, Option(help="How many variations.")] = 4,
     out: Annotated[Path | None, Option(help="A picture file or a folder; for a text, a text file.")] = None,
+    mask: Mask = None,
+    reverse: OfSource = False,
     model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     sampler: options.Sampler = None,
@@ -89,11 +103,11 @@ def vary(
         raise BibridgeError("Give an IMAGE or --text, and not both.")
     require_amount(Limit.COUNT, "count", count)
     if text is None:
-        check_picture_out(out, overwrite, count, image)
+        check_picture_out(out, overwrite, count, image, mask)
     else:
         check_text_out(out, overwrite)
     verbs, choices = _verbs_and_choices(model, device, seed, sampler, steps, guidance)
-    variations = verbs.vary(image or text or "", strength, count, text is not None, False, choices)
+    variations = verbs.vary(image or text or "", strength, count, text is not None, reverse, choices, mask)
     if image is not None:
         return write_pictures(variations, [f"{image.stem} variation"] * count, out, _COLUMNS)
     lines = list(map(one_line, variations))
@@ -104,16 +118,23 @@ def vary(
 
 def edit(
     image: Annotated[Path, Argument(help="The image to edit.")],
-    to: Annotated[str | None, Option(help="The new caption.")] = None,
+    to: Annotated[
+        str | None, Option(help="The new caption or, for paired pictures, the changed partner.")
+    ] = None,
     replace: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Words to change. Repeatable.")
     ] = None,
     auto: Annotated[int | None, Option(metavar="K", help="Let an instruction model change K words.")] = None,
     frames: Annotated[int, Option(help="Images from the source to the full edit.")] = 5,
     out: Annotated[Path | None, Option(help="The strip's file, or a folder. A .gif goes beside it.")] = None,
-    caption: Annotated[str | None, Option(help="The image's caption.", show_default="inferred")] = None,
+    caption: Annotated[
+        str | None, Option(help="The image's caption, or its partner.", show_default="inferred")
+    ] = None,
     align: Annotated[bool, Option(help="Match unchanged words, or pair tokens by position.")] = True,
     rewriter: Annotated[str | None, Option(help="The model for --auto.", show_default="SmolLM2-135M")] = None,
+    mask: Mask = None,
+    reverse: OfSource = False,
+    result: Annotated[Path | None, Option(help="A file for the edited picture alone.")] = None,
     model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     sampler: options.Sampler = None,
@@ -122,10 +143,18 @@ def edit(
     device: options.Device = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Edit an image by changing its caption."""
+    """Edit an image by changing its caption, or its partner."""
     require_amount(Limit.FRAMES, "frames", frames)
-    check_picture_out(out, overwrite, frames, image)
-    result = options.open_pipeline(model, device).edit(
+    check_picture_out(out, overwrite and (result is None or names_picture(out)), frames, image, mask)
+    if result is not None:
+        if not names_picture(result) or (
+            out and out.resolve().with_suffix("") == result.resolve().with_suffix("")
+        ):
+            raise BibridgeError(
+                f"--result must name a picture of its own, such as edited.png, and not {result}."
+            )
+        require_free(result, overwrite, [image, mask, to, caption])
+    made = options.open_pipeline(model, device).edit(
         image,
         to=to,
         replace=replace or None,
@@ -134,13 +163,17 @@ def edit(
         caption=caption,
         align=align,
         rewriter=rewriter,
+        mask=mask,
+        reverse=reverse,
         seed=seed,
         sampler=sampler,
         steps=steps,
         guidance=guidance,
     )
-    show(f"{one_line(result.caption)} -> {one_line(result.edited_caption)}")
-    write_strip_and_animation(result.images, result.frame_captions, out, image, overwrite)
+    show(f"{one_line(made.caption)} -> {one_line(made.edited_caption)}")
+    if result is not None:
+        write_pictures(made.images[-1:], [""], result, 1)
+    write_strip_and_animation(made.images, made.frame_captions, out, image, overwrite)
 
 
 def _verbs_and_choices(model: str, device: str | None, *choices: Any) -> tuple["Verbs", "Choices"]:

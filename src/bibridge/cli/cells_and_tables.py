@@ -17,11 +17,18 @@ Layer = Annotated[str | None, Option(help="Where the cells' genes are.", show_de
 
 def translate(
     data: Annotated[
-        str, Argument(metavar="DATA", help="A table, or a file that holds the model's slot or cells.")
+        str,
+        Argument(
+            metavar="DATA",
+            help="A table, a file with the model's slot or cells, a picture or a folder of them.",
+        ),
     ],
-    out: Annotated[Path, Option(help="A .csv, .tsv, .parquet, .h5ad, .npy or .npz file.")],
+    out: Annotated[
+        Path,
+        Option(help="A .csv, .tsv, .parquet, .h5ad, .npy or .npz file. For pictures, a folder or a file."),
+    ],
     reverse: Reverse = False,
-    count: Annotated[int, Option(help="Samples for each row.")] = 1,
+    count: Annotated[int, Option(help="Samples for each row or picture.")] = 1,
     expression: Expression = "auto",
     layer: Layer = None,
     encoding: options.Encoding = None,
@@ -36,7 +43,7 @@ def translate(
     device: options.Device = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Translate the rows of a table, or cells, to the other side."""
+    """Translate the rows of a table, cells or pictures to the other side."""
     from bibridge.workflows.translate import translate_to_file
 
     translate_to_file(

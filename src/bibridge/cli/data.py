@@ -34,6 +34,7 @@ def inspect(
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
+    side_by_side: options.SideBySide = None,
     task: options.Task = None,
 ) -> None:
     """Show what training would read, and what it would skip and why."""

@@ -114,6 +114,7 @@ def evaluate(
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
+    side_by_side: options.SideBySide = None,
     protocol: Protocol = None,
     count: Count = None,
 ) -> None:
@@ -172,6 +173,7 @@ def compare(
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
+    side_by_side: options.SideBySide = None,
     protocol: Protocol = None,
     count: Count = None,
     task: options.Task = None,

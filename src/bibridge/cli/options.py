@@ -15,7 +15,8 @@ _OF_MODEL = "the model's own"
 Data = Annotated[
     str | None,
     Argument(
-        metavar="DATA", help="Captioned images, emoji, cells (.h5ad, larry), or a file that holds two tables."
+        metavar="DATA",
+        help="Captioned images, emoji, cells (.h5ad, larry), or a file of two tables or of paired pictures.",
     ),
 ]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps.", show_default="the best present")]
@@ -56,8 +57,6 @@ ToTime = Annotated[str | None, Option(help="Cells: the time of the descendants."
 CloneKey = Annotated[str | None, Option(help="Cells: the obs column or obsm matrix of clones.")]
 LabelKey = Annotated[str | None, Option(help="Cells: the obs column of cell types.")]
 Rep = Annotated[str | None, Option(help="Cells: an obsm embedding to use in place of the genes.")]
-Source = Annotated[str | None, Option(help="Tables: a slot of DATA, or a file.")]
-Target = Annotated[str | None, Option(help="Tables: the other slot or file.")]
 IdColumn = Annotated[str | None, Option(help="Tables: the column that names the rows.", show_default="found")]
 Decimal = Annotated[
     str | None, Option(help="Tables: point or comma, for numbers such as 1,234.", show_default="found")
@@ -68,11 +67,21 @@ Header = Annotated[
         "--header/--no-header", help="Tables: whether the first row names the columns.", show_default="found"
     ),
 ]
+Source = Annotated[
+    str | None, Option(help="Tables: a slot of DATA, or a file. Pictures: a column of DATA, or a folder.")
+]
+Target = Annotated[str | None, Option(help="The other slot, file, column or folder.")]
+SideBySide = Annotated[
+    bool | None,
+    Option("--side-by-side", help="Pictures: each file has the source left and the target right."),
+]
 
 
 Task = Annotated[
     str | None,
-    Option(help="captions, cells, tables, or a plug-in's.", show_default="the one that recognises DATA"),
+    Option(
+        help="captions, pictures, cells, tables, or a plug-in's.", show_default="the one that recognises DATA"
+    ),
 ]
 
 

@@ -23,10 +23,10 @@ def names_picture(out: Path | None) -> bool:
     return out is not None and out.suffix.lower() in _PICTURE_SUFFIXES and not out.is_dir()
 
 
-def check_picture_out(out: Path | None, overwrite: bool, pictures: int, source: Path | None = None) -> None:
+def check_picture_out(out: Path | None, overwrite: bool, pictures: int, *inputs: Path | None) -> None:
     """Before the work, so that none is wasted."""
     if out is not None and names_picture(out):
-        require_free(out, overwrite, [source])
+        require_free(out, overwrite, inputs)
         cure = "Ask for fewer, or name a folder with --out."
         return require_within(Limit.SHEET, f"The count of pictures for {out}", pictures, cure)
     if out is not None and not out.is_dir() and (out.exists() or _LIKE_A_SUFFIX.fullmatch(out.suffix)):
@@ -62,7 +62,7 @@ def write_pictures(
     images: Iterable["Image.Image"], captions: Sequence[str], out: Path | None, columns: int
 ) -> None:
     """Exactly the file that `out` names, as a sheet if there are several; or else a file each, as they come."""
-    from bibridge.modalities.image.sheets import captioned_sheet, save_image
+    from bibridge.modalities.image.sheets import captioned_sheet, lossless_suffix, save_image
 
     if out is not None and names_picture(out):
         every = list(images)
@@ -70,11 +70,11 @@ def write_pictures(
         return show(out)
 
     @cache
-    def free_paths(stem: str) -> Iterator[Path]:
-        return unused_paths((out or Path()) / f"{stem}.png")
+    def free_paths(name: str) -> Iterator[Path]:
+        return unused_paths((out or Path()) / name)
 
     for image, caption in zip(images, captions, strict=True):
-        save_image(image, path := next(free_paths(file_stem(caption))))
+        save_image(image, path := next(free_paths(file_stem(caption) + lossless_suffix(image))))
         show(path)
 
 

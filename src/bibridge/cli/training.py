@@ -53,6 +53,7 @@ def train(
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
+    side_by_side: options.SideBySide = None,
     task: options.Task = None,
 ) -> None:
     """Train a bridge on pairs. Run it again to resume."""

@@ -134,11 +134,11 @@ class TimeSettings(Settings):
 class TrainSettings(Settings):
     free_to_change = (
         *("activation_checkpointing", "checkpoint_every", "compile", "fsdp", "micro_batch", "minutes"),
-        *("patience", "precision", "steps", "tracker", "validate_every"),
+        *("patience", "precision", "steps", "tracker", "validate_every", "workers"),
     )
     not_inherited = (
         *("checkpoint_every", "compile", "ema_warmup", "jitter", "minutes", "precision", "seed", "steps"),
-        "tracker",
+        *("live", "tracker", "workers"),
     )
     limits: ClassVar = {
         **dict.fromkeys(
@@ -146,6 +146,7 @@ class TrainSettings(Settings):
         ),
         **dict.fromkeys(("batch_size", "micro_batch"), Limit.BATCH),
         "minutes": Limit.TRAINING_MINUTES,
+        "workers": Limit.WORKERS,
     }
 
     steps: PositiveInt | None = None
@@ -176,6 +177,8 @@ class TrainSettings(Settings):
     checkpoint_every: PositiveInt | None = None
     validate_every: PositiveInt | None = None
     patience: PositiveInt | None = None
+    live: bool = False
+    workers: NonNegativeInt | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

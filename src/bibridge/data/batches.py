@@ -48,7 +48,7 @@ class PairStream(Protocol):
     """An endless shuffled stream that can be read at any position.
 
     A batch is then a function of the step alone, so a resumed run needs no loader state and any
-    number of processes see the same rows.
+    number of processes see the same rows. A second thread reads it, unless it has a `reads_ahead` that is false.
     """
 
     def __len__(self) -> int:

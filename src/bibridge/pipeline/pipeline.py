@@ -128,7 +128,7 @@ class Pipeline:
         steps: int | None = None,
         guidance: float | None = None,
     ) -> list[str]:
-        """A caption for each image, which may be a PIL image or a path."""
+        """A caption for each image, which may be a PIL image, a path, an array or a tensor."""
         return self._verbs.caption(images, Choices(seed, sampler, steps, guidance))
 
     @memory_explained()
@@ -140,6 +140,7 @@ class Pipeline:
         count: int = 4,
         as_text: bool = False,
         reverse: bool = False,
+        mask: Any = None,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
@@ -148,24 +149,27 @@ class Pipeline:
         """Variations of an image or a text: `strength` of the way toward the other side, and back.
 
         A string that ends like the name of an image file is a path, unless `as_text` is set.
-        A model of `Pairs` varies one item of its target side, or with `reverse` one of its source side.
+        A model of pictures or of `Pairs` varies an item of its target side, or with `reverse` of its source side.
+        `mask` is a picture of the image's size: what is white may change, and what is black is kept exactly.
         `steps` would cross the whole bridge, and each of the two legs takes its share of them.
         """
         choices = Choices(seed, sampler, steps, guidance)
-        return list(self._verbs.vary(source, strength, count, as_text, reverse, choices))
+        return list(self._verbs.vary(source, strength, count, as_text, reverse, choices, mask))
 
     @memory_explained()
     def edit(
         self,
         image: ImageInput,
         *,
-        to: str | None = None,
+        to: Any = None,
         replace: Replacements | None = None,
         auto: int | None = None,
         frames: int = 5,
-        caption: str | None = None,
+        caption: Any = None,
         align: bool = True,
         rewriter: str | Path | None = None,
+        mask: Any = None,
+        reverse: bool = False,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
@@ -175,7 +179,10 @@ class Pipeline:
 
         The change is one of: `to`, a new caption; `replace`, as {"cat": "dog"}; `auto`, a number of words
         for the instruction model `rewriter` to change. `caption` stands in for the inferred one.
-        `align=False` pairs tokens by position, as the paper does.
+        `align=False` pairs tokens by position, as the paper does. `mask` is as in `vary`.
+
+        For paired pictures, `image` is of the target side, or with `reverse` of the source side. `to` is its
+        partner as it should be, and `caption` may give its partner as it is.
         """
         return self._verbs.edit(
             image,
@@ -187,6 +194,8 @@ class Pipeline:
             caption=caption,
             align=align,
             rewriter=rewriter,
+            mask=mask,
+            reverse=reverse,
         )
 
     @memory_explained()
@@ -195,6 +204,7 @@ class Pipeline:
         source: ImageInput,
         *,
         as_text: bool = False,
+        reverse: bool = False,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
@@ -202,9 +212,9 @@ class Pipeline:
     ) -> list[State]:
         """Every state of one crossing from a text or an image, with its `.time`, `.image` and `.text`.
 
-        `source` is read as in `vary`.
+        `source` is read as in `vary`. For paired pictures it is read as in `translate`, and `.text` is empty.
         """
-        return self._verbs.trace(source, as_text, Choices(seed, sampler, steps, guidance))
+        return self._verbs.trace(source, as_text, Choices(seed, sampler, steps, guidance), reverse)
 
     @memory_explained()
     def translate(
@@ -222,6 +232,7 @@ class Pipeline:
 
         `data` is an array, a DataFrame, an AnnData or a file. A cell model takes the cells of its source time.
         A model of `Pairs` takes a list of items, and gives a flat list of `count` items for each.
+        So does a model of paired pictures, which takes PIL images, paths, arrays or tensors, and keeps their sizes.
         """
         return self._verbs.translate(
             data, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance)

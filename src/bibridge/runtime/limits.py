@@ -22,6 +22,8 @@ class Limit(Enum):
     BATCH = 1_000_000, "pairs in a batch"
     IMAGE_SIZE = 4_096, "pixels along the side of a model's or a judge's pictures"
     PIXELS = 500_000_000, "pixels in a picture that is read"
+    WORKING_PIXELS = 16_777_216, "pixels in a picture as a model of paired pictures sees it"
+    WORKERS = 256, "worker processes of a live data set"
     NETWORK_DEPTH = 1_000, "blocks in a network"
     NETWORK_WIDTH = 16_384, "channels in a network"
     NETWORK_SIZE = 1_000_000_000, "for a network's depth times the square of its width"

@@ -1,6 +1,7 @@
 """The processes of one job: one, or as many as torchrun or `accelerate launch` started."""
 
 import atexit
+import copy
 import os
 import time
 import warnings
@@ -83,6 +84,12 @@ class Processes:
     @property
     def is_main(self) -> bool:
         return self.rank == 0
+
+    def alone(self) -> "Processes":
+        """For a job that this process does by itself, and that must not wait for the others."""
+        alone = copy.copy(self)
+        alone.rank, alone.count = 0, 1
+        return alone
 
     def sum(self, values: Tensor) -> Tensor:
         if self.count == 1:

@@ -1,7 +1,7 @@
 """Running a model on endpoint tensors, a batch at a time. Row i draws its noise from (seed, i)."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -64,6 +64,8 @@ class Sampling:
     guidance: float
     checks_sources: bool = True
     """Whether to speak of sources that lie far out, which is of use only where they are the user's own."""
+    steer: Callable[[Tensor, Direction], Tensor] | None = None
+    """Corrects each expected target, as where a mask keeps part of it."""
 
     @classmethod
     def of(
@@ -128,9 +130,12 @@ class Sampling:
         return sampling_grid(self.model.transport, direction, self.sampler, self.steps, *levels)
 
     def predictor(self, label: Tensor | None = None, features: Tensor | None = None) -> Predictor:
-        return PathPredictor(
+        plain = PathPredictor(
             self.model.predictor, self.guidance, self.steps, label, partial(self.features_of, given=features)
         )
+        if (steer := self.steer) is None:
+            return plain
+        return lambda state, t, direction, condition: steer(plain(state, t, direction, condition), direction)
 
     def features_of(
         self, sources: Tensor, direction: Direction, given: Tensor | None = None

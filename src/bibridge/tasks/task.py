@@ -38,6 +38,8 @@ class Claim(IntEnum):
     """No other task reads data of this form."""
     ASKED = 4
     """The user gave flags or settings that only it has."""
+    NAMED = 5
+    """Other tasks have those flags too, but what the user gave for them is its kind of thing."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,10 @@ class Task(ABC):
     @abstractmethod
     def claim(self, data: Any, flagged: bool) -> Claim:
         """`flagged` says that one of its `flags`, or the setting that one stands for, was given."""
+
+    def is_named_by(self, data: Any, flags: Mapping[str, Any]) -> bool:
+        """Whether the values of those of its `flags` that were given show the data to be its own."""
+        return False
 
     def reader(self, claiming: Callable[[], "Task"]) -> "Task":
         """The task that opens new data for one of its models. `claiming` finds the one that claims that data."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NoReturn
 from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import require_free
 from bibridge.runtime.registry import TASKS, VERBS
 from bibridge.sampling.sampling import Choices
 
@@ -30,23 +31,34 @@ class Verbs:
         self._refuse("caption", _CAPTIONS)
 
     def vary(
-        self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
+        self,
+        source: Any,
+        strength: float,
+        count: int,
+        as_text: bool,
+        reverse: bool,
+        choices: Choices,
+        mask: Any = None,
     ) -> Any:
         self._refuse("vary", f"{_CAPTIONS}, of pictures or of Pairs")
 
     def edit(self, image: Any, choices: Choices, **change: Any) -> Any:
-        self._refuse("edit", _CAPTIONS)
+        self._refuse("edit", f"{_CAPTIONS}, or of pictures")
 
-    def trace(self, source: Any, as_text: bool, choices: Choices) -> list[Any]:
-        self._refuse("trace", _CAPTIONS)
+    def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[Any]:
+        self._refuse("trace", f"{_CAPTIONS}, or of pictures")
 
     def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> Any:
-        self._refuse("translate", "tables or cells")
+        self._refuse("translate", "tables or cells, or of paired pictures")
+
+    def require_out(self, out: Path, overwrite: bool, data: Any, count: int) -> None:
+        """Refuse the `out` of `translate_to_file`, before the work."""
+        require_free(out, overwrite, [data])
 
     def translate_to_file(
         self, data: Any, out: Path, direction: Direction, count: int, choices: Choices, **reading: Any
     ) -> None:
-        self._refuse("translate", "tables or cells")
+        self._refuse("translate", "tables or cells, or of paired pictures")
 
     def columns(self, direction: Direction) -> list[str] | None:
         return None

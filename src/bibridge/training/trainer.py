@@ -190,8 +190,10 @@ class Trainer:
             with torch.cuda.device(device):
                 return batch.pinned()
 
+        positions = map(self.learner.my_positions, count(self.progress.step))
+        if not getattr(self.data.train, "reads_ahead", True):
+            yield from map(take, positions)
         with ThreadPoolExecutor(1) as reader:
-            positions = map(self.learner.my_positions, count(self.progress.step))
             coming = reader.submit(take, next(positions))
             for following in positions:
                 ready, coming = coming, reader.submit(take, following)

@@ -72,6 +72,7 @@ def compare(
     id_column: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
+    side_by_side: bool | None = None,
     protocol: str | None = None,
     count: int | None = None,
     task: str | None = None,

@@ -42,6 +42,7 @@ def inspect(
     id_column: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
+    side_by_side: bool | None = None,
     task: str | None = None,
 ) -> dict[str, Any]:
     """Read `data` as `train` would, decoding every image, and return what was found. Nothing is trained.

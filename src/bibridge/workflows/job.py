@@ -1,7 +1,7 @@
 """From a workflow's arguments to its task, and to the settings that its flags stand for."""
 
 import inspect
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -50,7 +50,9 @@ class Job:
         flags = given(flags)
         # Not validated yet: a file may make sense only with its overrides, or over the preset of its task.
         written = {
-            key for key, value in written_settings(recipe, overrides).items() if value not in (None, "")
+            key: value
+            for key, value in written_settings(recipe, overrides).items()
+            if value not in (None, "")
         }
         task = choose(lambda: TASKS[task_name] if task_name else _claiming(data, flags, written))
         data, settings = task.settings_for(
@@ -131,14 +133,20 @@ def _tasks() -> list[Task]:
     return [TASKS[name] for name in TASKS.names()]
 
 
-def _claiming(data: Any, flags: Mapping[str, Any], written: Container[str]) -> Task:
-    # A flag that several tasks have, such as --encoding, says nothing of which is meant.
-    telling = [name for name in flags if sum(name in task.flags for task in _tasks()) == 1]
+def _claiming(data: Any, flags: Mapping[str, Any], written: Mapping[str, Any]) -> Task:
+    telling = flags.keys() - {"encoding"}  # Any task may have text files.
     asked = {
-        task: [name for name, key in task.flags.items() if name in telling or key in written]
+        task: {
+            name: flags.get(name, written.get(key))
+            for name, key in task.flags.items()
+            if name in telling or key in written
+        }
         for task in _tasks()
     }
-    claims = {task: task.claim(data, bool(names)) for task, names in asked.items()}
+    claims = {
+        task: Claim.NAMED if own and task.is_named_by(data, own) else task.claim(data, bool(own))
+        for task, own in asked.items()
+    }
     surest = max(claims.values())
     first, *others = (task for task, claim in claims.items() if claim == surest)
     if others and surest == Claim.ASKED:
@@ -150,7 +158,7 @@ def _claiming(data: Any, flags: Mapping[str, Any], written: Container[str]) -> T
         names = " and ".join(task.name for task in (first, *others))
         raise BibridgeError(f"The tasks {names} both claim this data. Name one with --task.")
     if data is None and surest < Claim.ASKED:
-        raise BibridgeError("Give DATA, or two tables as --source and --target.")
+        raise BibridgeError("Give DATA, or two tables or two folders of pictures as --source and --target.")
     return first
 
 

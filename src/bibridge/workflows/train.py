@@ -24,7 +24,7 @@ from bibridge.workflows.job import Job, apart_from, with_training
 
 _OWN_ARGUMENTS = (
     *("data", "out", "from_model", "recipe", "steps", "minutes", "seed", "checkpoint_every", "set", "device"),
-    *("task", "callbacks", "extra_loss"),
+    *("task", "callbacks", "extra_loss", "live", "workers"),
 )
 
 
@@ -56,15 +56,20 @@ def train(
     id_column: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
+    side_by_side: bool | None = None,
     task: str | None = None,
     callbacks: Callback | Iterable[Callback] = (),
     extra_loss: ExtraLoss | None = None,
+    live: bool = False,
+    workers: int | None = None,
 ) -> Pipeline:
     """Train a bridge on `data`, write it to the folder `out`, and return it. The same call again resumes.
 
     `data` is captioned images, a store, one of the authors' encoded folders, cells (an AnnData or its file),
     `Pairs`, or whatever a plug-in's task reads. `task` names the task, where it is not to be guessed.
     For two tables, `source` and `target` name slots of `data`, or are files, arrays or DataFrames themselves.
+    For paired pictures they name two folders or two columns, or `side_by_side` says that each file holds both.
+    `live` reads a data set in Python anew at every step, with its random augmentation, in `workers` processes.
     `recipe` names a preset or a TOML file; without one, the settings suit the data and the machine.
     `set` changes single settings, as {"train.batch_size": 32} or ["train.batch_size=32"].
     The budget is `steps` or `minutes`.
@@ -79,6 +84,7 @@ def train(
         raise BibridgeError("Give `out`, the folder for the model.")
     after_step = calling(callbacks)
     overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
+    overrides = with_training(overrides, live=live or None, workers=workers)
     folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
     origin = None if from_model is None else Origin(from_model, folder.root)
     job = Job.of(data, flags, recipe, overrides, task, lambda claiming: continuing(origin, claiming()))

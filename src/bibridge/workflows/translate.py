@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from bibridge.core.direction import Direction
 from bibridge.pipeline.pipeline import Pipeline, as_model
-from bibridge.runtime.files import require_free
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.task import task_of
@@ -36,15 +35,16 @@ def translate_to_file(
 ) -> None:
     """`Pipeline.translate`, written with the row and column names to .csv, .tsv, .parquet, .h5ad, .npy or .npz.
 
+    Pictures, or a folder of them, go to the folder `out` under their own names, or one to the file that it names.
     `expression` and `layer` say how to read the genes of cells. `encoding`, `id_column`, `decimal` and
     `header` say how to read a table.
     """
-    out = Path(out).expanduser()
-    require_free(out, overwrite, [data])
-    bridge = as_model(model, device)
+    out, bridge = Path(out).expanduser(), as_model(model, device)
+    verbs = verbs_of(bridge)
+    verbs.require_out(out, overwrite, data, count)
     reading = given({"encoding": encoding, "id_column": id_column, "decimal": decimal, "header": header})
     refuse_flags([name for name in reading if name not in task_of(bridge).flags], task_of(bridge))
-    verbs_of(bridge).translate_to_file(
+    verbs.translate_to_file(
         data,
         out,
         Direction.of(reverse),

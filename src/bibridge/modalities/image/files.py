@@ -55,22 +55,31 @@ def open_image(source: str | Path | bytes | Image.Image) -> Image.Image:
     return _open(source, name, _decode_in_own_process)
 
 
+def open_as_stored(source: str | Path | bytes | Image.Image) -> Image.Image:
+    """As `open_image`, but grey, deep grey and palette pictures keep their own values and their mode."""
+    return _open(
+        source, str(source) if isinstance(source, str | os.PathLike) else "the image", None, _keep_values
+    )
+
+
 def _open(
     source: str | Path | bytes | Image.Image,
     name: str,
     over_limit: Callable[[bytes, str], Image.Image] | None,
+    finish: Callable[[Image.Image], Image.Image] | None = None,
 ) -> Image.Image:
     """`over_limit` takes the files that Pillow's own limit on pixels bars, which is set below what phones take."""
+    finish = finish or _flatten
     try:
         if isinstance(source, Image.Image):
-            return _flatten(_decode(source, name).copy())
+            return finish(_decode(source, name).copy())
         with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
             try:
                 image = _identify(file, name)
                 # TIFF's decoder asks that limit again, and warns from half of what it refuses.
                 if over_limit and image.format == "TIFF" and _exceeds_pillows_limit(image):
                     raise Image.DecompressionBombError
-                return _flatten(_with_low_bytes(image, file, name))
+                return finish(_with_low_bytes(image, file, name))
             except (Image.DecompressionBombError, Image.DecompressionBombWarning):
                 if over_limit is None:
                     raise
@@ -193,6 +202,17 @@ def _with_low_bytes(image: Image.Image, file: BinaryIO, name: str) -> Image.Imag
     pixels[..., :3] = to_eight_bits(pixels[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3])
     whole.frombytes(pixels.tobytes())
     return whole
+
+
+def _keep_values(image: Image.Image) -> Image.Image:
+    is_deep = image.mode.startswith(("I", "F"))
+    if not is_deep and (image.has_transparency_data or image.mode not in ("1", "L", "P")):
+        return _flatten(image).convert("L") if image.mode in ("1", "L", "LA") else _flatten(image)
+    with suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
+    image.info = {}
+    # In this machine's byte order, whatever the file's was.
+    return Image.fromarray(np.asarray(image).astype(np.uint16)) if image.mode.startswith("I;16") else image
 
 
 def _flatten(image: Image.Image) -> Image.Image:

@@ -8,7 +8,9 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
+from bibridge.modalities.image.files import open_image
 from bibridge.runtime.console import one_line
+from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic
 
 _TILE, _GAP, _LINE_HEIGHT, _LETTERS_PER_LINE, _MOST_LINES = 128, 10, 13, 20, 6
@@ -16,6 +18,7 @@ _REST_MS = 1000
 # WebP holds 16,383 pixels a side, which the largest sheet must fit.
 _MOST_COLUMNS, _MOST_ROWS = 60, 45
 _EDIT_MARK = "An edit by bibridge"
+LOSSLESS_SUFFIXES = (".png", ".tif")
 
 
 def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], columns: int = 8) -> Image.Image:
@@ -31,13 +34,26 @@ def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], colu
     draw = ImageDraw.Draw(sheet)
     for index, (image, lines) in enumerate(zip(images, wrapped, strict=True)):
         left, top = _GAP + index % columns * width, _GAP + index // columns * height
-        sheet.paste(image.resize((tile, tile), Image.Resampling.BICUBIC), (left, top))
+        sheet.paste(ImageOps.pad(open_image(image), (tile, tile), color="white"), (left, top))
         for number, line in enumerate(lines):
             draw.text((left, top + tile + 2 + number * _LINE_HEIGHT), line, fill="black", font=_font())
     return sheet
 
 
+def lossless_suffix(image: Image.Image) -> str:
+    """PNG holds up to 16 bits."""
+    return LOSSLESS_SUFFIXES[image.mode in ("I", "F")]
+
+
 def save_image(image: Image.Image, path: Path) -> None:
+    if image.mode not in ("RGB", "L") and path.suffix.lower() not in (
+        lossless_suffix(image),
+        ".tif",
+        ".tiff",
+    ):
+        raise BibridgeError(
+            f"{path} cannot hold this picture's palette or depth. End the name in {lossless_suffix(image)}."
+        )
     with atomic(path) as scratch:
         image.save(scratch)
 

@@ -30,6 +30,7 @@ from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
+from bibridge.tasks.captions.masking import MaskedImage
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.captions.tracing import State, trace_states
 from bibridge.tasks.verbs import Verbs
@@ -66,22 +67,31 @@ class CaptionVerbs(Verbs):
         ]
 
     def vary(
-        self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
+        self,
+        source: Any,
+        strength: float,
+        count: int,
+        as_text: bool,
+        reverse: bool,
+        choices: Choices,
+        mask: Any = None,
     ) -> Iterator[Any]:
-        if reverse:
-            raise BibridgeError(
-                "A model of captioned images tells a text from an image by itself. Leave out reverse."
-            )
+        _refuse_reverse(reverse)
         text, image = text_and_image(self.model.codecs)
         require_amount(Limit.COUNT, "count", count)
         sampling = Sampling.along_path(self.model, *choices)
         away, start = _encode_either(self.model, source, as_text)
         codec = away.order(text, image)[0]
-        return (
+        if mask is not None and away is Direction.FORWARD:
+            raise BibridgeError("A mask goes with an image, and this is a text. Leave it out.")
+        if masked := None if mask is None else MaskedImage(source, mask, image):
+            sampling, start = masked.keeping(sampling), masked.endpoint
+        made = (
             item
             for batch in sampling.variations(start, away, strength, count)
             for item in codec.decode(batch)
         )
+        return masked.restored(made) if masked else made
 
     def edit(  # type: ignore[override]
         self,
@@ -95,7 +105,10 @@ class CaptionVerbs(Verbs):
         caption: str | None,
         align: bool,
         rewriter: str | Path | None,
+        mask: Any = None,
+        reverse: bool = False,
     ) -> Edit:
+        _refuse_reverse(reverse)
         text, pictures = text_and_image(self.model.codecs)
         if [to, replace, auto].count(None) != 2:
             raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
@@ -106,7 +119,9 @@ class CaptionVerbs(Verbs):
         replacements = None if replace is None else as_replacements(replace)
         sampling = Sampling.along_path(self.model, *choices)
         require_editable(sampling)
-        latent = _encode(self.model, as_images([image]))
+        if masked := None if mask is None else MaskedImage(image, mask, pictures):
+            sampling, image = masked.keeping(sampling), masked.square
+        latent = masked.endpoint if masked else _encode(self.model, as_images([image]))
 
         if caption is None:
             before = text.read_tokens(_read(Sampling.of(self.model, *choices), as_images([image])))
@@ -123,12 +138,21 @@ class CaptionVerbs(Verbs):
 
         old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
         texts, latents = edit_frames(sampling, latent, old, new, frames, align)
-        return Edit(caption, edited, pictures.decode(finite(latents)), text.decode(texts))
+        images = pictures.decode(finite(latents))
+        return Edit(caption, edited, list(masked.restored(images)) if masked else images, text.decode(texts))
 
-    def trace(self, source: Any, as_text: bool, choices: Choices) -> list[State]:
+    def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
+        _refuse_reverse(reverse)
         direction, start = _encode_either(self.model, source, as_text)
         features = _features(self.model, as_images([source])) if direction is Direction.REVERSE else None
         return trace_states(Sampling.along_path(self.model, *choices), start, direction, features)
+
+
+def _refuse_reverse(reverse: bool) -> None:
+    if reverse:
+        raise BibridgeError(
+            "A model of captioned images tells a text from an image by itself. Leave out reverse."
+        )
 
 
 def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:

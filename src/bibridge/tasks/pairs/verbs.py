@@ -34,9 +34,20 @@ class PairVerbs(Verbs):
         raise BibridgeError("The items of this model have no file format. Call Pipeline.translate in Python.")
 
     def vary(
-        self, source: Any, strength: float, count: int, as_text: bool, reverse: bool, choices: Choices
+        self,
+        source: Any,
+        strength: float,
+        count: int,
+        as_text: bool,
+        reverse: bool,
+        choices: Choices,
+        mask: Any = None,
     ) -> list:
         require_amount(Limit.COUNT, "count", count)
+        if mask is not None:
+            raise BibridgeError(
+                "A mask needs a model of captioned images or of paired pictures. Leave it out."
+            )
         if as_text:
             raise BibridgeError("A model of pairs knows what each of its sides holds. Leave out as_text.")
         sampling, away = Sampling.along_path(self.model, *choices), Direction.of(reverse).opposite

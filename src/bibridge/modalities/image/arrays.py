@@ -1,0 +1,65 @@
+"""Arrays and tensors of pixels as pictures."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from bibridge.modalities.image.files import CORRUPT_IMAGE, UnreadableImage
+from bibridge.runtime.errors import first_line
+
+_MOST_CHANNELS = 4
+# Resampling overshoots a little.
+_SLACK = 0.01
+
+
+def is_array(item: Any) -> bool:
+    return hasattr(item, "ndim") and hasattr(item, "dtype")
+
+
+def is_one_picture(array: Any) -> bool:
+    return array.ndim == 2 or (array.ndim == 3 and min(array.shape[0], array.shape[2]) <= _MOST_CHANNELS)
+
+
+def are_signed(items: Iterable[Any]) -> bool:
+    """Whether their floats run from -1 to 1. A bright picture alone cannot say, so ask of as many as there are."""
+    arrays = (_as_numpy(item) for item in items if is_array(item))
+    return any(array.dtype.kind == "f" and array.size and array.min() < -_SLACK for array in arrays)
+
+
+def from_array(pixels: Any, signed: bool = False) -> Image.Image:
+    """Height x width, with the channels last or first. Floats run from 0 or, if `signed`, from -1, to 1."""
+    try:
+        array = _as_numpy(pixels)
+        if array.ndim not in (2, 3) or array.dtype.kind not in "uifb":
+            raise TypeError("expected a path, bytes, a PIL image or an array of pixels")
+        if array.ndim == 3:
+            array = array if array.shape[2] <= _MOST_CHANNELS else np.moveaxis(array, 0, 2)
+            array = array[..., 0] if array.shape[2] == 1 else array
+        return Image.fromarray(_as_integers(array, signed))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UnreadableImage(CORRUPT_IMAGE, f"{type(pixels).__name__}: {first_line(error)}") from error
+
+
+def _as_integers(array: np.ndarray, signed: bool) -> np.ndarray:
+    if array.dtype == np.uint16:
+        return array if array.ndim == 2 else np.rint(array / 257).astype(np.uint8)
+    low, high = float(array.min()), float(array.max())
+    if array.dtype.kind in "ui":
+        if not 0 <= low <= high <= 255:
+            raise ValueError(f"expected {array.dtype} pixels from 0 to 255")
+        return array.astype(np.uint8)
+    if not -1 - _SLACK <= low <= high <= 1 + _SLACK:
+        raise ValueError(
+            f"expected {array.dtype} pixels from 0 to 1, or from -1 to 1, and these run from {low:.3g} to {high:.3g}"
+        )
+    unit = (array + 1) / 2 if array.dtype.kind == "f" and (signed or low < -_SLACK) else array
+    return np.rint(unit.clip(0, 1) * 255.0).astype(np.uint8)
+
+
+def _as_numpy(item: Any) -> np.ndarray:
+    if hasattr(item, "detach"):  # A tensor, which may have a gradient, be on a GPU or be bfloat16.
+        item = item.detach().cpu()
+        item = item.float() if item.is_floating_point() else item
+    return np.asarray(item)

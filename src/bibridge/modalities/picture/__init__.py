@@ -1,0 +1,1 @@
+"""Pictures of any size, pixel for pixel: colour, grey, deep grey and label maps."""

@@ -1,0 +1,1 @@
+"""Pairs of pictures that show the same thing, pixel for pixel."""

@@ -1,0 +1,97 @@
+"""Where translations of pictures are written: the one file that is named, or a file for each in a folder."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from PIL import Image
+
+from bibridge.modalities.image.files import UnreadableImage, is_image_name, open_as_stored
+from bibridge.modalities.image.inputs import ImageInput, as_images
+from bibridge.modalities.image.sheets import LOSSLESS_SUFFIXES, lossless_suffix, save_image
+from bibridge.runtime.console import track
+from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.files import require_folder, require_free
+from bibridge.runtime.limits import Limit, require_amount, require_within
+from bibridge.tasks.pictures.folders import pictures_in
+from bibridge.tasks.pictures.reading import is_path
+
+
+@dataclass(frozen=True)
+class Destination:
+    sources: list[ImageInput]
+    stems: list[str]
+    """Of each source, below the folder."""
+    out: Path
+    count: int
+    searched: bool
+    """Whether the sources were found in a folder, and not named one by one."""
+
+    @classmethod
+    def of(cls, data: Any, out: Path, count: int) -> Self:
+        require_amount(Limit.COUNT, "count", count)
+        if searched := is_path(data) and Path(data).expanduser().is_dir():
+            names = pictures_in(folder := Path(data).expanduser())
+            if out.resolve().is_relative_to(folder.resolve()):
+                raise BibridgeError(
+                    f"{out} lies in {data}, whose pictures are the input. Choose another --out."
+                )
+            sources: list[ImageInput] = [folder / name for name in names]
+        else:
+            sources = as_images(Path(data).expanduser() if is_path(data) else data)
+            names = [
+                Path(each).name if is_path(each) else f"{n}.png" for n, each in enumerate(sources, start=1)
+            ]  # type: ignore[arg-type]
+        require_within(Limit.PICTURES, "The number of pictures times count", len(sources) * count)
+        stems = [name.rpartition(".")[0] or name for name in names]
+        uses = Counter(stem.casefold() for stem in stems)
+        stems = [
+            stem if uses[stem.casefold()] == 1 else f"{stem} ({n})" for n, stem in enumerate(stems, start=1)
+        ]
+        return cls(sources, stems, out, count, searched)
+
+    @property
+    def is_file(self) -> bool:
+        return is_image_name(self.out.name) and not self.out.is_dir()
+
+    def require_free(self, overwrite: bool) -> None:
+        if not self.is_file:
+            require_folder(self.out)
+            taken = (path for suffix in LOSSLESS_SUFFIXES for path in self._paths(suffix) if path.exists())
+            for path in taken:
+                require_free(path, overwrite, [] if self.searched else self.sources)
+        elif (pictures := len(self.sources) * self.count) != 1:
+            raise BibridgeError(
+                f"{self.out} can hold one picture, and there are {pictures:,}. Name a folder."
+            )
+        else:
+            require_free(self.out, overwrite, self.sources)
+
+    def readable(self) -> Self:
+        """A named file must be readable. In a folder, one bad file costs only its own translation."""
+        if not self.searched:
+            return self
+        kept = [place for place, source in enumerate(self.sources) if _opens(source)]
+        if not kept:
+            raise BibridgeError("None of the pictures could be read.")
+        return replace(self, sources=[self.sources[n] for n in kept], stems=[self.stems[n] for n in kept])
+
+    def write(self, pictures: Iterable[Image.Image]) -> None:
+        paths = self._paths(".png")
+        for picture, path in zip(track(pictures, "Translating", len(paths)), paths, strict=True):
+            save_image(picture, self.out if self.is_file else path.with_suffix(lossless_suffix(picture)))
+
+    def _paths(self, suffix: str) -> list[Path]:
+        endings = [f"-{number + 1}" for number in range(self.count)] if self.count > 1 else [""]
+        return [self.out / f"{stem}{ending}{suffix}" for stem in self.stems for ending in endings]
+
+
+def _opens(source: ImageInput) -> bool:
+    try:
+        open_as_stored(source)
+    except UnreadableImage as error:
+        warn(f"Skipped {source}: {error.reason}.")
+        return False
+    return True

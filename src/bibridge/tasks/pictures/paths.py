@@ -1,0 +1,86 @@
+"""Changing a picture along its bridge: variations and edits. Tensors are endpoints (B, 3, H, W)."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from bibridge.core.direction import Direction
+from bibridge.core.integrate import integrate
+from bibridge.core.replay import backsolve, replay
+from bibridge.core.steppers import stepper_for
+from bibridge.core.times import time_at_log_noise
+from bibridge.core.transport import BrownianBridge
+from bibridge.runtime.errors import BibridgeError
+from bibridge.sampling.checks import finite
+from bibridge.sampling.sampling import Sampling
+
+# The noise level of the weakest variation, which redraws only the finest texture.
+_LEAST_NOISE = 0.2
+
+
+def rows_per_batch(sampling: Sampling, pixels: int) -> int:
+    return max(1, sampling.batch_size * math.prod(sampling.model.x1.shape[1:]) // pixels)
+
+
+def keeping(sampling: Sampling, picture: Tensor, weights: Tensor | None) -> Sampling:
+    """Where the mask's `weights` are 0 the target is known, so the path is told it and the rest is drawn to fit."""
+    if weights is None:
+        return sampling
+    return replace(sampling, steer=lambda expected, _: torch.where(weights > 0, expected, picture))
+
+
+def variations(
+    sampling: Sampling, picture: Tensor, home: Direction, strength: float, count: int, weights: Tensor | None
+) -> Iterator[Tensor]:
+    """`home` leads to the picture's side. Each variation draws a partner, and returns from part of the way to it.
+
+    The way back is told that partner, so it needs no state-only drift, and keeps the scene that both sides show.
+    """
+    bridge, grid = _bridge_of(sampling, "Varying"), sampling.grid(home)
+    largest = sampling.model.config.sampling.largest_noise
+    level = torch.tensor([(1 - strength) * math.log(_LEAST_NOISE) + strength * math.log(largest)]).double()
+    turn = time_at_log_noise(level, bridge, home)
+    back = torch.cat([turn, grid[home.progress(grid) > home.progress(turn) + 1e-9]])
+    size = rows_per_batch(sampling, math.prod(picture.shape[2:]))
+    for first in range(0, count, size):
+        pictures = picture.expand(min(size, count - first), -1, -1, -1)
+        partners = sampling.cross(pictures, home.opposite, first)
+        noise = sampling.noise(first, len(pictures), "vary")
+        state = bridge.draw(bridge.start(partners, noise), pictures, back[0], home, noise.normal(pictures))
+        predictor = keeping(sampling, picture, weights).predictor()
+        yield finite(integrate(predictor, state, back, sampling.stepper, noise, partners))
+
+
+def edited(
+    sampling: Sampling,
+    picture: Tensor,
+    before: Tensor,
+    after: Tensor,
+    home: Direction,
+    shares: Sequence[float],
+) -> Iterator[Tensor]:
+    """The noise that leads from the partner `before` to the picture, replayed from blends with `after` (appendix M)."""
+    bridge = _bridge_of(sampling, "Editing", ("bridge",))
+    grid, stepper = (
+        sampling.grid(home),
+        stepper_for(bridge, "euler" if sampling.sampler == "euler" else "bridge"),
+    )
+    residuals = backsolve(
+        sampling.predictor(), bridge, before, picture, grid, stepper, sampling.noise(0, 1, "edit")
+    )
+    for share in shares:
+        yield finite(replay(sampling.predictor(), before.lerp(after, share), grid, stepper, residuals))
+
+
+def _bridge_of(
+    sampling: Sampling, verb: str, kinds: Sequence[str] = ("bridge", "noise-to-data")
+) -> BrownianBridge:
+    if (kind := sampling.model.config.transport.kind) not in kinds:
+        raise BibridgeError(
+            f"{verb} follows a noisy path between the sides, which a {kind} model lacks. Use a bridge."
+        )
+    assert isinstance(sampling.model.transport, BrownianBridge)
+    return sampling.model.transport

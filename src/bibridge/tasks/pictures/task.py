@@ -1,0 +1,195 @@
+"""The task of two pictures that show the same thing."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from bibridge.config.presets import changed
+from bibridge.config.recipe import Recipe
+from bibridge.core.direction import Direction
+from bibridge.data.batches import PairStream, TrainingData
+from bibridge.data.live import LiveStream, announce_mode
+from bibridge.data.matrices import digest
+from bibridge.data.sources import SPLITS, PairSource, Part
+from bibridge.data.store_writer import prepare_store
+from bibridge.evaluation.scorer import Scorer
+from bibridge.modalities.image.sheets import captioned_sheet
+from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
+from bibridge.model.origin import Origin
+from bibridge.runtime.errors import BibridgeError, refusal
+from bibridge.tasks.methods import OWN_BRIDGE, REGRESSION, Method, Methods, without_noise_level
+from bibridge.tasks.pairs.pairs import content_digest
+from bibridge.tasks.pictures.crops import batch_of
+from bibridge.tasks.pictures.fitting import SplitPairs, Survey, loaded, working_pixels
+from bibridge.tasks.pictures.objects import TwoLists
+from bibridge.tasks.pictures.reading import has_two_picture_columns, is_path, names_pictures, open_pictures
+from bibridge.tasks.pictures.scorer import PictureScoreOptions, PictureScorer
+from bibridge.tasks.pictures.settings import PictureSettings
+from bibridge.tasks.pictures.sheets import PREVIEW_PAIRS, sample_sheets, tile
+from bibridge.tasks.pictures.stores import LiveCrop, PictureEncoding, StoredCrops
+from bibridge.tasks.pictures.verbs import PictureVerbs
+from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace
+from bibridge.training.trainer import Preview
+
+_PAIRS_ON_SHEET = 24
+_READING = ("source", "target", "side_by_side")
+
+
+class PairedPictures(Dataset):
+    def __init__(self, request: Request, recipe: Recipe) -> None:
+        if request.scored:
+            recipe = changed(recipe, _as_in_training(request))
+        self.request, self.recipe, settings = request, recipe, recipe[PictureSettings]
+        self.data = SplitPairs(open_pictures(request.data, settings, recipe.train.live), settings)
+        self._codecs, self._shown = request.trained_codecs, list[list[np.ndarray]]()
+
+    def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
+        pairs, origin, flip = self.data.pairs, self.request.origin, self.data.settings.flip
+        announce_mode(pairs.rows and pairs.rows.rows, recipe.train, content_digest)
+        content = self.request.processes.on_main(pairs.fingerprint)
+        identity = digest([content, origin and origin.identity["fingerprint"]])
+        source = PairSource(pairs.name, pairs.format, [Part("all", self.data.read)], lambda: identity)
+        encoding = PictureEncoding(self.data, self.request.trained_codecs)
+        store = prepare_store(
+            source, workspace.folder / "store", encoding, self.request.processes, workspace.is_fresh
+        )
+        self._codecs, (first, second) = store.codecs, picture_codecs(store.codecs)
+
+        stored, validation = (
+            StoredCrops(store, "train", recipe.train.seed, flip),
+            StoredCrops(store, "validation", 0, False),
+        )
+        shown = validation or stored
+        self._shown = list(shown.whole(np.arange(min(PREVIEW_PAIRS, len(shown)))))
+        train: PairStream = stored
+        if recipe.train.live:
+            crop = LiveCrop(
+                pairs.rows.reader, [first.format, second.format], first.scale, first.shape[1], flip
+            )
+            train = LiveStream(pairs.rows.rows, stored.places(), recipe.train, crop, batch_of)
+        facts = {
+            "data": Path(pairs.name).name,
+            "training_pairs": len(train),
+            **_facts_of(first, second),
+            "sides": dict(zip(("source", "target"), pairs.sides, strict=True)),
+            "pairs_digest": content,
+        }
+        fingerprint = digest([identity, first.fingerprint(), second.fingerprint()])[:16]
+        return TrainingData(store.codecs, train, validation or None, fingerprint, facts)
+
+    def preview(self, pairs: TrainingData, folder: Path) -> Preview:
+        return sample_sheets(self._shown, self.data.pairs.sides, folder)
+
+    def scorer(self, options: PictureScoreOptions, seed: int) -> Scorer:
+        assert self._codecs is not None
+        model = self.request.scored
+        is_own = model is None or model.history.get("pairs_digest") == self.data.pairs.fingerprint()
+        return PictureScorer(self.data, picture_codecs(self._codecs), options, is_own, self.request.processes)
+
+
+class PictureTask(Task):
+    name, noun, description = "pictures", "paired pictures", "paired pictures"
+    verbs, rank, knows_its_data = PictureVerbs, 3, True
+    usage = MappingProxyType(
+        {
+            Direction.FORWARD: 'targets = pipe.translate(["source.png"])',
+            Direction.REVERSE: 'sources = pipe.translate(["target.png"], reverse=True)',
+        }
+    )
+    flags = MappingProxyType({key: f"pictures.{key}" for key in _READING})
+    own_settings = ("pictures", "train.live", "train.workers")
+    own_presets = ("pictures", "pictures-gpu")
+    score_options = PictureScoreOptions
+
+    def claim(self, data: Any, flagged: bool) -> Claim:
+        return Claim.CERTAIN if has_two_picture_columns(data) else Claim.NONE
+
+    def is_named_by(self, data: Any, flags: Mapping[str, Any]) -> bool:
+        return bool(flags.get("side_by_side")) or names_pictures(data, flags)
+
+    def settings_for(self, data: Any, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Names are settings, and pictures in Python are data."""
+        sides = [flags[name] for name in ("source", "target") if name in flags]
+        if all(map(is_path, sides)):
+            return super().settings_for(data, flags)
+        if data is not None or len(flags) != 2 or len(sides) != 2 or any(map(is_path, sides)):
+            raise BibridgeError(
+                "Give source and target as two lists of pictures with no data, or as two names."
+            )
+        return TwoLists(*sides), {}
+
+    def preset(self, device: torch.device) -> str:
+        return "pictures-gpu" if device.type == "cuda" else "pictures"
+
+    def open(self, request: Request, recipe: Recipe) -> Dataset:
+        if recipe.network.kind != "picture-unet":
+            raise BibridgeError(
+                f"The recipe has the network {recipe.network.kind}, and pictures of any size need picture-unet. "
+                "Leave out --recipe, or choose pictures or pictures-gpu."
+            )
+        return PairedPictures(request, recipe)
+
+    def open_for_scoring(self, request: Request, recipe: Recipe) -> Dataset:
+        return PairedPictures(request, recipe) if request.scored else self.open(request, recipe)
+
+    def inspect(self, data: Any, recipe: Recipe) -> Inspection:
+        settings = recipe[PictureSettings]
+        survey = Survey(SplitPairs(open_pictures(data, settings), settings))
+        found = partial(Inspection, survey.data.pairs.format, survey.counts.total(), skips=survey.skips)
+        facts: dict[str, Any] = {"splits": {split: survey.counts[split] for split in SPLITS}}
+        if problem := refusal(survey.formats):
+            return found(facts, problem=problem)
+        codecs, sides = survey.codecs(), survey.sizes.sides
+        facts |= _facts_of(*codecs) | {"shorter_side": {"least": min(sides), "most": max(sides)}}
+        return found(facts, sheet=partial(_contact_sheet, survey.data, codecs))
+
+    def inheritance(self, origin: Origin, data: Any) -> Inheritance:
+        return Inheritance("pictures", {})
+
+    def methods(self, recipe: Recipe) -> Methods:
+        regression = without_noise_level(recipe) | {"transport.kind": "regression", "sampling.steps": 1}
+        from_noise = "Diffusion from noise, with the source as its condition"
+        return Methods(
+            [
+                OWN_BRIDGE,
+                Method("noise-to-data", from_noise, {"transport.kind": "noise-to-data"}),
+                Method("regression", REGRESSION, regression),
+            ]
+        )
+
+
+PICTURES = PictureTask()
+
+
+def _as_in_training(request: Request) -> dict[str, Any]:
+    """The model's splits and, unless the user says otherwise, its way to read the data."""
+    assert request.scored is not None
+    own = request.scored.history.get("recipe", {}).get("pictures", {})
+    reads_alike = not any(f"pictures.{key}" in request.overrides for key in _READING)
+    reads_alike = reads_alike and not isinstance(request.data, TwoLists)
+    return {f"pictures.{key}": value for key, value in own.items() if reads_alike or key not in _READING}
+
+
+def _facts_of(source: PictureCodec, target: PictureCodec) -> dict[str, Any]:
+    return {
+        "source": source.format.words,
+        "target": target.format.words,
+        "working_size": source.scale.size,
+        "crop": source.shape[1],
+    }
+
+
+def _contact_sheet(data: SplitPairs, codecs: tuple[PictureCodec, PictureCodec]) -> Image.Image | None:
+    formats = [codec.format for codec in codecs]
+    tiles = [
+        tile(format, pixels)
+        for pictures in loaded(data.some("all", _PAIRS_ON_SHEET))
+        for format, pixels in zip(formats, working_pixels(formats, codecs[0].scale, pictures), strict=True)
+    ]
+    return captioned_sheet(tiles, data.pairs.sides * (len(tiles) // 2)) if tiles else None
