@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import shutil
 from pathlib import Path
 
 import anndata
@@ -14,7 +13,7 @@ from scipy import io, sparse
 
 from bibridge import BibridgeError, BibridgeWarning
 from bibridge.data.anndata_files import is_cell_path, open_annotated
-from bibridge.data.anndata_writing import require_room, storable_names, write_annotated
+from bibridge.data.anndata_writing import storable_names, write_annotated
 
 COUNTS = np.arange(12).reshape(4, 3) % 5
 BARCODES = ["AAAC-1", "AAAG-1", "AACT-1", "AAGG-1"]
@@ -150,17 +149,6 @@ def test_names_stay_distinct():
         "1",
         "1_",
     ]
-
-
-def test_a_place_that_cannot_take_the_copy_is_refused_beforehand(tmp_path, monkeypatch):
-    cells = anndata.AnnData(COUNTS.astype(float))
-    (tmp_path / "file").touch()
-    with pytest.raises(BibridgeError, match="Cannot write"):
-        require_room(cells, tmp_path / "file" / "a.h5ad")
-    usage = shutil.disk_usage(tmp_path)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10))
-    with pytest.raises(BibridgeError, match="no room"):
-        require_room(cells, tmp_path / "new" / "a.h5ad")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="It limits the size of files.")

@@ -12,7 +12,8 @@ from bibridge.evaluation.results import Result
 from bibridge.evaluation.ridge import fit_ridges, tuned_ridge
 from bibridge.evaluation.similarity import nearest_rows
 from bibridge.tasks.cells import kinship as lineage
-from bibridge.tasks.cells.scorer import METRICS, rank_methods
+from bibridge.tasks.cells.pair_scores import METRICS
+from bibridge.tasks.cells.scorer import rank_methods
 
 # The paper's Table 3: its seven numbers a method, in the order of METRICS, and then its average rank.
 TABLE_3 = [

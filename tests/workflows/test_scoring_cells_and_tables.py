@@ -15,7 +15,7 @@ SMALL |= {"sampling.path_steps": 4, "train.warmup_steps": 5, "train.learning_rat
 CELLS = SMALL | {"cells.test_share": 0.3}
 BRIDGES = ["bit-uniform-shared", "bit-uniform-separate", "bit-cosine-shared"]
 BASELINES = ["noise-to-data", "flow", "regression"]
-TRIVIAL = ["identity", "mean", "nearest-kin"]
+TRIVIAL = ["identity", "mean", "nearest-kin", "ot", "logistic"]
 
 
 def by_name(report):
@@ -63,10 +63,16 @@ def test_a_cell_model_is_scored_on_all_test_clones_beside_trivial_baselines(cli,
     scores, results = values(report), by_name(report)
     assert status == 0 and "672 pairs from 21 clones" in out and "Scoring protocol: clean" in out
     assert list(scores) == ["model", *TRIVIAL] and not report["warnings"]
-    assert len({result["mmd_bandwidth"] for result in results.values()}) == 1
-    assert {score["samples"] for score in results["model"]["scores"].values()} == {21}
+    assert len({results[name]["mmd_bandwidth"] for name in ("model", "mean", "ot")}) == 1
+    assert {results["model"]["scores"][key]["samples"] for key in ("forward_mmd", "fate_brier")} == {21}
+    assert scores["identity"]["told_apart"] > 0.95 > 0.75 > scores["ot"]["told_apart"]
+    assert scores["ot"]["copying"] == 1 > 0.7 > scores["model"]["copying"]
+    assert scores["logistic"].keys() == {"fate_brier", "fate_calibration"}
+    assert "barcodes tie early cells to late ones" in out
     assert scores["identity"]["cycle_mse_early"] == scores["identity"]["cycle_mse_late"] == 0
     assert scores["identity"]["forward_mse"] == scores["identity"]["reverse_mse"]
+    assert scores["logistic"]["fate_brier"] < scores["mean"]["fate_brier"] / 3
+    assert scores["ot"]["fate_brier"] < scores["mean"]["fate_brier"] / 2
     for name in ("model", "nearest-kin"):
         assert (
             scores[name]["fate_knn"] > 0.7 and scores[name]["fate_brier"] < scores["mean"]["fate_brier"] / 3
@@ -95,7 +101,14 @@ def test_what_cannot_be_scored_is_not_applicable(tmp_path):
     )
     report = bibridge.evaluate(adata, model=model)
     missing = report["results"][0]["missing"]
-    assert set(values(report)["model"]) == {"forward_mse", "forward_mmd", "clone_knn"}
+    assert set(values(report)["model"]) == {
+        "forward_mse",
+        "forward_mmd",
+        "clone_knn",
+        "told_apart",
+        "copying",
+        "population_mmd",
+    }
     assert "--label-key" in missing["fate_knn"] and "never learned" in missing["cycle_mse_early"]
     assert "need 10 clone families, and there are 9" in report["notes"][-1]
     with pytest.warns(bibridge.BibridgeWarning, match="not the clones and the split"):

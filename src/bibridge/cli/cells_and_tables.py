@@ -11,6 +11,10 @@ from bibridge.cli.printing import show
 Reverse = Annotated[
     bool, Option("--reverse", help="From the target back to the source: late cells to early.")
 ]
+FromTime = Annotated[str | None, Option(help="Cells: the time to start from.", show_default="the first")]
+ToTime = Annotated[
+    str | None, Option(help="Cells: the time to reach, observed or not.", show_default="the last")
+]
 Expression = Annotated[str, Option(help="What the cells' genes hold: auto, counts or logged.")]
 Layer = Annotated[str | None, Option(help="Where the cells' genes are.", show_default="as in training")]
 
@@ -29,6 +33,9 @@ def translate(
     ],
     reverse: Reverse = False,
     count: Annotated[int, Option(help="Samples for each row or picture.")] = 1,
+    from_time: FromTime = None,
+    to_time: ToTime = None,
+    counts: Annotated[bool, Option("--counts", help="Cells: sample counts, with their zeros.")] = False,
     expression: Expression = "auto",
     layer: Layer = None,
     encoding: options.Encoding = None,
@@ -52,6 +59,9 @@ def translate(
         out,
         reverse=reverse,
         count=count,
+        from_time=from_time,
+        to_time=to_time,
+        counts=counts,
         expression=expression,  # type: ignore[arg-type]
         layer=layer,
         encoding=encoding,
@@ -68,10 +78,16 @@ def translate(
 
 
 def fates(
-    cells: Annotated[str, Argument(metavar="CELLS.h5ad", help="The cells, of any times.")],
+    cells: Annotated[
+        str, Argument(metavar="CELLS.h5ad", help="The cells, of any times. Or .zarr, or 10x output.")
+    ],
     out: Annotated[Path, Option(help="The .h5ad file for an annotated copy.")],
     plots: Annotated[Path | None, Option(help="A folder for plots.")] = None,
     reverse: Reverse = False,
+    from_time: Annotated[
+        str | None, Option(help="The time of the cells to follow.", show_default="each earlier one")
+    ] = None,
+    to_time: ToTime = None,
     count: Annotated[int, Option(help="Sampled descendants of each cell.")] = 64,
     state_key: Annotated[
         str | None, Option(help="The obs column that groups the state-to-fate table.")
@@ -96,6 +112,8 @@ def fates(
         out=out,
         plots=plots,
         reverse=reverse,
+        from_time=from_time,
+        to_time=to_time,
         count=count,
         state_key=state_key,
         basis=basis,
@@ -107,5 +125,7 @@ def fates(
         guidance=guidance,
         overwrite=overwrite,
     )
-    show(adata.uns["state_to_progenitor" if reverse else "state_to_fate"].to_string(float_format="%.3f"))
+    # The times may lead backwards without --reverse. The new table is the last that was stored.
+    key = next(key for key in reversed(adata.uns) if key in ("state_to_fate", "state_to_progenitor"))
+    show(adata.uns[key].to_string(float_format="%.3f"))
     show(*filter(None, (out, plots)))

@@ -54,6 +54,13 @@ Encoding = Annotated[
 TimeKey = Annotated[str | None, Option(help="Cells: the obs column of times.")]
 FromTime = Annotated[str | None, Option(help="Cells: the time of the progenitors.", show_default="the first")]
 ToTime = Annotated[str | None, Option(help="Cells: the time of the descendants.", show_default="the last")]
+Times = Annotated[
+    str | None, Option(help="Cells: all, or a list such as 2,4,6, for one model of many times.")
+]
+Within = Annotated[str | None, Option(help="Cells: an obs column. Only cells of one group are paired.")]
+Growth = Annotated[
+    str | None, Option(help="Cells: an obs column of growth rates, or clones for their sizes.")
+]
 CloneKey = Annotated[str | None, Option(help="Cells: the obs column or obsm matrix of clones.")]
 LabelKey = Annotated[str | None, Option(help="Cells: the obs column of cell types.")]
 Rep = Annotated[str | None, Option(help="Cells: an obsm embedding to use in place of the genes.")]

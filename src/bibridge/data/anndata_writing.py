@@ -1,8 +1,6 @@
 """Writing any AnnData as .h5ad, though anndata reads and holds much that it refuses to write."""
 
 import io
-import shutil
-import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn
+from bibridge.runtime.errors import import_extra, some_of, warn
 
 _MAPPINGS = ("obsm", "varm", "obsp", "varp", "layers", "uns")
 
@@ -30,22 +28,9 @@ def write_annotated(adata: Any, path: Path) -> None:
             _anndata().io.write_elem(store, key, part)
 
 
-def require_room(adata: Any, path: Path) -> None:
-    """Refuse, before any long work, a place where a copy of `adata` cannot be written."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    try:
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise BibridgeError(
-            f"Cannot write {path}: {folder}: {error.strerror}. Choose another --out."
-        ) from error
-    matrices = [adata.X, *adata.layers.values(), None if adata.raw is None else adata.raw.X]
-    needed, free = sum(map(_bytes, matrices)), shutil.disk_usage(folder).free
-    if needed > free:
-        raise BibridgeError(
-            f"There is no room for {path}: it needs over {needed / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB "
-            "are free. Free some space, or choose another --out."
-        )
+def least_size(adata: Any) -> int:
+    """The bytes of its matrices, which the file holds uncompressed."""
+    return sum(map(_bytes, [adata.X, *adata.layers.values(), None if adata.raw is None else adata.raw.X]))
 
 
 def storable_names(names: Iterable[object]) -> list[str]:

@@ -54,6 +54,12 @@ class Projection:
             return dense(matrix) - offset
         return (matrix @ self.axes - offset @ self.axes) / self.scale
 
+    def squared_lengths(self, values: sparse.csr_array, absent: np.ndarray | None = None) -> np.ndarray:
+        """(rows,): of the standardised values, before they are put on the axes."""
+        matrix, offset = self._standardised(values)
+        offset = offset if absent is None else offset * ~absent
+        return (matrix * matrix).sum(1) - 2 * (matrix @ offset) + offset @ offset
+
     def decode(self, codes: np.ndarray) -> np.ndarray:
         values = (
             codes * self.spread if self.axes is None else (codes * self.scale) @ (self.axes.T * self.spread)

@@ -28,8 +28,12 @@ _FEATURE_COLUMNS = ("gene_ids", "name", "feature_types")
 
 
 def is_ten_x_folder(path: Path) -> bool:
-    """A stray .h5 file does not make it one."""
-    return any("matri" in matrix.name for matrix in _samples(path).values())
+    """A stray .h5 file among other files does not make it one."""
+    matrices = _samples(path).values()
+    others = (entry for entry in path.iterdir() if not entry.name.startswith((".", "metadata.")))
+    return any("matri" in each.name for each in matrices) or (
+        bool(matrices) and all(each in matrices for each in others)
+    )
 
 
 def read_ten_x(path: Path) -> Any:

@@ -19,6 +19,7 @@ from bibridge.evaluation.ridge import Rows, tuned_ridge
 from bibridge.evaluation.scorer import EndpointScorer, finite, unless_impossible
 from bibridge.evaluation.similarity import retrieval_ranks
 from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources, sample_targets
 
@@ -63,6 +64,10 @@ class RowScoreOptions:
     samples: int = defaults.ROWS
     count: int = defaults.COUNT
 
+    def __post_init__(self) -> None:
+        require_count("samples", self.samples)
+        require_amount(Limit.COUNT, "count", self.count)
+
 
 @dataclass(frozen=True)
 class PairedRows:
@@ -86,7 +91,6 @@ class RowScorer(EndpointScorer):
     ) -> None:
         self.kind, samples = kind, options.samples
         super().__init__(data.name, data.splits, options.split, options.count, seed)
-        require_count("samples", samples)
         if (data.splits == "train").sum() < 2:
             raise BibridgeError(
                 "The baselines need training rows, and nearly all of these are held out. Give the training rows too."

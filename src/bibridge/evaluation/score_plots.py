@@ -59,6 +59,20 @@ def cloud_panels(real: np.ndarray, generated: Mapping[str, np.ndarray]) -> list[
     return panels
 
 
+def calibration_panels(curves: Mapping[str, np.ndarray]) -> list[bytes]:
+    """A panel for each method's (bins, 3): the mean probability, the share that was observed, and their number."""
+    panels = []
+    for name, curve in curves.items():
+        figure = _figure(_SQUARE)
+        axes = _plain(figure.add_subplot(aspect="equal", xlabel="predicted", ylabel="observed"))
+        axes.plot([0, 1], [0, 1], color="#d0d0d0", linewidth=1, zorder=0)
+        sizes = np.clip(4 * np.sqrt(curve[:, 2]), 6, 120)
+        axes.scatter(curve[:, 0], curve[:, 1], s=sizes, linewidths=0, alpha=0.8)
+        axes.set_title(name, fontsize=13, parse_math=False)
+        panels.append(_png(figure))
+    return panels
+
+
 def two_abreast(panels: Sequence[bytes]) -> bytes:
     """Panels of one size as one picture."""
     images, file, mark = [Image.open(io.BytesIO(panel)) for panel in panels], io.BytesIO(), PngInfo()

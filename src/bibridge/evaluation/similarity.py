@@ -60,5 +60,11 @@ def nearest_rows(queries: np.ndarray, gallery: np.ndarray, count: int = 1) -> np
     return np.concatenate([block.argpartition(count - 1)[:, :count].copy() for block in blocks])
 
 
+def distance_to_nearest(queries: np.ndarray, gallery: np.ndarray, rank: int = 1) -> np.ndarray:
+    """(N,): from each query to the row of `gallery` that is the `rank`-th nearest."""
+    blocks = squared_distances(queries, gallery)
+    return np.sqrt(np.concatenate([np.partition(block, rank - 1)[:, rank - 1].copy() for block in blocks]))
+
+
 def _flat(rows: np.ndarray) -> np.ndarray:
     return rows.reshape(len(rows), -1).astype(np.float64)

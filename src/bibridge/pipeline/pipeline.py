@@ -201,20 +201,25 @@ class Pipeline:
     @memory_explained()
     def trace(
         self,
-        source: ImageInput,
+        source: Any,
         *,
         as_text: bool = False,
         reverse: bool = False,
+        from_time: str | float | None = None,
+        to_time: str | float | None = None,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
         guidance: float | None = None,
-    ) -> list[State]:
+    ) -> list[Any]:
         """Every state of one crossing from a text or an image, with its `.time`, `.image` and `.text`.
 
         `source` is read as in `vary`. For paired pictures it is read as in `translate`, and `.text` is empty.
+        For cells, `steps` + 1 states lie evenly from `from_time` to `to_time`, each with its biological `.time`
+        and its `.cells` (cells, columns).
         """
-        return self._verbs.trace(source, as_text, Choices(seed, sampler, steps, guidance), reverse)
+        choices = Choices(seed, sampler, steps, guidance)
+        return self._verbs.in_time(from_time, to_time).trace(source, as_text, choices, reverse)
 
     @memory_explained()
     def translate(
@@ -223,6 +228,9 @@ class Pipeline:
         *,
         reverse: bool = False,
         count: int = 1,
+        from_time: str | float | None = None,
+        to_time: str | float | None = None,
+        counts: bool = False,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
@@ -230,11 +238,13 @@ class Pipeline:
     ) -> Any:
         """(rows, count, columns): samples of the other side, in the user's units. `columns` names them.
 
-        `data` is an array, a DataFrame, an AnnData or a file. A cell model takes the cells of its source time.
+        `data` is an array, a DataFrame, an AnnData or a file. A cell model takes the cells of `from_time` to
+        `to_time`, which default to its first and last time, and may lie between observed ones or in either order.
+        With `counts`, it gives sampled counts in place of smooth log-normalised expression.
         A model of `Pairs` takes a list of items, and gives a flat list of `count` items for each.
         So does a model of paired pictures, which takes PIL images, paths, arrays or tensors, and keeps their sizes.
         """
-        return self._verbs.translate(
+        return self._verbs.in_time(from_time, to_time, counts).translate(
             data, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance)
         )
 
@@ -248,6 +258,8 @@ class Pipeline:
         adata: Any,
         *,
         reverse: bool = False,
+        from_time: str | float | None = None,
+        to_time: str | float | None = None,
         count: int = FATE_SAMPLES,
         seed: int = 0,
         sampler: str | None = None,
@@ -256,9 +268,12 @@ class Pipeline:
     ) -> Any:
         """A DataFrame of cells x fates from `count` sampled descendants each, NaN for cells of other times.
 
+        Without `from_time`, the cells of each of the model's times before `to_time` get their fates.
         With `reverse`, the late cells' probabilities of each type of progenitor.
         """
-        return self._verbs.fates(adata, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance))
+        return self._verbs.in_time(from_time, to_time).fates(
+            adata, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance)
+        )
 
 
 def as_model(model: str | Path | Pipeline, device: str | torch.device | None) -> BridgeModel:

@@ -16,7 +16,7 @@ class Limit(Enum):
     VALUES_IN_MEMORY = 4_000_000_000, "numbers in a result that is held in memory"
     VALUES_IN_FILE = 100_000_000_000, "numbers in a result that is written to a file"
     SAMPLING_STEPS = 100_000, "steps of a sampler"
-    FRAMES = 1_000, "frames of an edit"
+    FRAMES = 1_000, "frames of an edit, or steps of a trace of cells"
     TRAINING_STEPS = 1_000_000_000, "steps of training"
     TRAINING_MINUTES = 1_000_000, "minutes of training"
     BATCH = 1_000_000, "pairs in a batch"

@@ -1,19 +1,23 @@
 """Sampling several targets for each of many sources, a batch at a time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.core.noise import StratifiedNoise
+from bibridge.core.noise import Noise, StratifiedNoise
 from bibridge.runtime.console import track
 from bibridge.sampling.checks import check_sources
 from bibridge.sampling.sampling import Sampling
 
 NO_CONTEXT = -1
+
+Crossing = Callable[[Tensor, Direction, int, Tensor | None, Noise | None], Tensor]
+"""As `Sampling.cross`."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,17 @@ class Sources:
     """(rows,) labels, or NO_CONTEXT."""
     rows: np.ndarray | None = None
     """Where they are in the user's data, if they are only some of it."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Columns of the user's that describe them, and that their targets may carry on."""
 
 
 def sample_targets(
-    sampling: Sampling, sources: Sources, direction: Direction, count: int, stratified: bool = False
+    sampling: Sampling,
+    sources: Sources,
+    direction: Direction,
+    count: int,
+    stratified: bool = False,
+    cross: Crossing | None = None,
 ) -> Iterator[tuple[slice, Tensor]]:
     """Yields some rows of the sources, and their targets (rows, count, ...).
 
@@ -46,7 +57,8 @@ def sample_targets(
         noise = (
             StratifiedNoise(sampling.seed, torch.arange(rows.start, rows.stop), count) if stratified else None
         )
-        yield rows, sampling.cross(repeated, direction, start * count, label, noise).unflatten(0, (-1, count))
+        targets = (cross or sampling.cross)(repeated, direction, start * count, label, noise)
+        yield rows, targets.unflatten(0, (-1, count))
 
 
 def _labels(sampling: Sampling, contexts: Tensor, count: int) -> Tensor:

@@ -36,19 +36,20 @@ def add_cell_tabs(bench: Workbench) -> None:
 def _fill(bench: Workbench, cells: CellMap) -> None:
     (noun, kin), picture = _WORDS[cells.direction], _Picture(cells)
 
-    def sample(cell: int, count: int, **choices: Any) -> str:
-        return picture.draw(cell, cells.sample(Sampling.of(bench.model, **choices), cell, count))
+    def sample(cell: int, count: int, to_time: str, **choices: Any) -> str:
+        return picture.draw(cell, cells.sample(Sampling.of(bench.model, **choices), cell, count, to_time))
 
     with gr.Column(scale=1):
-        known = len(cells.source.reference)
-        info = f"One of the model's {known:,} training cells of time {cells.source.time}."
+        known, times = len(cells.endpoints), [codec.time for codec in (*cells.sources, cells.target)]
+        info = f"One of the model's {known:,} training cells of time {', '.join(times[:-1])}."
         cell = gr.Slider(0, max(1, known - 1), 0, step=1, label=noun, info=info)
         count = gr.Slider(8, 512, FATE_SAMPLES, step=8, label="Samples")
+        to_time = gr.Dropdown(times[1:], value=times[-1], label="To time", visible=len(times) > 2)
         button = gr.Button(f"Sample {kin}", variant="primary")
     with gr.Column(scale=2):
         result = result_pane(kin, "", _PICK_A_CELL)
         result.value = picture.draw(None, None)
-    bench.connect([button.click], sample, [cell, count], [result])
+    bench.connect([button.click], sample, [cell, count, to_time], [result])
 
 
 class _Picture:
@@ -56,7 +57,7 @@ class _Picture:
 
     def __init__(self, cells: CellMap) -> None:
         self.cells = cells
-        sources, targets = (cells.places(codec.reference) for codec in (cells.source, cells.target))
+        sources, targets = cells.places(cells.endpoints), cells.places(cells.target.reference)
         both = np.concatenate([sources, targets])
         self.low, self.span = both.min(0), np.maximum(np.ptp(both, axis=0), 1e-9)
         self.sources, self.targets = self._fit(sources), self._fit(targets)

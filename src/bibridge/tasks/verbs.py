@@ -24,6 +24,18 @@ class Verbs:
     def __init__(self, model: BridgeModel) -> None:
         self.model = model
 
+    def in_time(
+        self, from_time: str | float | None, to_time: str | float | None, counts: bool = False
+    ) -> "Verbs":
+        """These verbs, for cells that travel between the given times."""
+        asked = {"--from-time": from_time is not None, "--to-time": to_time is not None, "--counts": counts}
+        if flags := [flag for flag, given in asked.items() if given]:
+            raise BibridgeError(
+                f"Only a model of cells takes {' and '.join(flags)}, and this is one of "
+                f"{TASKS[self.model.task].description}."
+            )
+        return self
+
     def imagine(self, prompts: Any, count: int, choices: Choices) -> Iterable[Any]:
         self._refuse("imagine", _CAPTIONS)
 

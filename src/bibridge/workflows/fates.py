@@ -18,6 +18,8 @@ def annotate_fates(
     out: str | Path | None = None,
     plots: str | Path | None = None,
     reverse: bool = False,
+    from_time: str | float | None = None,
+    to_time: str | float | None = None,
     count: int = FATE_SAMPLES,
     state_key: str | None = None,
     basis: str | None = None,
@@ -34,17 +36,22 @@ def annotate_fates(
 
     `reverse` gives the likely progenitors of the late cells instead. `out` names an .h5ad file for the copy,
     and `plots` a folder for pictures on obsm[`basis`]. `state_key` groups the state-to-fate table.
+    The times are those of `Pipeline.fates`.
     """
-    return verbs_of(as_model(model, device)).annotate_fates(
-        cells,
-        Direction.of(reverse),
-        count,
-        Choices(seed, sampler, steps, guidance),
-        out=out,
-        plots=plots,
-        state_key=state_key,
-        basis=basis,
-        expression=expression,
-        layer=layer,
-        overwrite=overwrite,
+    return (
+        verbs_of(as_model(model, device))
+        .in_time(from_time, to_time)
+        .annotate_fates(
+            cells,
+            Direction.of(reverse),
+            count,
+            Choices(seed, sampler, steps, guidance),
+            out=out,
+            plots=plots,
+            state_key=state_key,
+            basis=basis,
+            expression=expression,
+            layer=layer,
+            overwrite=overwrite,
+        )
     )

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -34,7 +35,10 @@ def inspect(
     time_key: str | None = None,
     from_time: str | float | None = None,
     to_time: str | float | None = None,
+    times: str | Iterable[str | float] | None = None,
     clone_key: str | None = None,
+    within: str | None = None,
+    growth: str | None = None,
     label_key: str | None = None,
     rep: str | None = None,
     source: Any = None,

@@ -20,6 +20,9 @@ def translate_to_file(
     *,
     reverse: bool = False,
     count: int = 1,
+    from_time: str | float | None = None,
+    to_time: str | float | None = None,
+    counts: bool = False,
     expression: Literal["auto", "counts", "logged"] = "auto",
     layer: str | None = None,
     encoding: str | None = None,
@@ -44,7 +47,7 @@ def translate_to_file(
     verbs.require_out(out, overwrite, data, count)
     reading = given({"encoding": encoding, "id_column": id_column, "decimal": decimal, "header": header})
     refuse_flags([name for name in reading if name not in task_of(bridge).flags], task_of(bridge))
-    verbs.translate_to_file(
+    verbs.in_time(from_time, to_time, counts).translate_to_file(
         data,
         out,
         Direction.of(reverse),

@@ -107,6 +107,11 @@ def test_the_command_writes_a_copy_with_all_else_intact_and_plots(cli, model, ce
         stats.pearsonr(logged, fates.Monocyte[early])[0], abs=1e-4
     )
     assert all(gene.startswith(fate) for fate, gene in correlations.idxmax().items())
+    named = copy.varm["fate_fdr"] <= 0.05
+    assert "shuffled clones" in copy.uns["fate_fdr_null"]
+    for fate in FATES:
+        markers = named.index.str.startswith(fate)
+        assert named[fate][markers].all() and named[fate][~markers].sum() <= 2
     assert "already exists" in cli("fates", tmp_path / "in.h5ad", *flags)[2]
 
 
@@ -120,6 +125,58 @@ def test_in_reverse_late_cells_get_progenitors_of_their_own_kind(pipe, cells):
     assert "nearest_progenitor" not in cells.obs
 
 
+def test_scanpy_and_cellrank_find_their_slots(pipe, cells):
+    cells.uns["cell_type_colors"] = ["red", "#00ff00", "blue", "black"]
+    copy = bibridge.annotate_fates(cells[:500], pipe, count=8)
+    day, fates, lineages, chain = (
+        copy.obs.day.to_numpy(),
+        copy.obsm["fate_probabilities"],
+        copy.obsm["lineages_fwd"],
+        copy.obsp["T_fwd"],
+    )
+    np.testing.assert_equal(copy.obs.fate_Monocyte.to_numpy(), fates.Monocyte.to_numpy())
+    assert list(copy.obs.term_states_fwd.cat.categories) == FATES
+    assert list(copy.uns["term_states_fwd_colors"]) == ["#ff0000", "#00ff00", "#0000ff"]
+    assert list(copy.obs.term_states_fwd.dropna()) == list(copy.obs.cell_type[day == 6])
+    assert lineages.sum(1) == pytest.approx(1) and np.array_equal(lineages[day == 2], fates[day == 2])
+    assert np.asarray(chain.sum(1)) == pytest.approx(1) and chain[day != 4][:, day != 6].nnz == 0
+    assert np.abs(chain @ lineages - lineages)[day == 2].mean() < 0.03
+
+
+@pytest.mark.parametrize("in_the_file", [True, False])
+def test_shuffled_barcodes_name_no_gene(cells, tmp_path, capsys, in_the_file):
+    cells.obs["clone"] = np.random.default_rng(0).permutation(cells.obs.clone.to_numpy())
+    with pytest.warns(bibridge.BibridgeWarning, match="barcodes add nothing"):
+        pipe = bibridge.train(cells, tmp_path, steps=2, set={"cells.components": 6}, **KEYS)
+    if not in_the_file:
+        del cells.obs["clone"]
+    with pytest.warns(bibridge.BibridgeWarning, match="barcodes add nothing.*no gene is named"):
+        copy = bibridge.annotate_fates(cells, pipe, count=1, steps=1)
+    assert "Genes that go with" not in capsys.readouterr().err
+    assert (copy.varm["fate_fdr"] == 1).all(axis=None)
+
+
+def test_cells_far_from_training_are_flagged(pipe, cells):
+    few = cells[cells.obs.day == 2][:40].copy()
+    counts = few.X.toarray()
+    counts[0, :10] *= 100
+    counts[1, 30::2] = 0  # These genes varied only by chance, so the model's axes miss most of this.
+    few.X = counts
+    with pytest.warns(bibridge.BibridgeWarning, match="2 of 40 cells of time 2 lie far"):
+        copy = bibridge.annotate_fates(few, pipe, count=2)
+    assert list(np.flatnonzero(copy.obs.far_from_training)) == [0, 1]
+
+
+def test_no_type_is_lost_in_silence(cells, tmp_path):
+    loners = np.flatnonzero((cells.obs.day == 6) & cells.obs.clone.isna())[:6]
+    cells.obs["cell_type"] = np.where(np.isin(np.arange(cells.n_obs), loners), "Rare", cells.obs.cell_type)
+    options = {"steps": 1, "rep": "X_emb", **KEYS}
+    assert "Rare" in bibridge.train(cells, tmp_path / "a", **options).fates(cells[:9], count=1)
+    narrow = bibridge.train(cells[cells.obs.clone.notna()], tmp_path / "b", **options)
+    with pytest.warns(bibridge.BibridgeWarning, match="saw no Rare at time 6.* 6 of these"):
+        narrow.fates(cells, count=1, steps=1)
+
+
 def test_without_labels_fates_are_clusters_and_an_embedding_translates_as_an_array(cells, tmp_path):
     del cells.obs["cell_type"]
     pipe = bibridge.train(cells, tmp_path / "m", steps=2, rep="X_emb", **KEYS | {"label_key": None})
@@ -131,12 +188,16 @@ def test_without_labels_fates_are_clusters_and_an_embedding_translates_as_an_arr
     )
 
 
-def test_a_slash_in_a_type_does_not_break_the_file(cells, tmp_path):
-    cells.obs["cell_type"] = cells.obs.cell_type.cat.rename_categories({"Monocyte": "Mo/DC"})
+def test_odd_names_of_types_do_not_break_the_file(cells, tmp_path):
+    cells.obs["cell_type"] = cells.obs.cell_type.cat.rename_categories(
+        {"Monocyte": "Mo/DC", "Erythroid": "_index", "Neutrophil": "entropy"}
+    )
     pipe = bibridge.train(cells, tmp_path / "m", steps=2, rep="X_emb", **KEYS)
     with pytest.warns(bibridge.BibridgeWarning, match="Mo/DC"):
         bibridge.annotate_fates(cells[:20], pipe, out=tmp_path / "out.h5ad", count=2)
-    assert "Mo|DC" in anndata.read_h5ad(tmp_path / "out.h5ad").obsm["fate_probabilities"]
+    copy = anndata.read_h5ad(tmp_path / "out.h5ad")
+    assert set(copy.obsm["fate_probabilities"]) == {"Mo|DC", "_index_", "entropy"}
+    assert {"fate_Mo|DC", "fate_entropy", "fate_entropy_"} <= set(copy.obs)
 
 
 def test_the_papers_recipe_runs_with_a_context_and_separate_networks(cells, tmp_path):

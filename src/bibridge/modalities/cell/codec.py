@@ -3,14 +3,15 @@
 from typing import Any, Literal, Self
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from bibridge.data.anndata_files import open_annotated
+from bibridge.modalities.cell.counts import CountNoise
 from bibridge.modalities.cell.obs import read_categories
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.modalities.cell.times import rows_at_time
-from bibridge.model.codec import Codec, CodecState
+from bibridge.model.codec import Codec, Codecs, CodecState
 
 CellSpace = EmbeddingSpace | GeneSpace
 
@@ -35,6 +36,7 @@ class CellCodec(Codec):
         label_names: list[str],
         context_names: list[str],
         trained_on: str,
+        noise: CountNoise | None = None,
     ) -> None:
         """`settings` has every key and time filled in. `trained_on` is a digest of the training clones."""
         super().__init__()
@@ -44,6 +46,12 @@ class CellCodec(Codec):
         self.label_key, self.context_key = settings.label_key or None, settings.context_key or None
         self.width = space.projection.width
         self.shape = (self.width,)
+        self.noise = noise
+        """What turns this time's expression into counts, where the model was trained on any."""
+        self.middle = nn.ModuleList()
+        """The codec of the last time holds those of the times between the first and the last."""
+        self.spans: list[tuple[int, int]] = [(0, 1)]
+        """It also knows the pairs of times that the network learned, as places among all the times."""
         self.register_buffer("reference", reference)
         self.register_buffer("reference_labels", reference_labels)
 
@@ -85,6 +93,9 @@ class CellCodec(Codec):
         space = self.space.state()
         config = {key: getattr(self, key) for key in ("time", "label_names", "context_names", "trained_on")}
         config |= {"space": space.config, "settings": self.settings.stable_dump()}
+        if self.middle:
+            middle = [{"time": codec.time, "label_names": codec.label_names} for codec in self.middle]
+            config |= {"middle": middle, "spans": self.spans}
         return CodecState(config, space.tensors | self.state_dict(), space.documents)
 
     @classmethod
@@ -93,7 +104,24 @@ class CellCodec(Codec):
         settings = CellSettings(**config.pop("settings"))
         kind = EmbeddingSpace if settings.rep else GeneSpace
         space = kind.from_state(CodecState(config.pop("space"), tensors, state.documents))
-        return cls(space, tensors["reference"], tensors["reference_labels"], settings, **config)
+        middle, spans = config.pop("middle", []), config.pop("spans", [(0, 1)])
+
+        def of_time(prefix: str, own: dict[str, Any]) -> Self:
+            reference, labels = tensors[f"{prefix}reference"], tensors[f"{prefix}reference_labels"]
+            noise = CountNoise.stored_in(tensors, f"{prefix}noise.")
+            return cls(space, reference, labels, settings, **(config | own), noise=noise)
+
+        codec = of_time("", {})
+        codec.middle.extend(of_time(f"middle.{place}.", own) for place, own in enumerate(middle))
+        codec.spans = [(start, end) for start, end in spans]
+        return codec
+
+
+def codecs_in_time(codecs: Codecs) -> list[CellCodec]:
+    """One for each time of a model, in order."""
+    first, last = codecs
+    assert isinstance(first, CellCodec) and isinstance(last, CellCodec)
+    return [first, *(codec for codec in last.middle if isinstance(codec, CellCodec)), last]
 
 
 def encode_cells(

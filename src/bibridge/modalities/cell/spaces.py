@@ -1,6 +1,7 @@
 """The spaces that cells are encoded in: principal axes of variable genes, or the user's own embedding."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn
 
 _CELL_TOTAL = 1e4
 _MOST_MISSING = 0.25
+_WITHIN_REACH, _MARGIN = 0.99, 1.1
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ class GeneSpace:
     """Whether antibodies and other features are left out."""
     scaled: bool = False
     """Whether each gene of the training data had been z-scored."""
+    reach: float | None = None
+    """The distance from the mean that nearly all training cells stay within, over all variable genes."""
 
     @classmethod
     def fit(cls, adata: Any, rows: np.ndarray, settings: CellSettings) -> Self:
@@ -115,11 +119,13 @@ class GeneSpace:
         variable = _most_variable(blocks, settings.genes)
         values = sparse.vstack([block[:, variable] for block in blocks], format="csr")
         del blocks
+        projection = (_paper_projection if paper else _centred_projection)(values, settings.components)
+        reach = float(np.quantile(projection.squared_lengths(values), _WITHIN_REACH)) ** 0.5 * _MARGIN
         return cls(
             genes,
             shares,
             variable,
-            (_paper_projection if paper else _centred_projection)(values, settings.components),
+            projection,
             settings.layer,
             None if paper else cell_total,
             detected,
@@ -127,6 +133,7 @@ class GeneSpace:
             bool(values.min() >= 0),
             settings.tidy,
             expression.is_scaled(),
+            reach if settings.tidy and projection.scale is not None else None,
         )
 
     @property
@@ -134,6 +141,24 @@ class GeneSpace:
         return [self.genes[place] for place in self.variable]
 
     def encode(self, adata: Any, rows: np.ndarray, scale: Scale | None, layer: str | None) -> np.ndarray:
+        return np.concatenate(
+            [self.projection.encode(*block) for block in self._logs(adata, rows, scale, layer)]
+        )
+
+    def left_out(self, adata: Any, rows: np.ndarray, scale: Scale | None, layer: str | None) -> np.ndarray:
+        """(rows,): the length of the part of each cell that its code does not hold, in the units of `reach`."""
+        projection = self.projection
+        squares = [
+            projection.squared_lengths(*block)
+            - np.square(projection.encode(*block) * projection.scale).sum(1)
+            for block in self._logs(adata, rows, scale, layer)
+        ]
+        return np.sqrt(np.concatenate(squares).clip(min=0))
+
+    def _logs(
+        self, adata: Any, rows: np.ndarray, scale: Scale | None, layer: str | None
+    ) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
+        """Some cells' variable genes at a time, and which of those genes the file lacks."""
         expression = self.expression_of(adata, layer)
         present = set(expression.genes)
         absent = np.array([gene not in present for gene in self.columns])
@@ -142,13 +167,11 @@ class GeneSpace:
         gather = _gathering(expression.genes, self.columns)
         known = _gathering(expression.genes, self.genes).sum(1)
         covered = self.shares[[gene in present for gene in self.genes]].sum() * _inverse(self.shares.sum())
-        codes = []
         for block in expression.blocks(rows):
             values = block @ gather
             if scale == "counts":
                 values = _log_normalised(values, self.cell_total, block @ known / (covered or 1), expression)
-            codes.append(self.projection.encode(values, absent))
-        return np.concatenate(codes)
+            yield values, absent
 
     def judge_scale(self, expression: Expression, rows: np.ndarray) -> Scale:
         """Whether new cells hold counts or logs. Says which."""
@@ -217,8 +240,8 @@ class GeneSpace:
         config = {
             key: getattr(self, key) for key in ("layer", "cell_total", "detected", "scale", "non_negative")
         }
-        # Left out where they are false, so that the first release's spaces keep their fingerprints.
-        config |= {key: True for key in ("genes_only", "scaled") if getattr(self, key)}
+        # Left out where they are unset, so that the first release's spaces keep their fingerprints.
+        config |= {key: value for key in ("genes_only", "scaled", "reach") if (value := getattr(self, key))}
         tensors = {"shares": torch.tensor(self.shares), "variable": torch.tensor(self.variable)}
         return CodecState(config, tensors | self.projection.tensors(), {"genes.json": json.dumps(self.genes)})
 

@@ -1,9 +1,10 @@
 """Writing sampled rows in the format that a file's suffix names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ class _Results:
     values: np.ndarray
     columns: list[str]
     ids: list[str]
+    notes: Mapping[str, Any]
 
     @property
     def flat(self) -> np.ndarray:
@@ -40,8 +42,12 @@ def write_results(
     values: np.ndarray,
     columns: Sequence[str] | None = None,
     ids: Sequence[str] | None = None,
+    notes: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write (rows, count, width) values. NumPy files keep that shape; the others get a row for each sample."""
+    """Write (rows, count, width) values. NumPy files keep that shape; the others get a row for each sample.
+
+    `notes` are further obs columns of an .h5ad file, with an entry for each sample.
+    """
     path = Path(path).expanduser()
     require_result_format(path)
     rows, _, width = values.shape
@@ -49,6 +55,7 @@ def write_results(
         values,
         [f"column_{n}" for n in range(width)] if columns is None else list(columns),
         [str(text) for text in (range(rows) if ids is None else ids)],
+        notes or {},
     )
     with atomic(path) as scratch:
         _WRITERS[path.suffix.lower()](results, scratch)
@@ -92,8 +99,8 @@ def _write_h5ad(results: _Results, path: Path) -> None:
     leading = results.leading_columns()
     several = results.values.shape[1] > 1
     names = [f"{text}-{sample}" if several else text for text, sample in zip(*leading.values(), strict=True)]
-    obs, var = pandas.DataFrame(leading, index=names), pandas.DataFrame(index=results.columns)
-    write_annotated(anndata.AnnData(results.flat, obs, var), path)
+    obs = pandas.DataFrame({**results.notes, **leading}, index=names)
+    write_annotated(anndata.AnnData(results.flat, obs, pandas.DataFrame(index=results.columns)), path)
 
 
 _WRITERS: dict[str, Callable[[_Results, Path], None]] = {

@@ -1,36 +1,42 @@
 """Writing fates, and what follows from them, into a copy of the cells."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from scipy import special
 
 from bibridge.core.direction import Direction
-from bibridge.data.anndata_files import has_expression, is_annotated
-from bibridge.data.anndata_writing import require_room, write_annotated
-from bibridge.modalities.cell.codec import CellCodec
-from bibridge.modalities.cell.expression import Expression
+from bibridge.data.anndata_files import is_annotated
+from bibridge.data.anndata_writing import least_size, storable_names, write_annotated
+from bibridge.evaluation.similarity import nearest_rows
+from bibridge.modalities.cell.expression import Expression, layers_of
 from bibridge.modalities.cell.obs import read_categories
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn
-from bibridge.runtime.files import atomic, require_free
+from bibridge.runtime.files import atomic, require_folder, require_free, require_room
 from bibridge.sampling.sampling import Sampling
+from bibridge.tasks.cells import fate_drivers
+from bibridge.tasks.cells.barcode_test import ADD_NOTHING, BarcodeVerdict
 from bibridge.tasks.cells.download import open_cells
+from bibridge.tasks.cells.fate_handoff import Slots, Transitions, among_nearest, cellrank_slots, fate_colours
 from bibridge.tasks.cells.fate_plots import PLOT_FILES, Atlas, require_basis, write_plots
-from bibridge.tasks.cells.fate_tables import gene_correlations, state_table, top_genes
-from bibridge.tasks.cells.fates import Fates, cell_codecs, sample_fates
-from bibridge.tasks.cells.sources import read_sources
+from bibridge.tasks.cells.fate_question import FateQuestion
+from bibridge.tasks.cells.fates import Fates, sample_fates
+from bibridge.tasks.cells.journeys import Journey
 
 _GENES_SHOWN = 5
+Placed = tuple[np.ndarray, np.ndarray]
+"""Rows of obs, and their endpoints."""
 
 
 def annotated_copy(
     cells: Any,
+    journey: Journey,
+    every_time: bool,
     sampling: Sampling,
-    direction: Direction,
     count: int,
     *,
     out: str | Path | None,
@@ -47,8 +53,10 @@ def annotated_copy(
         raise BibridgeError(f"The annotated cells are AnnData, so --out must end in .h5ad, unlike {out}.")
     for path in [*filter(None, [out]), *(plots / name for name in PLOT_FILES if plots)]:
         require_free(path, overwrite)
-    reverse = direction is Direction.REVERSE
-    codec, other = cell_codecs(sampling.model, direction)
+    if plots is not None:
+        require_folder(plots)
+    elif basis is not None:
+        raise BibridgeError("--basis is the embedding for the plots. Add --plots FOLDER, or leave it out.")
     adata = (
         (cells.to_memory(copy=True) if cells.isbacked else cells.copy())
         if is_annotated(cells)
@@ -56,90 +64,172 @@ def annotated_copy(
     )
     require_basis(adata, basis)
     if out is not None:
-        require_room(adata, out)
+        require_room(out, least_size(adata))
     if state_key is not None:
         read_categories(adata, state_key, "--state-key")
 
-    if expression == "auto" and isinstance(codec.space, GeneSpace) and adata.n_obs:
-        # Judged once, so that the fates, the genes and the plots all read the matrix alike.
-        rows = codec.rows_in(adata) if codec.time_key in adata.obs else np.arange(adata.n_obs)
-        expression = codec.space.judge_scale(codec.space.expression_of(adata, layer), rows)
-    reading = {"expression": expression, "layer": layer}
-    sources = read_sources(codec, adata, **reading)
-    assert sources.rows is not None
+    question = FateQuestion.of(adata, journey, every_time, expression, layer)
+    targets = question.encoded(question.target_rows, f"time {journey.target.time}")
+    others = np.setdiff1d(np.arange(adata.n_obs), np.r_[question.rows, question.target_rows])
+    bystanders, transitions = question.encoded(others, "other times"), Transitions(question.rows, *targets)
+    atlas = None if plots is None else Atlas.of(adata, journey.source, basis, question.reading)
+    times = ", ".join(way.source.time for way, _ in question.departures)
     say(
-        f"Sampling {count} cells of time {other.time} for each of {len(sources.rows):,} of time {codec.time}."
+        f"Sampling {count} cells of time {journey.target.time} for each of {len(question.rows):,} of time {times}."
     )
-    fates = sample_fates(sampling, sources, direction, count)
-    probabilities = _with_storable_names(fates.frame(adata, sources.rows))
+    fates = _with_storable_names(sample_fates(question.departures, sampling, count, transitions.note))
 
-    state_key = state_key or (codec.label_key if codec.label_key in adata.obs else None)
-    slots = _summaries(adata, sources.rows, probabilities, state_key, "progenitor" if reverse else "fate")
-    if reverse:
-        slots |= _progenitor_states(adata, sources.rows, fates, other, reading)
-    elif has_expression(adata):
-        slots |= _fate_genes(adata, sources.rows, probabilities, codec, reading)
+    reverse, types = journey.direction is Direction.REVERSE, _observed_types(question, fates, targets)
+    slots = _summaries(question, fates, state_key, "progenitor" if reverse else "fate")
+    slots |= _for_cellrank(question, fates, transitions, targets, types, bystanders)
+    slots |= (
+        _progenitor_states(question, fates, targets) if reverse else _drivers(question, fates, targets, types)
+    )
     _store(adata, slots)
 
     if out is not None:
         with atomic(out) as scratch:
             write_annotated(adata, scratch)
-    if plots is not None:
-        atlas = Atlas.of(adata, codec, basis, reading)
-        write_plots(plots, atlas, sampling, direction, sources, fates)
+    if plots is not None and atlas is not None:
+        write_plots(plots, atlas, sampling, question, fates)
     return adata
 
 
-def _with_storable_names(probabilities: Any) -> Any:
-    """In an .h5ad file a column's name is a path, so it cannot hold a slash."""
-    if slashed := [name for name in probabilities.columns if "/" in name]:
-        warn(f"An .h5ad column cannot have a slash in its name, so {some_of(slashed)} get | in its place.")
-    return probabilities.rename(columns=lambda name: name.replace("/", "|"))
+def _with_storable_names(fates: Fates) -> Fates:
+    names = storable_names(fates.names)
+    if changed := [f"{old} is {new}" for old, new in zip(fates.names, names, strict=True) if old != new]:
+        warn(f"Some types cannot be the names of columns in an .h5ad file, so {some_of(changed)}.")
+    return replace(fates, names=names)
 
 
-def _summaries(adata: Any, rows: np.ndarray, probabilities: Any, state_key: str | None, noun: str) -> dict:
-    likeliest = np.full(adata.n_obs, -1)
-    likeliest[rows] = probabilities.to_numpy()[rows].argmax(1)
-    categorical = import_extra("pandas", "cells").Categorical
+def _observed_types(question: FateQuestion, fates: Fates, targets: Placed) -> np.ndarray:
+    """(real cells of the target's time, fates): a cell's own label, or else what the classifier makes of it."""
+    types, labels = fates.types_of(targets[1]), question.target_labels[: len(targets[0])]
+    known = (labels >= 0) & (labels < len(fates.names))
+    types[known] = np.eye(len(fates.names))[labels[known]]
+    return types
+
+
+def _summaries(question: FateQuestion, fates: Fates, state_key: str | None, noun: str) -> Slots:
+    adata, rows, codec = question.adata, question.rows, question.journey.source
+    frame, likeliest = fates.frame(adata, rows), np.full(adata.n_obs, -1)
+    distances = np.full(adata.n_obs, np.nan)
+    likeliest[rows], distances[rows] = fates.probabilities.argmax(1), question.distances
+    states = np.full(len(rows), "all cells", dtype=object)
+    if state_key := state_key or (codec.label_key if codec.label_key in adata.obs else None):
+        ids, names = read_categories(adata, state_key, "--state-key").of(rows)
+        states = np.array([*names, "no label"], dtype=object)[ids]
+    # The entropy's column keeps its name, even beside a type that is called entropy.
+    columns = storable_names([f"{noun}_{name}" for name in ("entropy", *fates.names)])
+    values = [special.entr(frame.to_numpy()).sum(1) / np.log(2), *frame.to_numpy().T]
     return {
-        ("obsm", f"{noun}_probabilities"): probabilities,
-        ("obs", f"{noun}_entropy"): special.entr(probabilities.to_numpy()).sum(1) / np.log(2),
-        ("obs", f"likely_{noun}"): categorical.from_codes(likeliest, probabilities.columns),
-        ("uns", f"state_to_{noun}"): state_table(adata, rows, probabilities, state_key),
+        ("obsm", f"{noun}_probabilities"): frame,
+        **{("obs", column): value for column, value in zip(columns, values, strict=True)},
+        ("obs", f"likely_{noun}"): import_extra("pandas", "cells").Categorical.from_codes(
+            likeliest, fates.names
+        ),
+        ("uns", f"likely_{noun}_colors"): fate_colours(adata, question.journey.target, len(fates.names)),
+        ("obs", "distance_from_training"): distances,
+        ("obs", "far_from_training"): distances > 1,
+        ("uns", f"state_to_{noun}"): frame.iloc[rows].groupby(states).mean(),
     }
 
 
-def _fate_genes(adata: Any, rows: np.ndarray, probabilities: Any, codec: CellCodec, reading: dict) -> dict:
-    layer = reading["layer"] or (codec.settings.layer if codec.settings.layer in adata.layers else None)
+def _for_cellrank(
+    question: FateQuestion,
+    fates: Fates,
+    transitions: Transitions,
+    targets: Placed,
+    types: np.ndarray,
+    bystanders: Placed,
+) -> Slots:
+    """Its plots take no gaps, so cells of other times go by their nearest cells that do have a fate or a type."""
+    cells, reverse = question.adata.n_obs, question.journey.direction is Direction.REVERSE
+    lineages = np.tile(fates.probabilities.mean(0), (cells, 1))
+    lineages[question.rows], lineages[targets[0]] = fates.probabilities, types
+    known = np.r_[question.rows, targets[0]], np.r_[question.endpoints, targets[1]]
+    borrowed = among_nearest(cells, *bystanders, *known)
+    lineages[bystanders[0]] = (borrowed @ lineages)[bystanders[0]]
+    chain = transitions.matrix(cells, *targets, borrowed) if len(targets[0]) else None
+    if chain is None:
+        say(
+            f"These cells include none of time {question.journey.target.time}, so there is no transition matrix."
+        )
+    colours = fate_colours(question.adata, question.journey.target, len(fates.names))
+    return cellrank_slots(lineages, fates.names, colours, targets[0], chain, reverse)
+
+
+def _drivers(question: FateQuestion, fates: Fates, targets: Placed, types: np.ndarray) -> Slots:
+    """Among the cells of the first time alone, since genes that merely change with time would pass otherwise."""
+    adata, (journey, sources), reading = question.adata, question.departures[0], question.reading
     # The genes of .raw are not those of var, where the result belongs.
-    expression = Expression.of(adata, None if layer == "raw" else layer)
-    scale = None if reading["expression"] == "auto" else reading["expression"]
-    correlations = gene_correlations(expression, rows, probabilities, scale).set_axis(adata.var_names)
-    for fate, genes in top_genes(correlations, _GENES_SHOWN).items():
-        say(f"Genes that go with {fate}: {', '.join(map(str, genes)) or 'none'}.")
-    return {("varm", "fate_correlations"): correlations}
+    wanted = (reading["layer"], journey.source.settings.layer, "X", *adata.layers)
+    if (
+        not (layer := next((key for key in wanted if key != "raw" and key in layers_of(adata)), None))
+        or not adata.n_vars
+    ):
+        return {}
+    expression, rows = Expression.of(adata, layer, genes_only=True), np.asarray(sources.rows)
+    space, scale = journey.source.space, reading["expression"]
+    if scale == "auto" or (
+        isinstance(space, GeneSpace) and space.expression_of(adata, reading["layer"]).name != expression.name
+    ):
+        scale = expression.detect_scale(rows)
+    correlations = fate_drivers.gene_correlations(expression, scale, rows, fates.probabilities[: len(rows)])
+    pairing = question.clone_pairing(rows, targets[0])
+    verdict = BarcodeVerdict.of(pairing, sources.endpoints.numpy(), targets[1])
+    verdicts = (str(journey.model.history.get("barcodes")), str(verdict))
+    if barcodes := next((each for each in verdicts if each.startswith(ADD_NOTHING)), None):
+        null, rates = f"The barcodes {barcodes}", np.where(np.isnan(correlations), np.nan, 1.0)
+        warn(f"{null}, so no gene is named, and no clone supports these fates. Check --clone-key.")
+    elif verdict:
+        null = f"Genes are tested on the observed fates of {len(pairing):,} clones, against shuffled clones"
+        rates = fate_drivers.fdr_by_clones(expression, scale, rows, pairing, types)
+    else:
+        null = "Genes are tested on the predicted fates, against the bulk of genes, as no clones can confirm them"
+        rates = fate_drivers.fdr_by_cells(correlations, len(rows))
+
+    tables = np.full((2, adata.n_vars, len(fates.names)), np.nan)
+    tables[:, expression.is_gene] = correlations, rates
+    frames = [
+        import_extra("pandas", "cells").DataFrame(table, adata.var_names, fates.names) for table in tables
+    ]
+    if not barcodes:
+        _say_drivers(null, fate_drivers.top_genes(frames[0], frames[1], _GENES_SHOWN))
+    return {
+        ("varm", "fate_correlations"): frames[0],
+        ("varm", "fate_fdr"): frames[1],
+        ("uns", "fate_fdr_null"): null,
+    }
 
 
-def _progenitor_states(adata: Any, rows: np.ndarray, fates: Fates, early: CellCodec, reading: dict) -> dict:
+def _say_drivers(null: str, genes_of_fates: dict[str, list[str]]) -> None:
+    say(f"{null}. The false discovery rate is {fate_drivers.FDR:.0%}.")
+    for fate, genes in genes_of_fates.items():
+        if genes:
+            say(f"Genes that go with {fate}: {', '.join(map(str, genes))}.")
+    if without := [fate for fate, genes in genes_of_fates.items() if not genes]:
+        say(f"No gene passes for {some_of(without, 20)}.")
+
+
+def _progenitor_states(question: FateQuestion, fates: Fates, targets: Placed) -> Slots:
     """The mean sampled progenitor of each late cell, and the real early cell that is nearest to it."""
-    means = fates.mean_targets
+    adata, early, means = question.adata, question.journey.target, fates.mean_targets
     states = np.full((adata.n_obs, early.width), np.nan)
-    states[rows] = early.decode(means) if isinstance(early.space, EmbeddingSpace) else means.numpy()
-    slots: dict = {("obsm", "progenitor_state"): states}
-    try:
-        candidates = early.rows_in(adata)
-    except BibridgeError:
+    states[question.rows] = early.decode(means) if isinstance(early.space, EmbeddingSpace) else means.numpy()
+    slots: Slots = {("obsm", "progenitor_state"): states}
+    if not len(targets[0]):
         warn(f"These cells include none of time {early.time}, so none is named as the nearest progenitor.")
         return slots
-    real = torch.from_numpy(early.store(adata, candidates, **reading))
-    nearest = torch.cat([torch.cdist(some, real).argmin(1) for some in means.split(1024)]).numpy()
     names = np.full(adata.n_obs, None, dtype=object)
-    names[rows] = adata.obs_names[candidates[nearest]]
+    names[question.rows] = adata.obs_names[targets[0][nearest_rows(means.numpy(), targets[1])[:, 0]]]
     return slots | {("obs", "nearest_progenitor"): import_extra("pandas", "cells").Categorical(names)}
 
 
-def _store(adata: Any, slots: dict) -> None:
+def _store(adata: Any, slots: Slots) -> None:
     if present := [f"{holder}[{key!r}]" for holder, key in slots if key in getattr(adata, holder)]:
-        warn(f"The cells already have {', '.join(present)}. The copy gets new values there.")
+        warn(f"The cells already have {some_of(present, 30)}. The copy gets new values there.")
     for (holder, key), value in slots.items():
+        if holder == "uns":
+            adata.uns.pop(key, None)
         getattr(adata, holder)[key] = value

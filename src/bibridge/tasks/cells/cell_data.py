@@ -1,46 +1,23 @@
-"""Encoded early and late cells, and the pairs that training and evaluation take from them."""
+"""The encoded cells of each time, and the pairs that training and evaluation take from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from bibridge.data.batches import PairStream, TrainingData
 from bibridge.data.shuffled_rows import ShuffledRows
 from bibridge.data.sources import SPLITS
-from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.model.codec import Codecs
-from bibridge.tasks.cells.clone_pairs import ClonePairs
+from bibridge.runtime.errors import BibridgeError
+from bibridge.tasks.cells.barcode_test import BarcodeVerdict, ClonePairing
+from bibridge.tasks.cells.couplings import COUPLINGS, Coupling, Span
+from bibridge.tasks.cells.pair_streams import MixedPairs
+from bibridge.tasks.cells.stages import Cells, kin_of
 
 PAIRS_PER_CLONE = 32
-
-
-@dataclass(frozen=True)
-class Cells:
-    """The cells of one time whose clones were seen at both. Every array has one entry a cell."""
-
-    codec: CellCodec
-    rows: np.ndarray
-    """In obs, ascending."""
-    endpoints: np.ndarray
-    members: sparse.csr_array
-    """(cells, clones) of 0 and 1."""
-    splits: np.ndarray
-    labels: np.ndarray
-    """Places in `label_names`, or -1 for none."""
-    label_names: list[str]
-    """The codec's, followed by any that only held-out cells have."""
-    contexts: np.ndarray | None
-    """Places in the codec's `context_names`, or -1 for another."""
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    @property
-    def clones(self) -> np.ndarray:
-        """Places in `CellData.clone_names`. For a cell in several clones, the first."""
-        return self.members.indices[self.members.indptr[:-1]].astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -67,9 +44,12 @@ class CellPairs:
 class CellData:
     settings: CellSettings
     """With every key and time filled in."""
-    early: Cells
-    late: Cells
+    stages: list[Cells]
+    """One for each time."""
+    scored: Span
+    """The two that evaluation compares, which are those of `settings.from_time` and `settings.to_time`."""
     clone_names: list[str]
+    """Of the clones that link any two times."""
     clone_families: np.ndarray
     clone_splits: np.ndarray
     fingerprint: str
@@ -77,7 +57,48 @@ class CellData:
 
     @property
     def codecs(self) -> Codecs:
-        return Codecs(self.early.codec, self.late.codec)
+        return Codecs(self.stages[0].codec, self.stages[-1].codec)
+
+    @property
+    def all_early(self) -> Cells:
+        return self.stages[self.scored[0]]
+
+    @property
+    def all_late(self) -> Cells:
+        return self.stages[self.scored[1]]
+
+    @property
+    def early(self) -> Cells:
+        """Those of `all_early` whose clones are in `all_late` too."""
+        return self._kin[0]
+
+    @property
+    def late(self) -> Cells:
+        return self._kin[1]
+
+    @property
+    def has_clones(self) -> bool:
+        return len(self.early) > 0
+
+    @cached_property
+    def _kin(self) -> tuple[Cells, Cells]:
+        return kin_of(self.all_early, self.all_late)
+
+    @cached_property
+    def coupling(self) -> Coupling:
+        return COUPLINGS[self.settings.coupling](self.stages)
+
+    @cached_property
+    def barcodes(self) -> BarcodeVerdict | None:
+        """Between the two times that most training clones link, if the model learns from clones."""
+        return self.barcodes_between(max(self.stages[-1].codec.spans, key=self.coupling.training_clones))
+
+    def barcodes_between(self, span: Span) -> BarcodeVerdict | None:
+        if self.settings.coupling == "ot":
+            return None
+        early, late = self.coupling.cells(span, "train")
+        pairing = ClonePairing.of((early.clones, late.clones), (early.groups, late.groups))
+        return BarcodeVerdict.of(pairing, early.endpoints, late.endpoints)
 
     def fixed_pairs(self, split: str = "test") -> CellPairs:
         """The same number of pairs from each clone of a split, drawn and ordered as the paper's are."""
@@ -85,13 +106,14 @@ class CellData:
         of_clone = [cells.members.tocsc() for cells in (self.early, self.late)]
         drawn = np.empty((2, len(self.clone_names), PAIRS_PER_CLONE), np.int64)
         # The clones of the other splits use up random numbers too.
-        for clone in range(len(self.clone_names)):
+        linking = np.unique(self.early.members.indices).astype(np.int64)
+        for clone in linking:
             for side, members in enumerate(of_clone):
                 cells = members.indices[members.indptr[clone] : members.indptr[clone + 1]]
                 drawn[side, clone] = generator.choice(
                     cells, PAIRS_PER_CLONE, replace=len(cells) < PAIRS_PER_CLONE
                 )
-        chosen = np.flatnonzero(self.clone_splits == split)
+        chosen = linking[self.clone_splits[linking] == split]
         early, late, clones = (
             drawn[0, chosen].ravel(),
             drawn[1, chosen].ravel(),
@@ -109,33 +131,54 @@ class CellData:
             None if source.contexts is None else source.contexts[places],
         )
 
-    def training_data(self) -> TrainingData:
-        settings, contexts = self.settings, self.late.codec.context_names
-        train = self._stream("train", self.seed)
-        facts = {
-            "times": f"{settings.time_key} {settings.from_time} to {settings.to_time}",
+    def facts(self) -> dict[str, Any]:
+        settings, first, last = self.settings, self.stages[0], self.stages[-1]
+        is_paper = settings.protocol == "paper"
+        return {
+            "times": f"{settings.time_key} {' to '.join(settings.observed_times)}",
             "protocol": settings.protocol,
+            "coupling": settings.coupling + f", within {settings.within}" * bool(settings.within),
+            **({"barcodes": str(self.barcodes)} if self.barcodes else {}),
             "cell_space": settings.rep
-            or f"{self.late.codec.width} components of {len(self.late.codec.columns):,} genes",
+            or f"{last.codec.width} components of {len(last.codec.columns):,} genes",
             **{f"{split}_clones": int((self.clone_splits == split).sum()) for split in SPLITS},
-            "early_training_cells": int((self.early.splits == "train").sum()),
-            "late_training_cells": int((self.late.splits == "train").sum()),
-            "train_pairs": len(train),
+            "early_training_cells": int((first.splits == "train").sum()),
+            "late_training_cells": int((last.splits == "train").sum()),
+            "train_pairs": len(self.fixed_pairs("train"))
+            if is_paper
+            else sum(map(self.coupling.count, last.codec.spans)),
         }
-        validation = self._stream("validation", 0) if "validation" in self.clone_splits else None
-        network = {"labels": len(contexts)} if contexts else {}
-        return TrainingData(self.codecs, train, validation, self.fingerprint, facts, network)
 
-    def _stream(self, split: str, seed: int) -> PairStream:
+    def require_pairs(self) -> None:
+        """Training needs some from each time to the next."""
+        settings, times = self.settings, self.settings.observed_times
+        for start in range(len(times) - 1):
+            if not self.coupling.count((start, start + 1)):
+                unit = "clone" if settings.coupling == "clones" else "group"
+                within = f" within {settings.within}" * bool(settings.within)
+                cure = "Add --set cells.coupling=auto" if unit == "clone" else "Check --within"
+                raise BibridgeError(
+                    f"No {unit}{within} has training cells at both {times[start]} and {times[start + 1]}. "
+                    f"{cure}, or choose other times."
+                )
+
+    def training_data(self) -> TrainingData:
+        self.require_pairs()
+        codec, train = self.stages[-1].codec, self._stream("train", self.seed)
+        assert train is not None
+        labels = len(codec.spans) * max(1, len(codec.context_names))
+        network = {"labels": labels} if codec.middle or codec.context_names else {}
+        validation = self._stream("validation", 0)
+        return TrainingData(self.codecs, train, validation, self.fingerprint, self.facts(), network)
+
+    def _stream(self, split: str, seed: int) -> PairStream | None:
         if self.settings.protocol == "paper":
             pairs = self.fixed_pairs(split)
-            return ShuffledRows(pairs.x0, pairs.x1, seed, pairs.contexts)
-        early, late = (np.flatnonzero(cells.splits == split) for cells in (self.early, self.late))
-        return ClonePairs(
-            self.early.endpoints[early],
-            self.late.endpoints[late],
-            self.early.members[early],
-            self.late.members[late],
-            seed,
-            None if self.early.contexts is None else self.early.contexts[early],
-        )
+            return ShuffledRows(pairs.x0, pairs.x1, seed, pairs.contexts) if len(pairs) else None
+        codec = self.stages[-1].codec
+        streams = [self.coupling.pairs(span, split, seed) for span in codec.spans]
+        if not codec.middle:
+            return streams[0]
+        contexts = max(1, len(codec.context_names))
+        labelled = {place * contexts: stream for place, stream in enumerate(streams) if stream is not None}
+        return MixedPairs([*labelled.values()], [1] * len(labelled), seed, [*labelled]) if labelled else None

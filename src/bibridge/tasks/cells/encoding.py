@@ -1,5 +1,6 @@
-"""From an AnnData to encoded cells, split by clone."""
+"""From an AnnData to the encoded cells of each time, split by clone."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import torch
 
 from bibridge.config.recipe import Recipe
 from bibridge.data.matrices import digest
-from bibridge.modalities.cell.codec import CellCodec, CellSpace, encode_cells
+from bibridge.modalities.cell.codec import CellCodec, CellSpace, codecs_in_time, encode_cells
+from bibridge.modalities.cell.counts import MEASURED_CELLS, CountNoise
 from bibridge.modalities.cell.expression import read_embedding
 from bibridge.modalities.cell.obs import Categories, read_categories, read_labels
 from bibridge.modalities.cell.settings import CellSettings
@@ -15,12 +17,16 @@ from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of, warn
-from bibridge.tasks.cells.cell_data import CellData, Cells
+from bibridge.tasks.cells.cell_data import CellData
+from bibridge.tasks.cells.couplings import Span
 from bibridge.tasks.cells.download import open_cells
-from bibridge.tasks.cells.keys import resolve_keys
+from bibridge.tasks.cells.growth import read_growth
+from bibridge.tasks.cells.keys import observed_place, resolve_keys
 from bibridge.tasks.cells.lineages import Lineages, trace_lineages
+from bibridge.tasks.cells.stages import Cells
 
 LARGEST_REFERENCE = 20_000
+_MOST_CELLS_TO_FIT_ON, _CELLS_KEPT_OF_EVERY_TYPE = 10_000, 100
 
 
 def prepare_cells(
@@ -30,71 +36,120 @@ def prepare_cells(
 
     For `fine_tuning` the recipe stands whole, and the codecs take note of the new clones and their split.
     """
-    fitted, settings = [codec for codec in codecs or () if isinstance(codec, CellCodec)], recipe[CellSettings]
-    if fitted and not fine_tuning:
-        settings = fitted[0].settings.model_copy(update=settings.model_dump(exclude_defaults=True))
+    fitted, asked = codecs_in_time(codecs) if codecs else [], recipe[CellSettings]
     adata = open_cells(data)
-    settings = resolve_keys(adata, settings)
-    labels = _read_labels(adata, settings)
-    lineages = trace_lineages(adata, settings)
-    splits = [lineages.splits[members.indices[members.indptr[:-1]]] for members in lineages.members]
-    training = [rows[split == "train"] for rows, split in zip(lineages.rows, splits, strict=True)]
+    settings, scored = _as_trained(fitted, asked) if fitted and not fine_tuning else (asked, None)
+    settings, lineages = _with_lineages(adata, settings)
+    labels, groups = _read_labels(adata, settings), _read_groups(adata, settings)
+    training = [rows[lineages.cell_splits[rows] == "train"] for rows in lineages.rows]
     trained_on = digest(
         [name for name, split in zip(lineages.names, lineages.splits, strict=True) if split == "train"]
+        or sorted(map(str, adata.obs_names[np.concatenate(training)]))
     )
-    paired = np.union1d(*lineages.rows)
+    used = np.sort(np.concatenate(lineages.rows))
 
     for codec in fitted if fine_tuning else ():
         codec.settings, codec.trained_on = settings, trained_on
     if fitted:
-        _warn_of_other_clones(fitted[0], trained_on)
+        _warn_of_other_training(fitted[0], trained_on, "clones" if lineages.names else "cells")
         space = fitted[0].space
-        encoded = encode_cells(
-            space, adata, paired, recipe[CellSettings].expression, recipe[CellSettings].layer
-        )
+        encoded = encode_cells(space, adata, used, asked.expression, asked.layer)
     else:
-        space = _fit_space(adata, lineages, np.union1d(*training), settings)
-        encoded = encode_cells(space, adata, paired, space.scale if isinstance(space, GeneSpace) else "auto")
+        space = _fit_space(adata, lineages, training, settings)
+        encoded = encode_cells(space, adata, used, space.scale if isinstance(space, GeneSpace) else "auto")
         contexts = _context_names(adata, lineages, settings)
-        for time, rows in zip((settings.from_time, settings.to_time), training, strict=True):
-            ids, names = labels.of(rows)
-            kept = np.sort(np.random.default_rng(0).permutation(len(rows))[:LARGEST_REFERENCE])
-            reference = torch.from_numpy(encoded[np.searchsorted(paired, rows[kept])])
-            stage = (settings, str(time), names, contexts, trained_on)
-            fitted.append(CellCodec(space, reference, torch.from_numpy(ids[kept]), *stage))
+        for time, rows in zip(settings.observed_times, training, strict=True):
+            (ids, names), endpoints = labels.of(rows), encoded[np.searchsorted(used, rows)]
+            kept, noise = (
+                _reference_places(ids, settings),
+                _count_noise(space, adata, rows, endpoints, settings),
+            )
+            stage = (settings, time, names, contexts, trained_on, noise)
+            fitted.append(
+                CellCodec(space, torch.from_numpy(endpoints[kept]), torch.from_numpy(ids[kept]), *stage)
+            )
 
-    early, late = (
-        Cells(
-            codec,
-            rows,
-            encoded[np.searchsorted(paired, rows)],
-            members,
-            split,
-            *labels.of(rows, codec.label_names),
-            codec.contexts_in(adata, rows),
+    stages = []
+    for place, (codec, rows) in enumerate(zip(fitted, lineages.rows, strict=True)):
+        endpoints = encoded[np.searchsorted(used, rows)]
+        of_clones = lineages.members[rows], lineages.cell_splits[rows]
+        types, growth = (
+            labels.of(rows, codec.label_names),
+            read_growth(adata, settings, lineages, place, endpoints),
         )
-        for codec, rows, members, split in zip(fitted, lineages.rows, lineages.members, splits, strict=True)
-    )
-    _require_contexts(adata, late if settings.protocol == "paper" else early)
-    _report(late, settings)
-    fingerprint = _fingerprint(adata, space, early, late, settings)
-    return CellData(
-        settings,
-        early,
-        late,
-        lineages.names,
-        lineages.families,
-        lineages.splits,
-        fingerprint,
-        recipe.train.seed,
-    )
+        stages.append(
+            Cells(
+                codec,
+                rows,
+                endpoints,
+                *of_clones,
+                *types,
+                codec.contexts_in(adata, rows),
+                groups.ids[rows],
+                growth,
+            )
+        )
+    for cells in stages[-1:] if settings.protocol == "paper" else stages[:-1]:
+        _require_contexts(adata, cells)
+    of_clones = lineages.names, lineages.families, lineages.splits
+    fingerprint = _fingerprint(adata, space, stages, settings)
+    prepared = CellData(settings, stages, (0, len(stages) - 1), *of_clones, fingerprint, recipe.train.seed)
+    if codecs is None:
+        fitted[-1].middle.extend(fitted[1:-1])
+        fitted[-1].spans = prepared.coupling.spans()
+    _report(prepared, groups.names, codecs is None)
+    if scored is None:
+        return prepared
+    ends = {"from_time": fitted[scored[0]].time, "to_time": fitted[scored[1]].time}
+    return replace(prepared, settings=settings.model_copy(update=ends), scored=scored)
 
 
-def _warn_of_other_clones(codec: CellCodec, trained_on: str) -> None:
+def _as_trained(codecs: list[CellCodec], asked: CellSettings) -> tuple[CellSettings, Span | None]:
+    """A model of many times keeps them all, so that its split stays the same. The user picks the two to score."""
+    own, given = codecs[0].settings, asked.model_dump(exclude_defaults=True)
+    times, listed = own.observed_times, given.pop("times", "all")
+    if listed != "all" and sorted(observed_place(times, time, "--times") for time in listed) != [
+        *range(len(times))
+    ]:
+        raise BibridgeError(f"This model has the times {', '.join(times)}. Leave out --times.")
+    if own.times is None:
+        return own.model_copy(update=given), None
+    start = observed_place(times, given.pop("from_time", times[0]), "--from-time")
+    end = observed_place(times, given.pop("to_time", times[-1]), "--to-time")
+    if end <= start:
+        raise BibridgeError(f"--to-time must come after --from-time, among the times {', '.join(times)}.")
+    return own.model_copy(update=given), (start, end)
+
+
+def _with_lineages(adata: Any, asked: CellSettings) -> tuple[CellSettings, Lineages]:
+    """The settings with every key filled in, and with the coupling that the clones allow."""
+    settings = resolve_keys(adata, asked)
+    if asked.protocol == "paper":
+        if asked.coupling in ("ot", "both") or asked.within:
+            raise BibridgeError(
+                "The paper's protocol pairs by clone alone. Leave out --within and cells.coupling."
+            )
+        settings = settings.model_copy(update={"coupling": "clones", "all_cells": False})
+    if settings.coupling != "clones":
+        settings = settings.model_copy(update={"all_cells": True})
+    elif settings.growth:
+        raise BibridgeError(
+            "--growth weighs optimal transport. Leave it out, or add --set cells.coupling=auto"
+        )
+    needs_clones = settings.coupling in ("clones", "both") or (
+        settings.coupling == "auto" and bool(asked.clone_key)
+    )
+    lineages = trace_lineages(adata, settings, needs_clones)
+    if settings.coupling == "auto":
+        settings = settings.model_copy(update={"coupling": "both" if lineages.names else "ot"})
+    return settings, lineages
+
+
+def _warn_of_other_training(codec: CellCodec, trained_on: str, units: str) -> None:
     if trained_on != codec.trained_on:
         warn(
-            "These are not the clones and the split that the model was trained with. "
-            "If they include its training clones, scores on held-out clones will be too good."
+            f"These are not the {units} and the split that the model was trained with. "
+            f"If they include its training {units}, scores on held-out {units} will be too good."
         )
 
 
@@ -104,13 +159,51 @@ def _read_labels(adata: Any, settings: CellSettings) -> Categories:
     return Categories(np.full(adata.n_obs, -1), [])
 
 
-def _fit_space(adata: Any, lineages: Lineages, training: np.ndarray, settings: CellSettings) -> CellSpace:
-    if not len(training):
+def _read_groups(adata: Any, settings: CellSettings) -> Categories:
+    if settings.within:
+        return read_categories(adata, settings.within, "--within")
+    return Categories(np.zeros(adata.n_obs, np.int64), [])
+
+
+def _some(count: int, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+
+
+def _reference_places(labels: np.ndarray, settings: CellSettings) -> np.ndarray:
+    """A random sample, and enough of every rare type for it to be named."""
+    kept = [_some(len(labels), LARGEST_REFERENCE)]
+    for label in np.unique(labels[labels >= 0]) if settings.all_cells else ():
+        if (labels[kept[0]] == label).sum() < _CELLS_KEPT_OF_EVERY_TYPE:
+            kept.append(np.flatnonzero(labels == label)[:_CELLS_KEPT_OF_EVERY_TYPE])
+    return np.unique(np.concatenate(kept))
+
+
+def _count_noise(
+    space: CellSpace, adata: Any, rows: np.ndarray, endpoints: np.ndarray, settings: CellSettings
+) -> CountNoise | None:
+    if not (isinstance(space, GeneSpace) and settings.all_cells):
+        return None
+    some = _some(len(rows), MEASURED_CELLS)
+    return CountNoise.measured(space, adata, rows[some], endpoints[some])
+
+
+def _fit_space(
+    adata: Any, lineages: Lineages, training: list[np.ndarray], settings: CellSettings
+) -> CellSpace:
+    if lineages.names and "train" not in lineages.splits:
         raise BibridgeError(
             f"obs[{settings.split_key!r}] holds out a cell of every clone, and with it the whole clone. "
             "Split by clone there, or let bibridge do so with --set cells.split_key=none"
         )
-    rows = training
+    for time, rows in zip(settings.observed_times, training, strict=True):
+        if not len(rows):
+            raise BibridgeError(
+                f"No cell of time {time} is left to train on. Leave that time out with --times, "
+                "or hold out fewer with cells.split_key, cells.validation_share and cells.test_share."
+            )
+    rows = np.sort(np.concatenate(training))
+    if settings.all_cells:
+        rows = rows[_some(len(rows), _MOST_CELLS_TO_FIT_ON)]
     if settings.protocol == "paper":
         say("As in the paper, the cell space is fitted on all barcoded cells, held-out clones included.")
         rows = lineages.barcoded_rows
@@ -123,7 +216,7 @@ def _context_names(adata: Any, lineages: Lineages, settings: CellSettings) -> li
     """The paper takes the late cell's context, which is not known when a fate is predicted."""
     if not settings.context_key:
         return []
-    rows = lineages.rows[settings.protocol == "paper"]
+    rows = lineages.rows[-1] if settings.protocol == "paper" else np.concatenate(lineages.rows[:-1])
     return read_categories(adata, settings.context_key, "cells.context_key").of(rows).names
 
 
@@ -135,8 +228,8 @@ def _require_contexts(adata: Any, cells: Cells) -> None:
         )
 
 
-def _report(late: Cells, settings: CellSettings) -> None:
-    codec = late.codec
+def _report(data: CellData, group_names: list[str], is_new: bool) -> None:
+    settings, late, codec = data.settings, data.all_late, data.all_late.codec
     if settings.rep:
         say(f"Cell space: the {codec.width} axes of {settings.rep}.")
     else:
@@ -144,22 +237,51 @@ def _report(late: Cells, settings: CellSettings) -> None:
     if settings.label_key:
         unlabelled = f" {count:,} late cells have none." if (count := (late.labels < 0).sum()) else ""
         say(f"Fates in {settings.label_key}: {some_of(codec.label_names, 12)}.{unlabelled}")
+        if is_new and (lost := late.label_names[len(codec.label_names) :]):
+            warn(
+                f"No training cell of time {codec.time} is {some_of(lost, 12)}, so the model will never name that."
+            )
     if codec.context_key:
         side = "late" if settings.protocol == "paper" else "early"
         say(f"Contexts, from the {side} cell's {codec.context_key}: {some_of(codec.context_names, 12)}.")
+    within = f", within each {settings.within}" * bool(settings.within)
+    growth = f", with growth from {settings.growth}" * bool(settings.growth)
+    say(f"Cells are paired{within}{growth}{',' * bool(within or growth)} {data.coupling.description}.")
+    if data.barcodes and data.barcodes.adds_nothing:
+        warn(
+            f"The barcodes {data.barcodes}: early cells say no more of their own clone's late cells than of "
+            "another's, so no fate rests on them. Check --clone-key, or train with --set cells.coupling=ot"
+        )
+    elif data.barcodes:
+        say(f"The barcodes {data.barcodes}.")
+    for start, end in codec.spans:
+        early, late = data.coupling.cells((start, end), "train")
+        times = f"{early.codec.time} to {late.codec.time}"
+        if codec.middle and settings.coupling != "ot":
+            say(f"From {times}: {data.coupling.training_clones((start, end)):,} training clones.")
+        lone = [group_names[group] if group >= 0 else "" for group in np.setxor1d(early.groups, late.groups)]
+        if any(lone):
+            warn(
+                f"From {times}, {some_of(filter(None, lone))} in obs[{settings.within!r}] has training cells at "
+                "only one of the two, so those are not paired. The model can still translate them."
+            )
+    if blank := sum(int((cells.groups < 0).sum()) for cells in data.stages):
+        warn(f"{blank:,} cells have no {settings.within}, so they are not paired.")
 
 
-def _fingerprint(adata: Any, space: CellSpace, early: Cells, late: Cells, settings: CellSettings) -> str:
+def _fingerprint(adata: Any, space: CellSpace, stages: list[Cells], settings: CellSettings) -> str:
     """Of the input rather than its encoding, whose last digits depend on the machine."""
     untimed = {
         key: value for key, value in settings.stable_dump().items() if key not in ("from_time", "to_time")
     }
     parts: list[object] = [untimed]
-    for cells in (early, late):
+    for cells in stages:
         if isinstance(space, EmbeddingSpace):
             parts.append(read_embedding(adata, space.rep, cells.rows).values)
         else:
             expression = space.expression_of(adata, None if settings.layer == space.layer else settings.layer)
             parts += [expression.genes, *(digest([block]) for block in expression.blocks(cells.rows))]
         parts += [cells.members, cells.splits, cells.labels, cells.label_names, cells.contexts]
+        parts += [cells.groups] * bool(settings.within)
+        parts += [cells.growth] * (settings.growth not in (None, "clones"))
     return digest(parts)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 import torch
 from matplotlib.axes import Axes
@@ -13,15 +12,16 @@ from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from bibridge.core.direction import Direction
 from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.cell.expression import read_embedding
 from bibridge.modalities.cell.spaces import EmbeddingSpace
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic
 from bibridge.sampling.sampling import Sampling
-from bibridge.sampling.targets import Sources, sample_targets
-from bibridge.tasks.cells.fates import Fates
+from bibridge.sampling.targets import Sources
+from bibridge.tasks.cells.fate_handoff import fate_colours
+from bibridge.tasks.cells.fate_question import FateQuestion
+from bibridge.tasks.cells.fates import Departure, Fates
 
 PLOT_FILES = ("fate-maps.png", "paths.png", "real-and-generated.png")
 _USUAL_BASES = ("X_umap", "X_spring", "X_emb", "X_draw_graph_fa", "X_tsne", "X_phate")
@@ -95,25 +95,24 @@ def require_basis(adata: Any, basis: str | None) -> None:
         )
 
 
-def write_plots(
-    folder: Path, atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, fates: Fates
-) -> None:
-    probabilities = fates.frame(atlas.adata, sources.rows).iloc[sources.rows]
+def write_plots(folder: Path, atlas: Atlas, sampling: Sampling, question: FateQuestion, fates: Fates) -> None:
+    first = question.departures[0]
     figures = (
-        _fate_maps(atlas, sources, probabilities),
-        _paths(atlas, sampling, direction, sources, probabilities),
-        _real_and_generated(atlas, sampling, direction, sources, fates),
+        _fate_maps(atlas, question, fates),
+        _paths(atlas, sampling, first, fates),
+        _real_and_generated(atlas, sampling, first, fates),
     )
     for name, figure in zip(PLOT_FILES, figures, strict=True):
         with atomic(folder / name) as scratch:
             figure.savefig(scratch, dpi=110)
 
 
-def _fate_maps(atlas: Atlas, sources: Sources, probabilities: Any) -> Figure:
-    assert sources.rows is not None
-    figure, panels = atlas.panels(list(probabilities.columns), "The probability of each type")
-    places = atlas.of_cells(sources.rows, sources.endpoints)
-    for axes, values in zip(panels, probabilities.to_numpy().T, strict=True):
+def _fate_maps(atlas: Atlas, question: FateQuestion, fates: Fates) -> Figure:
+    figure, panels = atlas.panels(
+        fates.names, f"The probability of each type at time {question.journey.target.time}"
+    )
+    places = atlas.of_cells(question.rows, torch.from_numpy(question.endpoints))
+    for axes, values in zip(panels, fates.probabilities.T, strict=True):
         order, top = values.argsort(), max(values.max(), _LEAST_COLOUR_RANGE)
         dots = axes.scatter(
             *_xy(places[order]),
@@ -128,23 +127,17 @@ def _fate_maps(atlas: Atlas, sources: Sources, probabilities: Any) -> Figure:
     return figure
 
 
-def _paths(
-    atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, probabilities: Any
-) -> Figure:
+def _paths(atlas: Atlas, sampling: Sampling, departure: Departure, fates: Fates) -> Figure:
     """From the cell that leans most to each of the commonest types."""
+    journey, sources = departure
     assert sources.rows is not None
-    fates = list(probabilities.mean().nlargest(_MOST_PATH_CELLS).index)
-    titles = [f"Leaning most to {fate} ({probabilities[fate].max():.0%})" for fate in fates]
+    chances = fates.probabilities[: len(sources.rows)]
+    commonest = np.argsort(-chances.mean(0), kind="stable")[:_MOST_PATH_CELLS]
+    titles = [f"Leaning most to {fates.names[fate]} ({chances[:, fate].max():.0%})" for fate in commonest]
     figure, panels = atlas.panels(titles, "Sampled paths, smoothed", 3)
-    along, device = (
-        Sampling.along_path(sampling.model, sampling.seed, guidance=sampling.guidance),
-        sampling.model.device,
-    )
-    for axes, fate in zip(panels, fates, strict=True):
-        cell = int(probabilities[fate].to_numpy().argmax())
-        label = None if sources.contexts is None else sources.contexts[cell, None].clamp(min=0).to(device)
-        states = along.path(sources.endpoints[cell].expand(_PATHS_PER_CELL, -1).to(device), direction, label)
-        states = states[torch.linspace(0, len(states) - 1, min(len(states), _PATH_STEPS)).round().long()]
+    moments = np.linspace(journey.start, journey.end, _PATH_STEPS)
+    for axes, cell in zip(panels, chances.argmax(0)[commonest], strict=True):
+        states = journey.paths(sampling, _chosen(sources, np.full(_PATHS_PER_CELL, cell)), moments)
         places = atlas.of_states(states.flatten(0, 1)).reshape(len(states), -1, 2)
         places[0] = atlas.of_cells(sources.rows[[cell]], sources.endpoints[[cell]])
         places = _smoothed(places)
@@ -155,26 +148,21 @@ def _paths(
     return figure
 
 
-def _real_and_generated(
-    atlas: Atlas, sampling: Sampling, direction: Direction, sources: Sources, fates: Fates
-) -> Figure:
+def _real_and_generated(atlas: Atlas, sampling: Sampling, departure: Departure, fates: Fates) -> Figure:
     """Both kinds are placed in the same way, so that the placing favours neither.
 
     Each has the colour of the type that the classifier gives it, which also shows what a k-means cluster is.
     """
-    codec = direction.order(*sampling.model.codecs)[1]
-    assert isinstance(codec, CellCodec)
+    journey, sources = departure
+    codec = journey.target
     real = codec.reference.cpu()[_some(np.arange(len(codec.reference)))]
-    chosen = np.resize(np.random.default_rng(0).permutation(len(sources.endpoints)), len(real))
-    some = Sources(
-        sources.endpoints[chosen], contexts=None if sources.contexts is None else sources.contexts[chosen]
+    some = _chosen(
+        sources, np.resize(np.random.default_rng(0).permutation(len(sources.endpoints)), len(real))
     )
-    generated = torch.cat([targets[:, 0] for _, targets in sample_targets(sampling, some, direction, 1)])
-    figure, panels = atlas.panels(
-        ["Real, from the training clones", "Generated"], f"Cells of time {codec.time}"
-    )
-    pairs = matplotlib.color_sequences["tab20"]
-    colours = np.resize([*pairs[::2], *pairs[1::2]], (len(fates.names), 3))
+    generated = torch.cat([targets[:, 0] for _, targets in journey.targets(sampling, some, 1)])
+    known = "Real, of the times on either side" if journey.end % 1 else "Real, from training"
+    figure, panels = atlas.panels([known, "Generated"], f"Cells of time {codec.time}")
+    colours = fate_colours(atlas.adata, codec, len(fates.names))
     for axes, states in zip(panels, (real, generated), strict=True):
         places = atlas.of_states(states)
         types = fates.classifier(states.cpu()).argmax(1).numpy()
@@ -187,6 +175,12 @@ def _real_and_generated(
     panels[1].sharex(panels[0])
     panels[1].sharey(panels[0])
     return figure
+
+
+def _chosen(sources: Sources, places: np.ndarray) -> Sources:
+    return Sources(
+        sources.endpoints[places], contexts=None if sources.contexts is None else sources.contexts[places]
+    )
 
 
 def _smoothed(paths: np.ndarray) -> np.ndarray:

@@ -1,21 +1,21 @@
 """From sampled cells to the probabilities of their types."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bibridge.core.direction import Direction
 from bibridge.modalities.cell.codec import CellCodec
-from bibridge.model.bridge_model import BridgeModel
 from bibridge.networks.layers import linear
 from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import import_extra, warn
 from bibridge.sampling.sampling import Sampling
-from bibridge.sampling.targets import Sources, sample_targets
+from bibridge.sampling.targets import Sources
+from bibridge.tasks.cells.journeys import Journey
 
 _CLUSTERS = 8
 _CLASSIFIER_WIDTH, _CLASSIFIER_STEPS, _CLASSIFIER_BATCH = 64, 1000, 256
@@ -23,40 +23,57 @@ _CLASSIFIER_WIDTH, _CLASSIFIER_STEPS, _CLASSIFIER_BATCH = 64, 1000, 256
 _JITTER = 0.03
 
 
+class Departure(NamedTuple):
+    """The cells of one time, and where they are taken."""
+
+    journey: Journey
+    sources: Sources
+
+
 @dataclass(frozen=True)
 class Fates:
     names: list[str]
     probabilities: np.ndarray
-    """(sources, names)"""
+    """(sources, names), for one departure after another."""
     mean_targets: Tensor
     """(sources, width) endpoints."""
     classifier: nn.Module
     """On the CPU: from endpoints of the target to the logits of `names`."""
 
-    def frame(self, adata: Any, rows: np.ndarray | None) -> Any:
+    def frame(self, adata: Any, rows: np.ndarray) -> Any:
         """A DataFrame with a row for every cell of `adata`, NaN but in `rows`."""
         values = np.full((adata.n_obs, len(self.names)), np.nan)
         values[rows] = self.probabilities
         return import_extra("pandas", "cells").DataFrame(values, adata.obs_names, self.names)
 
-
-def cell_codecs(model: BridgeModel, direction: Direction) -> tuple[CellCodec, CellCodec]:
-    """Of the source and of the target."""
-    source, target = direction.order(*model.codecs)
-    assert isinstance(source, CellCodec) and isinstance(target, CellCodec)
-    model.require(direction)
-    return source, target
+    def types_of(self, endpoints: np.ndarray) -> np.ndarray:
+        """(cells, names): the probabilities of what cells of the target's time already are."""
+        return self.classifier(torch.from_numpy(endpoints)).double().softmax(-1).numpy()
 
 
-def sample_fates(sampling: Sampling, sources: Sources, direction: Direction, count: int) -> Fates:
-    """Draw `count` cells of the other time for each source, and average the types that they are given."""
-    names, classifier = fate_classifier(cell_codecs(sampling.model, direction)[1])
+def sample_fates(
+    departures: Sequence[Departure],
+    sampling: Sampling,
+    count: int,
+    seen: Callable[[Tensor], object] = lambda _: None,
+) -> Fates:
+    """Draw `count` cells of one target time for each source, and average the types that they are given.
+
+    `seen` is shown the samples (some sources, count, width), in order.
+    """
+    target = departures[0].journey.target
+    names, classifier = fate_classifier(target)
     classifier.to(sampling.model.device)
-    probabilities, means = np.empty((len(sources.endpoints), len(names))), torch.empty_like(sources.endpoints)
-    for rows, targets in sample_targets(sampling, sources, direction, count, stratified=True):
-        probabilities[rows] = classifier(targets).softmax(-1).mean(1).cpu().numpy()
-        means[rows] = targets.mean(1).cpu()
-    return Fates(names, probabilities / probabilities.sum(1, keepdims=True), means, classifier.cpu())
+    chances, means = [torch.zeros(0, len(names))], [torch.zeros(0, target.width)]
+    for journey, sources in departures:
+        for _, targets in journey.targets(sampling, sources, count, stratified=True):
+            chances.append(classifier(targets).softmax(-1).mean(1).float().cpu())
+            means.append(targets.mean(1).float().cpu())
+            seen(targets)
+    probabilities = torch.cat(chances).double().numpy()
+    return Fates(
+        names, probabilities / probabilities.sum(1, keepdims=True), torch.cat(means), classifier.cpu()
+    )
 
 
 def fate_classifier(codec: CellCodec) -> tuple[list[str], nn.Module]:

@@ -1,11 +1,11 @@
 """Filling in the keys and times that the user left out, from the names that the field uses."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bibridge.modalities.cell.settings import CellSettings
-from bibridge.modalities.cell.times import first_and_last_time
+from bibridge.modalities.cell.times import as_numbers, every_time, first_and_last_time, place_among
 from bibridge.runtime.errors import BibridgeError, some_of
 
 _TIME_KEYS = ("day", "timeinfo", "time", "timepoint")
@@ -15,23 +15,56 @@ _PAPER_CONTEXT_KEYS = ("condition", "cytokine", "treatment", "well", "startingpo
 
 
 def resolve_keys(adata: Any, settings: CellSettings) -> CellSettings:
-    """In the result, an empty label or context key means that there is none."""
+    """In the result, an empty clone, label or context key means that there is none.
+
+    `from_time` and `to_time` are the first and the last time, and `times` is a list only where it has more.
+    """
     time_key = settings.time_key or _require(_TIME_KEYS, list(adata.obs), "--time-key")
-    from_time, to_time = settings.from_time, settings.to_time
-    if from_time is None or to_time is None:
-        first, last = first_and_last_time(adata, time_key)
-        from_time, to_time = from_time or first, to_time or last
+    clone_key, slots = settings.clone_key, [*adata.obs, *adata.obsm]
+    if settings.protocol == "paper" or settings.coupling in ("clones", "both"):
+        clone_key = clone_key or _require(_CLONE_KEYS, slots, "--clone-key")
+    elif clone_key is None:
+        clone_key = _usual(_CLONE_KEYS, slots)
+    times = _chosen_times(adata, time_key, settings, bool(clone_key))
     found = {
         "time_key": time_key,
-        "from_time": from_time,
-        "to_time": to_time,
-        "clone_key": settings.clone_key or _require(_CLONE_KEYS, [*adata.obs, *adata.obsm], "--clone-key"),
+        "from_time": times[0],
+        "to_time": times[-1],
+        "times": tuple(times) if len(times) > 2 else None,
+        "clone_key": clone_key,
     }
     if settings.label_key is None:
         found["label_key"] = _usual(_LABEL_KEYS, adata.obs)
     if settings.context_key is None:
         found["context_key"] = _usual(_PAPER_CONTEXT_KEYS, adata.obs) if settings.protocol == "paper" else ""
     return settings.model_copy(update=found)
+
+
+def _chosen_times(adata: Any, key: str, settings: CellSettings, has_clones: bool) -> list[str]:
+    ends = settings.from_time, settings.to_time
+    if settings.times is None and (has_clones or ends != (None, None)):
+        first, last = first_and_last_time(adata, key) if None in ends else ("", "")
+        return [ends[0] or first, ends[1] or last]
+    times = list(settings.times) if isinstance(settings.times, tuple) else every_time(adata, key)
+    if (numbers := as_numbers(times)) is not None and len(set(numbers)) == len(times):
+        times = [times[place] for place in numbers.argsort()]
+    start, stop = (
+        default if time is None else observed_place(times, time, flag)
+        for time, flag, default in zip(ends, ("--from-time", "--to-time"), (0, len(times) - 1), strict=True)
+    )
+    if stop <= start:
+        raise BibridgeError(
+            f"--times needs at least two times from --from-time to --to-time, and it has {some_of(times, 30)}."
+        )
+    if len(times[start : stop + 1]) > 2 and settings.protocol == "paper":
+        raise BibridgeError("The paper's protocol has two times. Leave out --times, or use another recipe.")
+    return times[start : stop + 1]
+
+
+def observed_place(times: Sequence[str], time: str, flag: str) -> int:
+    if (place := place_among(times, time, flag)) % 1:
+        raise BibridgeError(f"{flag} must here be one of the times {some_of(times, 30)}, not {time}.")
+    return int(place)
 
 
 def _usual(names: tuple[str, ...], keys: Iterable[str]) -> str:

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from bibridge.evaluation.similarity import nearest_rows
-from bibridge.tasks.cells.cell_data import CellPairs, Cells
+from bibridge.tasks.cells.cell_data import CellPairs
+from bibridge.tasks.cells.stages import Cells
 
 _MOST_NEIGHBOURS = 30
 
@@ -32,9 +33,15 @@ def observed_shares(early: Cells, late: Cells) -> np.ndarray:
 
 
 def brier_scores(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(cells,), summed over the types. Those that the probabilities lack come last, and were given 0."""
-    padded = np.pad(probabilities, [(0, 0), (0, shares.shape[1] - probabilities.shape[1])])
-    return np.square(padded - shares).sum(1)
+    """(cells,), summed over the types."""
+    return np.square(padded(probabilities, shares) - shares).sum(1)
+
+
+def padded(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """In the shape of `shares`. The types that the probabilities lack come last, and were given 0."""
+    return np.broadcast_to(
+        np.pad(probabilities, [(0, 0), (0, shares.shape[1] - probabilities.shape[1])]), shares.shape
+    )
 
 
 def nearest_known(queries: np.ndarray, cells: Cells, known: np.ndarray) -> np.ndarray:

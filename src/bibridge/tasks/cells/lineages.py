@@ -1,4 +1,4 @@
-"""The clones that link two times, their cells, and which of them are held out."""
+"""The cells of each time, the clones that link the times, and which of both are held out."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,92 +8,131 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from bibridge.data.holding_out import count_splits, draw_splits, split_ranks
+from bibridge.data.sources import SPLITS
 from bibridge.modalities.cell.obs import read_categories
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.times import rows_at_time
 from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError, some_of
-from bibridge.tasks.cells.clones import read_clones
+from bibridge.runtime.errors import BibridgeError, some_of, warn
+from bibridge.tasks.cells.clones import first_clones, read_clones
 
 
 @dataclass(frozen=True)
 class Lineages:
-    """Each tuple is (early, late)."""
-
     names: list[str]
-    """Of the clones with cells at both times."""
+    """Of the clones that link times, by having cells at two or more."""
     families: np.ndarray
-    """For each clone, a number that it shares with the clones that it overlaps, however indirectly."""
+    """For each of those, a number that it shares with the clones that it overlaps, however indirectly."""
     splits: np.ndarray
-    """For each clone, "train", "validation" or "test". A family is never divided."""
-    rows: tuple[np.ndarray, np.ndarray]
-    """The obs rows of those clones' cells."""
-    members: tuple[sparse.csr_array, sparse.csr_array]
+    """For each of those, "train", "validation" or "test". A family is never divided."""
+    rows: list[np.ndarray]
+    """For each time, the obs rows of the cells that are used."""
+    members: sparse.csr_array
+    """(all of obs, linking clones)"""
+    barcodes: sparse.csr_array
+    """(all of obs, all clones)"""
+    cell_splits: np.ndarray
+    """For all of obs. It is empty for a cell that is not used."""
     barcoded_rows: np.ndarray
-    """Of both times, with the clones that were seen at only one."""
+    """Of the times, with the clones that were seen at only one."""
 
 
-def trace_lineages(adata: Any, settings: CellSettings) -> Lineages:
-    time_key, times = str(settings.time_key), (str(settings.from_time), str(settings.to_time))
-    at_time = [
-        rows_at_time(adata, time_key, *given)
-        for given in zip(times, ("--from-time", "--to-time"), strict=True)
-    ]
-    if np.intersect1d(at_time[0], at_time[1]).size:
-        raise BibridgeError(
-            f"--from-time {times[0]} and --to-time {times[1]} are the same cells. Give two times."
-        )
-    members, names = read_clones(adata, str(settings.clone_key))
-    clones_of_cell = np.diff(members.indptr)
+def trace_lineages(adata: Any, settings: CellSettings, needs_clones: bool) -> Lineages:
+    times, at_time = settings.observed_times, _rows_of_times(adata, settings)
+    barcodes, names = read_clones(adata, settings.clone_key or "", settings.giant_clones == "drop")
+    clones_of_cell = np.diff(barcodes.indptr)
     usable = clones_of_cell == 1 if settings.protocol == "paper" else clones_of_cell > 0
     barcoded = [rows[usable[rows]] for rows in at_time]
-    linking = np.flatnonzero((members[barcoded[0]].sum(0) > 0) & (members[barcoded[1]].sum(0) > 0))
-    if not len(linking):
-        raise BibridgeError(
-            f"No clone in {settings.clone_key!r} has cells at both {times[0]} and {times[1]} "
-            f"({len(barcoded[0]):,} and {len(barcoded[1]):,} cells have a barcode). Check --clone-key, or "
-            f"choose other times from: {some_of(read_categories(adata, time_key, '--time-key').names, 30)}."
-        )
-    members = members[:, linking]
+    linking = np.flatnonzero(np.sum([barcodes[rows].sum(0) > 0 for rows in barcoded], axis=0) > 1)
+    if settings.clone_key and not len(linking):
+        _report_no_links(adata, settings, barcoded, needs_clones)
+    members = barcodes[:, linking]
     members.sort_indices()
-    early, late = (rows[np.diff(members.indptr)[rows] > 0] for rows in barcoded)
-    for time, everyone, tagged, paired in zip(times, at_time, barcoded, (early, late), strict=True):
-        say(
-            f"Cells with {time_key} = {time}: {len(everyone):,}; {len(tagged):,} with "
-            f"{'exactly one' if settings.protocol == 'paper' else 'a'} barcode; "
-            f"{len(paired):,} of those in a clone that was seen at both times."
+    paired = [rows[np.diff(members.indptr)[rows] > 0] for rows in barcoded]
+    for time, everyone, tagged, linked in zip(times, at_time, barcoded, paired, strict=True):
+        of_clones = (
+            f"; {len(tagged):,} with {'exactly one' if settings.protocol == 'paper' else 'a'} barcode; "
+            f"{len(linked):,} of those in a clone that was seen at {'another time' if times[2:] else 'both times'}"
         )
-    families, splits = _hold_out(
-        members[np.r_[early, late]], _named_ranks(adata, members, settings), settings
-    )
-    say(f"Clones in {settings.clone_key}: {len(linking):,} ({count_splits(splits)}).")
-    if families.max() + 1 < len(linking):
-        say(f"Clones that share cells stay in one split. They form {families.max() + 1:,} families.")
+        say(f"Cells with {settings.time_key} = {time}: {len(everyone):,}{of_clones * bool(len(linking))}.")
+
+    named, linked = _named_ranks(adata, settings), np.concatenate(paired)
+    cell_splits = np.full(adata.n_obs, "", np.array(SPLITS).dtype)
+    families, splits = np.zeros(0, np.int64), cell_splits[:0]
+    if len(linking):
+        families, splits = _hold_out_clones(members[linked], _highest(members, named), settings)
+        cell_splits[linked] = splits[first_clones(members[linked])]
+        say(f"Clones in {settings.clone_key}: {len(linking):,} ({count_splits(splits)}).")
+        if families.max() + 1 < len(linking):
+            say(f"Clones that share cells stay in one split. They form {families.max() + 1:,} families.")
+    if settings.all_cells and len(others := np.setdiff1d(np.concatenate(at_time), linked)):
+        cell_splits[others] = _hold_out_others(others, barcodes, named, settings)
+        say(
+            f"{'Other cells' if len(linking) else 'Cells'}: {len(others):,} ({count_splits(cell_splits[others])})."
+        )
     return Lineages(
         [names[clone] for clone in linking],
         families,
         splits,
-        (early, late),
-        (members[early], members[late]),
-        np.union1d(*barcoded),
+        at_time if settings.all_cells else paired,
+        members,
+        barcodes,
+        cell_splits,
+        np.unique(np.concatenate(barcoded)),
     )
 
 
-def _named_ranks(adata: Any, members: sparse.csr_array, settings: CellSettings) -> np.ndarray:
-    """For each clone, the most held-out split that any of its cells is given, at any time."""
+def _rows_of_times(adata: Any, settings: CellSettings) -> list[np.ndarray]:
+    times = settings.observed_times
+    flags = ["--times"] * len(times) if settings.times else ["--from-time", "--to-time"]
+    rows = [rows_at_time(adata, str(settings.time_key), *given) for given in zip(times, flags, strict=True)]
+    if len(np.unique(np.concatenate(rows))) < sum(map(len, rows)):
+        raise BibridgeError(
+            f"Some of --times {', '.join(times)} are the same cells. Give each time once."
+            if settings.times
+            else f"--from-time {times[0]} and --to-time {times[1]} are the same cells. Give two times."
+        )
+    return rows
+
+
+def _report_no_links(adata: Any, settings: CellSettings, barcoded: list[np.ndarray], needed: bool) -> None:
+    times = settings.observed_times
+    problem = (
+        f"No clone in {settings.clone_key!r} has cells at {'two of' if times[2:] else 'both'} {' and '.join(times)} "
+        f"({' and '.join(f'{len(rows):,}' for rows in barcoded)} cells have a barcode)."
+    )
+    if not needed:
+        return warn(f"{problem} The clones are not used for pairing.")
+    labels = read_categories(adata, str(settings.time_key), "--time-key").names
+    raise BibridgeError(
+        f"{problem} Check --clone-key, or choose other times from: {some_of(labels, 30)}. "
+        "To train without clones, add --set cells.coupling=ot"
+    )
+
+
+def _named_ranks(adata: Any, settings: CellSettings) -> np.ndarray:
+    """For each cell, the rank of the split that obs gives it."""
     key = settings.split_key
     if key == "split" and key not in adata.obs:
         key = next((column for column in adata.obs if str(column).casefold() == "split"), None)
     if not key:
-        return np.zeros(members.shape[1], np.int64)
+        return np.zeros(adata.n_obs, np.int64)
     ids, names = read_categories(adata, key, "cells.split_key")
     cure = "Use those words, or ignore the column with --set cells.split_key=none"
     ranks = split_ranks([*names, ""], f"obs[{key!r}]", cure)[ids]
-    say(f"A clone is held out if obs[{key!r}] holds out any of its cells.")
-    return members.multiply(ranks[:, None]).max(0).toarray().ravel()
+    if settings.clone_key:
+        say(f"A clone is held out if obs[{key!r}] holds out any of its cells.")
+    return ranks
 
 
-def _hold_out(
+def _highest(members: sparse.csr_array, named: np.ndarray) -> np.ndarray:
+    """For each clone, the most held-out split that any of its cells is given, at any time."""
+    ranks, (cells, clones) = np.zeros(members.shape[1], np.int64), members.nonzero()
+    np.maximum.at(ranks, clones, named[cells])
+    return ranks
+
+
+def _hold_out_clones(
     members: sparse.csr_array, named: np.ndarray, settings: CellSettings
 ) -> tuple[np.ndarray, np.ndarray]:
     """Only the cells that are used can tie clones together, which keeps the families small."""
@@ -101,6 +140,18 @@ def _hold_out(
     ranks = np.zeros(count, np.int64)
     np.maximum.at(ranks, families, named)
     # Holding out a family with most of the cells would leave little to learn from.
-    cells = np.bincount(families[members.indices[members.indptr[:-1]]], minlength=count)
+    cells = np.bincount(families[first_clones(members)], minlength=count)
     pinned = 2 * cells > cells.sum() if settings.protocol == "clean" else None
     return families, draw_splits(ranks, settings, pinned)[families]
+
+
+def _hold_out_others(
+    rows: np.ndarray, barcodes: sparse.csr_array, named: np.ndarray, settings: CellSettings
+) -> np.ndarray:
+    """The splits of cells that no clone links to another time. Sisters still stay together."""
+    clones = first_clones(barcodes[rows])
+    units, of_cell = np.unique(np.where(clones < 0, barcodes.shape[1] + rows, clones), return_inverse=True)
+    ranks = np.r_[_highest(barcodes, named), named][units]
+    np.maximum.at(ranks, of_cell, named[rows])
+    given = {f"{split}_share": 0.0 for rank, split in enumerate(SPLITS) if rank and (named == rank).any()}
+    return draw_splits(ranks, settings.model_copy(update=given))[of_cell]

@@ -1,56 +1,34 @@
-"""Table 3's scores of a cell model, and the Brier score of its fate probabilities."""
+"""The scores of a cell model and of its baselines: as a population, and by clone where there are clones."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import count as counting
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
 
 import numpy as np
-import torch
 
 from bibridge.core.direction import Direction
 from bibridge.evaluation import defaults
-from bibridge.evaluation.agreement import squared_errors
-from bibridge.evaluation.bootstrap import Score, bootstrap_groups
-from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
+from bibridge.evaluation.bootstrap import Score
 from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.ranking import average_ranks
-from bibridge.evaluation.results import Metric, Result
-from bibridge.evaluation.scorer import EndpointScorer, finite, unless_impossible
+from bibridge.evaluation.results import Metric, Report, Result
+from bibridge.evaluation.score_plots import calibration_panels
+from bibridge.evaluation.scorer import EndpointScorer, Figures
 from bibridge.runtime.errors import BibridgeError, require_choice
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Sampling
-from bibridge.sampling.targets import Sources, sample_targets
-from bibridge.tasks.cells import kinship
+from bibridge.tasks.cells import kinship, pair_scores, population_scores
 from bibridge.tasks.cells.cell_data import CellData
-from bibridge.tasks.cells.fates import sample_fates
+from bibridge.tasks.cells.crossings import Crossing, Travellers, model_crossing, transported
+from bibridge.tasks.cells.fate_scores import FateScores
+from bibridge.tasks.cells.fates import Departure, sample_fates
+from bibridge.tasks.cells.journeys import Journey
+from bibridge.tasks.cells.pair_scores import PairScores
+from bibridge.tasks.cells.population_scores import PopulationScores
 
-_PAIRS, _FATES = "Paired cells", "Fate probabilities"
-METRICS = (
-    Metric("forward_mse", "Forward MSE", "lower", _PAIRS),
-    Metric("reverse_mse", "Reverse MSE", "lower", _PAIRS),
-    Metric("forward_mmd", "Forward MMD", "lower", _PAIRS, 4),
-    Metric("fate_knn", "Fate kNN", "higher", _PAIRS),
-    Metric("clone_knn", "Clone kNN", "higher", _PAIRS),
-    Metric("cycle_mse_early", "Cycle MSE, early", "lower", _PAIRS),
-    Metric("cycle_mse_late", "Cycle MSE, late", "lower", _PAIRS),
-    Metric("average_rank", "Average rank", "lower", _PAIRS, 2),
-    Metric("fate_brier", "Brier score", "lower", _FATES),
-)
-_RANKED = (
-    ("forward_mse",),
-    ("reverse_mse",),
-    ("forward_mmd",),
-    ("fate_knn",),
-    ("clone_knn",),
-    ("cycle_mse_early", "cycle_mse_late"),
-)
 _PROTOCOLS = ("clean", "paper")
-_PAPER_PAIRS = 512
-_LEGS = 4
-_NO_LABELS = "The late cells have no types. Name their column with --label-key."
-
-Crossing = Callable[[np.ndarray, Direction], np.ndarray]
-"""Gives a cell of the other time for each pair's source, with fresh noise at each call."""
+Fates = Callable[[FateScores], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -59,62 +37,58 @@ class CellScoreOptions:
     protocol: str = "clean"
     count: int = defaults.COUNT
 
+    def __post_init__(self) -> None:
+        require_choice("protocol", self.protocol, _PROTOCOLS)
+        require_amount(Limit.COUNT, "count", self.count)
+
 
 class CellScorer(EndpointScorer):
-    kind, metrics, resampled = "cells", METRICS, "clone families"
+    kind = "cells"
 
-    def __init__(self, name: str, data: CellData, options: CellScoreOptions, seed: int) -> None:
-        super().__init__(name, data.clone_splits, options.split, options.count, seed)
-        protocol = options.protocol
-        require_choice("protocol", protocol, _PROTOCOLS)
-        if "train" not in data.clone_splits:
+    def __init__(
+        self, name: str, data: CellData, options: CellScoreOptions, seed: int, thorough: bool
+    ) -> None:
+        """Unless `thorough`, it gives only Table 3 and the Brier score, beside their three baselines."""
+        linked = data.late.splits
+        paired = "train" in linked and (options.split == "train" or bool((linked != "train").any()))
+        super().__init__(name, linked if paired else data.all_late.splits, options.split, options.count, seed)
+        if any("train" not in cells.splits for cells in (data.all_early, data.all_late)):
             raise BibridgeError(
-                "The baselines need training clones, and all of these are held out. Give the training cells too."
+                "The baselines need training cells, and all of these are held out. Give the training cells too."
             )
-        self.data, self.pairs, train = data, data.fixed_pairs(self.split), data.fixed_pairs("train")
-        if protocol == "paper":
-            columns = {name: column for name, column in vars(self.pairs).items() if column is not None}
-            self.pairs = replace(self.pairs, **{name: c[:_PAPER_PAIRS] for name, c in columns.items()})
-        self.bandwidth = None if protocol == "paper" else median_bandwidth(train.x1)
-        self._means = {Direction.FORWARD: train.x1.mean(0), Direction.REVERSE: train.x0.mean(0)}
-        clones = np.unique(self.pairs.clones)
-        self._progenitors = np.flatnonzero(data.early.members[:, clones].sum(1))
-        self._shares = kinship.observed_shares(data.early, data.late)
-        self.units = len(np.unique(self.pairs.families))
-        self.extent = f"{len(self.pairs):,} pairs from {len(clones):,} clones"
-        title = f"Real and generated cells of time {data.settings.to_time}"
-        self.planes = {"late": Plane(title, data.late.endpoints[data.late.splits == "train"], self.pairs.x1)}
-        self.settings |= {
-            "protocol": protocol,
-            "training_protocol": data.settings.protocol,
-            "pairs": len(self.pairs),
-            "clones": len(clones),
-            "families": self.units,
-            "mmd_bandwidth": self.bandwidth,
-        }
-        self._describe(protocol, len(clones))
-
-    def _describe(self, protocol: str, clones: int) -> None:
-        settings, codec = self.data.settings, self.data.late.codec
-        space = f"axes of {settings.rep}" if settings.rep else f"components of {len(codec.columns):,} genes"
-        kernel = (
-            "each method's own MMD bandwidth"
-            if self.bandwidth is None
-            else f"one MMD bandwidth, {self.bandwidth:.3g}, from the real training cells"
-        )
-        self.notes += [
-            f"Forward is {settings.time_key} {settings.from_time} to {settings.to_time}. "
-            f"Distances are in the {codec.width} scaled {space}.",
-            f"Scoring protocol: {protocol}, with {kernel}. Training protocol: {settings.protocol}.",
-            "identity, mean and nearest-kin need no network. nearest-kin copies a relative of one of the nearest "
-            "training cells: a descendant forward, and a progenitor in reverse.",
-            "MSE favours the mean cell and cycle MSE the identity, so a faithful sampler loses on both. "
-            "Judge it by MMD, the kNN scores and the Brier score.",
+        if options.protocol == "paper" and not paired:
+            raise BibridgeError(
+                "The paper's protocol scores held-out clones, and there are none. Leave out --protocol."
+            )
+        self.data, self._thorough = data, thorough
+        self._pairs = PairScores(data, self.split, options.protocol == "paper") if paired else None
+        self._fates = FateScores(data, self._pairs.clones, thorough) if self._pairs else None
+        self._population = PopulationScores(data, self.split) if thorough or not paired else None
+        first_group = pair_scores.GROUP if paired else population_scores.GROUP
+        self.metrics = [
+            *pair_scores.METRICS * paired,
+            *population_scores.METRICS * bool(self._population),
+            Metric("average_rank", "Average rank", "lower", first_group, 2),
+            *(self._fates.metrics if self._fates else ()),
         ]
-        if protocol == "paper":
-            self.warnings.append(
-                f"As in the paper, only the first {clones} clones are scored, which is too few to rank methods, "
-                "and each MMD has its own kernel. Leave out --protocol to score all clones alike."
+        real = self._population.real if self._population else self._pairs and self._pairs.pairs.x1
+        title, late = f"Real and generated cells of time {data.settings.to_time}", data.all_late
+        self.planes = {"late": Plane(title, late.endpoints[late.splits == "train"], np.asarray(real))}
+        self.settings |= {"protocol": options.protocol, "training_protocol": data.settings.protocol}
+        settings, codec = data.settings, late.codec
+        space = f"axes of {settings.rep}" if settings.rep else f"components of {len(codec.columns):,} genes"
+        self.notes.append(
+            f"Forward is {settings.time_key} {settings.from_time} to {settings.to_time}. "
+            f"Distances are in the {codec.width} scaled {space}."
+        )
+        if self._population:
+            self._describe_population(self._population)
+        if self._pairs:
+            self._describe_pairs(self._pairs, options.protocol)
+        else:
+            self.notes.append(
+                "No held-out clone links these times, so the scores show whether the right cells are generated, "
+                "and not whether each comes from the right progenitor. Nothing here confirms a fate probability."
             )
         if settings.protocol == "paper":
             context = f", and the model is told each descendant's {codec.context_key}" * bool(
@@ -124,112 +98,153 @@ class CellScorer(EndpointScorer):
                 f"LEAKS: with cells.protocol=paper, the cell space was fitted on held-out clones too{context}."
             )
 
+    def _describe_population(self, population: PopulationScores) -> None:
+        self.units, self.resampled = len(population.real), "cells"
+        self.extent = f"{self.units:,} late cells"
+        self.settings |= {
+            "late_cells": self.units,
+            "times": [self.data.settings.from_time, self.data.settings.to_time],
+        }
+        self.notes.append(
+            f"Told apart is the AUROC of extra trees on {self.units:,} generated and as many real late cells. "
+            "Copying is how often a generated cell is nearer to a training cell than a real one is. Both are "
+            "ideal at 0.5. ot copies the training cell that optimal transport pairs with the source."
+        )
+        if population.borrowed:
+            self.notes.append(
+                f"{population.borrowed:,} of those come from early cells that are not in the {self.split} split, "
+                "since it has none of their group."
+            )
+
+    def _describe_pairs(self, scores: PairScores, protocol: str) -> None:
+        pairs, clones = scores.pairs, len(scores.clones)
+        self.units, self.resampled = len(np.unique(pairs.families)), "clone families"
+        self.extent = f"{len(pairs):,} pairs from {clones:,} clones"
+        self.settings |= {"pairs": len(pairs), "clones": clones, "families": self.units}
+        self.settings["mmd_bandwidth"] = scores.bandwidth
+        kernel = (
+            "each method's own MMD bandwidth"
+            if scores.bandwidth is None
+            else f"one MMD bandwidth, {scores.bandwidth:.3g}, from the real training cells"
+        )
+        self.notes += [
+            f"Scoring protocol: {protocol}, with {kernel}. Training protocol: {self.data.settings.protocol}.",
+            "nearest-kin copies a relative of one of the nearest training cells: a descendant forward, and a "
+            "progenitor in reverse.",
+            "MSE favours the mean cell and cycle MSE the identity, so a faithful sampler loses on both. "
+            "Judge it by MMD, the kNN scores and the Brier score.",
+        ]
+        if verdict := self.data.barcodes_between(self.data.scored):
+            self.notes.append(f"Between these times, the barcodes {verdict}.")
+        if protocol == "paper":
+            self.warnings.append(
+                f"As in the paper, only the first {clones} clones are scored, which is too few to rank methods, "
+                "and each MMD has its own kernel. Leave out --protocol to score all clones alike."
+            )
+
     def score_baselines(self) -> list[Result]:
-        early, late, random = self.data.early, self.data.late, np.random.default_rng(self.seed % 2**63)
+        data, random = self.data, np.random.default_rng(self.seed % 2**63)
+        training = [cells[cells.splits == "train"] for cells in (data.all_early, data.all_late)]
+        ends = [cells.endpoints for cells in training]
+        if self._pairs:
+            ends = [self._pairs.training.x0, self._pairs.training.x1]
 
-        def mean(cells: np.ndarray, direction: Direction) -> np.ndarray:
-            return np.broadcast_to(self._means[direction], cells.shape)
+        def mean(cells: Travellers, direction: Direction) -> np.ndarray:
+            return np.broadcast_to(direction.order(*ends)[1].mean(0), cells.endpoints.shape)
 
-        def kin(cells: np.ndarray, direction: Direction) -> np.ndarray:
-            return kinship.kin_of_neighbours(cells, *direction.order(early, late), random)
+        def kin(cells: Travellers, direction: Direction) -> np.ndarray:
+            return kinship.kin_of_neighbours(cells.endpoints, *direction.order(data.early, data.late), random)
 
-        def known() -> np.ndarray:
-            marked = (early.splits == "train") & (self._shares.sum(1) > 0)
-            if not marked.any():
-                raise BibridgeError("No training clone has a late cell with a type.")
-            return marked
+        def transport(cells: Travellers, direction: Direction) -> np.ndarray:
+            source, target = direction.order(*training)
+            return target.endpoints[transported(cells, source, target, 1, random)[:, 0]]
 
-        def no_shares() -> np.ndarray:
-            raise BibridgeError("A progenitor that stays as it is has no fate.")
+        def score(name: str, method: str, cross: Crossing, fates: Fates) -> Result:
+            return self._score(Result(name, {"method": method}), cross, fates)
 
-        def mean_shares() -> np.ndarray:
-            return self._shares[known()].mean(0, keepdims=True)
-
-        def kin_shares() -> np.ndarray:
-            return self._shares[
-                kinship.nearest_known(early.endpoints[self._progenitors], early, known())
-            ].mean(1)
-
-        neighbours = kinship.neighbour_count(int((early.splits == "train").sum()))
-        baselines: list[tuple[str, str, Crossing, Callable[[], np.ndarray]]] = [
-            ("identity", "The source itself", lambda cells, _: cells, no_shares),
-            ("mean", "The mean of the training pairs, and their overall fate shares", mean, mean_shares),
-            ("nearest-kin", f"The clones of the {neighbours} nearest training progenitors", kin, kin_shares),
+        no_fate = partial(_refuse, "A progenitor that stays as it is has no fate.")
+        results = [
+            score("identity", "The source itself", lambda cells, _: cells.endpoints, no_fate),
+            score(
+                "mean",
+                "The mean training cell, and the clones' overall fate shares",
+                mean,
+                FateScores.overall,
+            ),
         ]
-        return [
-            self._score(Result(name, {"method": method}), cross, fates)
-            for name, method, cross, fates in baselines
-        ]
+        if self._pairs:
+            neighbours = kinship.neighbour_count(int((data.early.splits == "train").sum()))
+            method = f"The clones of the {neighbours} nearest training progenitors"
+            results.append(score("nearest-kin", method, kin, FateScores.of_nearest_kin))
+        if self._population:
+            method = "Optimal transport to the training cells, which sees no clones"
+            results.append(score("ot", method, transport, lambda fates: fates.by_transport(random)))
+        if self._pairs and self._thorough:
+            logistic = Result(
+                "logistic", {"method": "Logistic regression on the training clones' fate shares"}
+            )
+            no_cells = partial(_refuse, "It gives probabilities, and no cells.")
+            results.append(
+                self._score(logistic, no_cells, lambda fates: fates.by_logistic_regression(logistic))
+            )
+        return results
 
     def score_samples(self, result: Result, sampling: Sampling) -> None:
-        early, seeds = self.data.early, counting(_LEGS * sampling.seed)
+        def journey(direction: Direction) -> Journey:
+            times = direction.order(self.data.all_early.codec.time, self.data.all_late.codec.time)
+            return Journey.of(sampling.model, direction, *times)
 
-        def cross(cells: np.ndarray, direction: Direction) -> np.ndarray:
-            # With one seed, the way back would repeat the noise of the way out.
-            leg = replace(sampling, seed=next(seeds))
-            batches = sample_targets(leg, _sources(cells, self.pairs.contexts), direction, 1)
-            return finite(torch.cat([targets[:, 0].float().cpu() for _, targets in batches]).numpy())
-
-        def fates() -> np.ndarray:
+        def fates(scores: FateScores) -> np.ndarray:
             late = self.data.late
             if not ((late.labels >= 0) & (late.labels < len(late.codec.label_names))).any():
                 raise BibridgeError(
                     "The model was not trained with these types. Train it with this --label-key."
                 )
-            contexts = None if early.contexts is None else early.contexts[self._progenitors]
-            sources = _sources(early.endpoints[self._progenitors], contexts)
-            return finite(sample_fates(sampling, sources, Direction.FORWARD, self.count).probabilities)
+            departure = Departure(journey(Direction.FORWARD), scores.progenitors.sources)
+            return sample_fates([departure], sampling, self.count).probabilities
 
-        self._score(result, cross, fates)
+        self._score(result, model_crossing(journey, sampling), fates)
 
-    def _score(self, result: Result, cross: Crossing, fates: Callable[[], np.ndarray]) -> Result:
-        pairs, late, scores = self.pairs, self.data.late, result.scores
-        labelled = bool((pairs.labels >= 0).any())
-
-        def mean(values: np.ndarray) -> Score:
-            return bootstrap_groups(values, pairs.families)
-
-        with unless_impossible(
-            result, ["forward_mse", "forward_mmd", "fate_knn", "clone_knn", "cycle_mse_early"]
-        ):
-            made = cross(pairs.x0, Direction.FORWARD)
-            result.examples["late"] = self.planes["late"].place(made)
-            bandwidth = self.bandwidth or median_bandwidth(np.concatenate([made, pairs.x1]))
-            result.facts["mmd_bandwidth"] = round(bandwidth, 4)
-            scores["forward_mse"] = mean(squared_errors(made, pairs.x1))
-            scores["forward_mmd"] = squared_mmd(made, pairs.x1, bandwidth, pairs.families)
-            scores["clone_knn"] = mean(kinship.clone_hits(made, pairs, late))
-            if labelled:
-                scores["fate_knn"] = mean(kinship.fate_hits(made, pairs, late))
-            scores["cycle_mse_early"] = mean(squared_errors(cross(made, Direction.REVERSE), pairs.x0))
-        with unless_impossible(result, ["reverse_mse", "cycle_mse_late"]):
-            made = cross(pairs.x1, Direction.REVERSE)
-            scores["reverse_mse"] = mean(squared_errors(made, pairs.x0))
-            scores["cycle_mse_late"] = mean(squared_errors(cross(made, Direction.FORWARD), pairs.x1))
-        with unless_impossible(result, ["fate_brier"] if labelled else ["fate_knn", "fate_brier"]):
-            if not labelled:
-                raise BibridgeError(_NO_LABELS)
-            errors = kinship.brier_scores(fates(), self._shares[self._progenitors])
-            families = self.data.clone_families[self.data.early.clones[self._progenitors]]
-            scores["fate_brier"] = bootstrap_groups(errors, families)
+    def _score(self, result: Result, cross: Crossing, fates: Fates) -> Result:
+        if self._pairs:
+            self._pairs.score(result, cross, None if self._population else self.planes["late"])
+        if self._population:
+            self._population.score(result, cross, self.planes["late"])
+        if self._fates:
+            self._fates.score(result, partial(fates, self._fates))
         return result
 
     def describe(self, models: Sequence[Result], results: Sequence[Result]) -> dict[str, Any]:
         about = super().describe(models, results)
-        if ranked := rank_methods(models):
+        if ranked := rank_methods(models, pair_scores.RANKED if self._pairs else population_scores.RANKED):
+            which = (
+                "They are those of paired cells, with the two cycle errors as one."
+                if self._pairs
+                else "Copying is left out."
+            )
             about["notes"].append(
-                f"The average rank is among the {len(models)} networks alone, over {ranked} metrics. "
-                "The two cycle errors count as one, and the Brier score is left out."
+                f"The average rank is among the {len(models)} networks alone, over {ranked} metrics. {which}"
             )
         return about
 
+    def figures(self, report: Report, results: Sequence[Result]) -> Figures:
+        figures = super().figures(report, results)
+        if curves := {
+            r.name: np.array(r.examples["calibration"]) for r in results if "calibration" in r.examples
+        }:
+            figures.plots["Predicted probabilities, and the shares that followed"] = calibration_panels(
+                curves
+            )
+        return figures
 
-def rank_methods(results: Sequence[Result]) -> int:
+
+def rank_methods(results: Sequence[Result], ranked: Sequence[tuple[str, ...]] = pair_scores.RANKED) -> int:
     """Give each of several results its average rank over the metrics that all have. Returns their number."""
-    signs = {metric.key: 1 if metric.better == "lower" else -1 for metric in METRICS}
+    metrics = (*pair_scores.METRICS, *population_scores.METRICS)
+    signs = {metric.key: 1 if metric.better == "lower" else -1 for metric in metrics}
     losses = [
         np.array([[signs[key] * result.scores[key].value for key in keys] for result in results])
-        for keys in _RANKED
+        for keys in ranked
         if all(key in result.scores for result in results for key in keys)
     ]
     if len(results) < 2 or not losses:
@@ -239,5 +254,5 @@ def rank_methods(results: Sequence[Result]) -> int:
     return len(losses)
 
 
-def _sources(cells: np.ndarray, contexts: np.ndarray | None) -> Sources:
-    return Sources(torch.from_numpy(cells), contexts=None if contexts is None else torch.from_numpy(contexts))
+def _refuse(reason: str, *_: object) -> NoReturn:
+    raise BibridgeError(reason)

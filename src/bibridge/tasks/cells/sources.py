@@ -47,4 +47,6 @@ def _read_cells(codec: CellCodec, adata: Any, expression: dict[str, Any]) -> Sou
                 f"{unknown:,} cells have no {codec.context_key} that the model knows. Their samples take each in turn."
             )
     endpoints = torch.from_numpy(codec.store(adata, rows, **expression))
-    return Sources(endpoints, [str(name) for name in adata.obs_names[rows]], contexts, rows)
+    keys = dict.fromkeys(key for key in (codec.label_key, codec.context_key, codec.settings.within) if key)
+    notes = {key: adata.obs[key].iloc[rows] for key in keys if key in adata.obs}
+    return Sources(endpoints, [str(name) for name in adata.obs_names[rows]], contexts, rows, notes)

@@ -1,5 +1,6 @@
-"""The task of early and late cells that clones pair."""
+"""The task of cells of several times or conditions, which clones or optimal transport pair."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -25,14 +26,16 @@ from bibridge.tasks.cells.verbs import CellVerbs
 from bibridge.tasks.methods import Methods
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace, data_name
 
-_KEYS = ("time_key", "from_time", "to_time", "clone_key", "label_key", "rep")
+_KEYS = ("time_key", "from_time", "to_time", "times", "clone_key", "within", "growth", "label_key", "rep")
 
 
 class PairedCells(Dataset):
     def __init__(self, request: Request, recipe: Recipe) -> None:
         self.recipe, self.name = recipe, data_name(request.data)
         self.cells = prepare_cells(request.data, recipe, request.trained_codecs, request.origin is not None)
-        late = self.cells.late
+        # A comparison on clones alone may have kept scores from before, and all its methods must have the same.
+        self._thorough = request.scored is not None or self.cells.settings.all_cells
+        late = self.cells.all_late
         if request.origin and (new := late.label_names[len(late.codec.label_names) :]):
             warn(
                 f"{request.origin.name} names fates by the cells that it first trained on, so it will never name "
@@ -43,7 +46,7 @@ class PairedCells(Dataset):
         return self.cells.training_data()
 
     def scorer(self, options: CellScoreOptions, seed: int) -> Scorer:
-        return CellScorer(self.name, self.cells, options, seed)
+        return CellScorer(self.name, self.cells, options, seed, self._thorough)
 
 
 class CellTask(Task):
@@ -70,6 +73,12 @@ class CellTask(Task):
             return Claim.ASKED
         return Claim.LIKELY if recognised else Claim.NONE
 
+    def settings_for(self, data: Any, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """`times` may be a list."""
+        return data, {
+            self.flags[name]: value if name == "times" else str(value) for name, value in flags.items()
+        }
+
     def preset(self, device: torch.device) -> str:
         return "cells"
 
@@ -86,7 +95,9 @@ class CellTask(Task):
         return self.open(request, recipe)
 
     def inspect(self, data: Any, recipe: Recipe) -> Inspection:
-        facts = dict(prepare_cells(data, recipe).training_data().facts)
+        cells = prepare_cells(data, recipe)
+        cells.require_pairs()
+        facts = cells.facts()
         return Inspection("cells", facts.pop("train_pairs"), facts)
 
     def inheritance(self, origin: Origin, data: Any) -> Inheritance:

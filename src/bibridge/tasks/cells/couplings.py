@@ -1,0 +1,206 @@
+"""Which cells of two times form a pair: by clone, by optimal transport, or by both."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from bibridge.data.batches import PairStream
+from bibridge.modalities.cell.times import clock
+from bibridge.tasks.cells.heredity import Heredity, States
+from bibridge.tasks.cells.pair_streams import ClonePairs, ListedPairs, MixedPairs
+from bibridge.tasks.cells.stages import Cells, kin_of
+from bibridge.tasks.cells.transport_plans import balanced, draw_columns, transport_pairs
+
+Span = tuple[int, int]
+"""Two places among the times."""
+
+_FEWEST_CLONES_TO_GENERALISE, _FEWEST_CLONES_TO_SKIP_TIMES = 5, 20
+_CLONES_FOR_HALF_THE_PAIRS = 2000
+_CLONES_THAT_OUTWEIGH_THE_POPULATION = 600
+_WANTED_PAIRS, _ROUNDS = 20_000, (2, 16)
+_CELLS_PER_PLAN, _PARTNERS = 5000, 32
+
+
+class Coupling(ABC):
+    """It learns from the training cells alone, and then pairs the cells of any one split."""
+
+    description: str
+
+    def __init__(self, stages: Sequence[Cells]) -> None:
+        self.stages = stages
+
+    def spans(self) -> list[Span]:
+        """Each time with the next, and with later ones where enough clones link them."""
+        count = len(self.stages)
+        return [
+            (start, end)
+            for start in range(count)
+            for end in range(start + 1, count)
+            if end == start + 1 or self.training_clones((start, end)) >= _FEWEST_CLONES_TO_SKIP_TIMES
+        ]
+
+    @abstractmethod
+    def pairs(self, span: Span, split: str, seed: int) -> PairStream | None:
+        """None if the split has no cells that can be paired."""
+
+    def count(self, span: Span) -> int:
+        """The training pairs, without drawing them. An early cell that no clone pairs counts once."""
+        return sum(len(early) for early, _ in self.groups(span, "train"))
+
+    def cells(self, span: Span, split: str) -> tuple[Cells, Cells]:
+        early, late = (self.stages[place] for place in span)
+        return early[early.splits == split], late[late.splits == split]
+
+    def groups(self, span: Span, split: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Places in `cells`, for each group that has some at both times."""
+        early, late = self.cells(span, split)
+        for group in np.intersect1d(early.groups[early.groups >= 0], late.groups):
+            yield np.flatnonzero(early.groups == group), np.flatnonzero(late.groups == group)
+
+    def training_clones(self, span: Span) -> int:
+        return len(np.unique(kin_of(*self.cells(span, "train"), by_group=True)[0].members.indices))
+
+    def masses(self, span: Span, early: Cells) -> np.ndarray | None:
+        """Growth over the whole span. Between times that are no numbers, one unit passes."""
+        if early.growth is None:
+            return None
+        numbers = clock([cells.codec.time for cells in self.stages])
+        elapsed = span[1] - span[0] if numbers is None else abs(numbers[span[1]] - numbers[span[0]])
+        logs = elapsed * np.log(early.growth.clip(min=1e-12))
+        return np.exp((logs - logs.max()).clip(min=-20))
+
+
+class ByClone(Coupling):
+    description = "by clone"
+
+    def pairs(self, span: Span, split: str, seed: int) -> PairStream | None:
+        early, late = kin_of(*self.cells(span, split), by_group=True)
+        if not len(early):
+            return None
+        return ClonePairs(early.endpoints, late.endpoints, early.members, late.members, seed, early.contexts)
+
+    def count(self, span: Span) -> int:
+        return len(self.pairs(span, "train", 0) or ())
+
+
+class ByTransport(Coupling):
+    description = "by optimal transport, which assumes that cells change as little as they can"
+
+    def training_clones(self, span: Span) -> int:
+        return 0
+
+    def pairs(self, span: Span, split: str, seed: int) -> PairStream | None:
+        (early, late), random = self.cells(span, split), np.random.default_rng([seed % 2**63, *span])
+        masses, pairs = self.masses(span, early), []
+        rounds = int(np.clip(_WANTED_PAIRS // max(1, len(early), len(late)), *_ROUNDS))
+        for sources, targets in self.groups(span, split):
+            x0, x1 = early.endpoints[sources], late.endpoints[targets]
+            drawn = transport_pairs(
+                x0, x1, rounds if split == "train" else 2, random, None if masses is None else masses[sources]
+            )
+            pairs.append(np.stack([sources[drawn[0]], targets[drawn[1]]]))
+        return _listed(early, late, pairs, seed)
+
+
+class ByBoth(Coupling):
+    """The clones teach a cost, and transport under that cost pairs all the cells.
+
+    The clones' own pairs join in as there come to be too many of them to learn by heart.
+    """
+
+    description = "by what the clones teach, carried over to all cells by optimal transport"
+
+    def __init__(self, stages: Sequence[Cells]) -> None:
+        super().__init__(stages)
+        self._states: dict[int, States] = {}
+        self._heredities: dict[Span, Heredity] = {}
+
+    def count(self, span: Span) -> int:
+        linked = kin_of(*self.cells(span, "train"), by_group=True)[0]
+        return ByClone(self.stages).count(span) + super().count(span) - len(linked)
+
+    def pairs(self, span: Span, split: str, seed: int) -> PairStream | None:
+        clones = self.training_clones(span)
+        taught = clones >= _FEWEST_CLONES_TO_GENERALISE
+        inferred = (self._inferred if taught else ByTransport(self.stages).pairs)(span, split, seed)
+        observed = ByClone(self.stages).pairs(span, split, seed)
+        if inferred is None or observed is None:
+            return inferred
+        return MixedPairs([observed, inferred], [clones, _CLONES_FOR_HALF_THE_PAIRS], seed)
+
+    def _inferred(self, span: Span, split: str, seed: int) -> PairStream | None:
+        (early, late), random = self.cells(span, split), np.random.default_rng([seed % 2**63, *span])
+        heredity, masses, pairs = self._heredity(span), self.masses(span, early), []
+        for sources, targets in self.groups(span, split):
+            population = late[targets]
+            states = heredity.states.places(population)
+            order, (present, sizes) = np.argsort(states, kind="stable"), np.unique(states, return_counts=True)
+            # Given growth, the population is explained already. Otherwise the clones may overrule it.
+            trust = self._trust(span)[present] * (masses is None)
+            for some in np.array_split(random.permutation(sources), -(-len(sources) // _CELLS_PER_PLAN)):
+                some = np.sort(some)
+                shares = heredity.shares(early[some], population)[:, present]
+                weights = np.ones(len(some)) if masses is None else masses[some]
+                weights = weights / weights.sum()
+                plan = balanced(shares, weights, _margin(weights @ shares, sizes / sizes.sum(), trust))
+                rows = (
+                    np.arange(len(some))
+                    if masses is None
+                    else draw_columns(weights[None], len(some), random)[0]
+                )
+                drawn = draw_columns(plan[rows], _PARTNERS, random).ravel()
+                partners = order[(sizes.cumsum() - sizes)[drawn] + random.integers(sizes[drawn])]
+                pairs.append(np.stack([some[rows].repeat(_PARTNERS), targets[partners]]))
+        return _listed(early, late, pairs, seed)
+
+    def _trust(self, span: Span) -> np.ndarray:
+        """(states,) from 0 to 1, by the number of clones that reach each."""
+        states, late = self._heredity(span).states, kin_of(*self.cells(span, "train"), by_group=True)[1]
+        reached = np.unique(np.c_[late.clones, states.places(late)], axis=0)[:, 1]
+        clones = np.bincount(reached, minlength=len(states))
+        return clones / (clones + _CLONES_THAT_OUTWEIGH_THE_POPULATION / len(states))
+
+    def _heredity(self, span: Span) -> Heredity:
+        """A clone that was seen on the way also counts, with what its cells there are expected to become."""
+        if span in self._heredities:
+            return self._heredities[span]
+        (start, end), (early, late) = span, self.cells(span, "train")
+        states = self._states[end] = self._states.get(end) or States.of(late)
+        evidence = np.zeros((len(early), len(states)))
+        for place in range(start + 1, end + 1):
+            if place < end and self.training_clones((place, end)) < _FEWEST_CLONES_TO_GENERALISE:
+                continue
+            sources, kin = kin_of(early, self.cells((start, place), "train")[1], by_group=True)
+            if not len(kin):
+                continue
+            if place == end:
+                outcomes, worth = np.eye(len(states))[states.places(kin)], 1.0
+            else:
+                outcomes, worth = self._heredity((place, end)).shares(kin, late), 0.5
+            counts = sources.members @ (kin.members.T @ outcomes)
+            evidence[np.searchsorted(early.rows, sources.rows)] += (
+                worth * counts / (counts.sum(1, keepdims=True) + 1)
+            )
+        known = (evidence.sum(1) > 0) & np.isin(early.groups, late.groups)
+        shares = evidence[known] / evidence[known].sum(1, keepdims=True)
+        self._heredities[span] = Heredity(early[known], shares, late, states)
+        return self._heredities[span]
+
+
+def _margin(predicted: np.ndarray, population: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """The late states' masses: the population's, but redistributed as the clones say among states that they reach.
+
+    The two differ since cells grow and die. A state without clones keeps its share of the population.
+    """
+    moved = trust * predicted
+    return (1 - trust) * population + moved * (trust @ population) / (moved.sum() or 1)
+
+
+def _listed(early: Cells, late: Cells, pairs: list[np.ndarray], seed: int) -> PairStream | None:
+    if not pairs:
+        return None
+    return ListedPairs(early.endpoints, late.endpoints, np.concatenate(pairs, axis=1), seed, early.contexts)
+
+
+COUPLINGS: dict[str, type[Coupling]] = {"clones": ByClone, "ot": ByTransport, "both": ByBoth}
