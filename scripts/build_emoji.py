@@ -25,6 +25,7 @@ from bibridge.modalities.image.files import open_image, to_square
 PICTURES = "emoji-datasource-google@16.0.0"
 NAMES = "cldr-annotations-full@48.2.0"
 DERIVED_NAMES = "cldr-annotations-derived-full@48.2.0"
+MORE_KEYWORDS = "emojilib@4.0.3"
 PACKAGED = Path(__file__).resolve().parents[1] / "src" / "bibridge" / "tasks" / "captions" / "emoji"
 VARIATION_SELECTOR = "\ufe0f"
 
@@ -51,6 +52,24 @@ def english_names(files: dict[str, bytes], section: str) -> dict[str, str]:
         for symbol, entry in annotations.items()
         if "tts" in entry
     }
+
+
+def emoji_keywords() -> tuple[dict[str, str], dict[str, list[str]]]:
+    """The name of each symbol, and the keywords of each name."""
+    more = json.loads(fetch(MORE_KEYWORDS, "dist/emoji-en-US.json")["dist/emoji-en-US.json"])
+    more = {symbol.replace(VARIATION_SELECTOR, ""): words for symbol, words in more.items()}
+    names, keywords = {}, {}
+    for package, section in ((NAMES, "annotations"), (DERIVED_NAMES, "annotationsDerived")):
+        file = f"{section}/en/annotations.json"
+        for symbol, entry in json.loads(fetch(package, file)[file])[section]["annotations"].items():
+            symbol = symbol.replace(VARIATION_SELECTOR, "")
+            for name in entry.get("tts", [])[:1]:
+                words = [*entry.get("default", []), *more.get(symbol, [])]
+                keywords[name] = [word.replace("_", " ").lower() for word in words]
+                # CLDR also names letters and punctuation, which are to stay what they are.
+                if ord(symbol[0]) >= 0x2190 or symbol in more:
+                    names[symbol] = name
+    return names, keywords
 
 
 def named_pictures(catalogue: list[dict[str, Any]], names: dict[str, str]) -> Iterator[tuple[str, str]]:
@@ -100,7 +119,7 @@ def main() -> None:
             (f"images/{file}", name, "test" if name in held_out else "train") for file, name in rows
         )
     (out / "LICENSE-Unicode-3.0").write_bytes(plain["LICENSE"])
-    shutil.copy(PACKAGED.parents[3] / "LICENSE", out / "LICENSE-Apache-2.0")
+    shutil.copy(PACKAGED.parents[4] / "LICENSE", out / "LICENSE-Apache-2.0")
     print(f"Wrote {len(rows):,} emoji of {options.size} x {options.size} pixels to {out}")
 
 

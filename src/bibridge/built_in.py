@@ -5,6 +5,7 @@ from bibridge.runtime.registry import CODECS, ENCODERS, NETWORKS, SECTIONS, TASK
 NETWORKS.declare(
     {
         "ditxa": "bibridge.networks.ditxa:DiTXA",
+        "keyword-mlp": "bibridge.networks.keyword_mlp:KeywordMLP",
         "mlp": "bibridge.networks.mlp:ResidualMLP",
         "picture-unet": "bibridge.networks.picture_unet:PictureUNet",
         "unet": "bibridge.networks.unet:UNet",
@@ -23,8 +24,10 @@ CODECS.declare(
         "labels": "bibridge.modalities.picture.codec:LabelCodec",
         "patch-pca": "bibridge.modalities.image.patch_pca:PatchPCACodec",
         "tones": "bibridge.modalities.picture.codec:ToneCodec",
+        "text-with-meaning": "bibridge.modalities.text.meaning:MeaningCodec",
         "vae": "bibridge.modalities.image.vae:VAECodec",
         "vectors": "bibridge.modalities.table.codec:TableCodec",
+        "whole-image": "bibridge.modalities.image.whole:WholeImageCodec",
     }
 )
 ENCODERS.declare(

@@ -88,7 +88,7 @@ class NetworkSettings(Settings):
 
 class SamplingSettings(Settings):
     free_to_change = EVERY
-    not_inherited = ("trim_margins",)
+    not_inherited = ("familiar_within", "trim_margins")
     limits: ClassVar = dict.fromkeys(("steps", "path_steps"), Limit.SAMPLING_STEPS)
 
     sampler: Sampler = "multistep"
@@ -99,9 +99,11 @@ class SamplingSettings(Settings):
     path_steps: PositiveInt = 50
     largest_noise: PositiveFloat = 60.0
     smallest_noise: PositiveFloat = 0.02
+    farthest_turn: Annotated[float, Field(gt=0, le=1)] = 1.0
     trim_margins: bool = False
     temperature: Annotated[float, Field(ge=0, le=10)] = 1.0
     writer_guidance: Share = 1.0
+    familiar_within: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

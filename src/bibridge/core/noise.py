@@ -1,5 +1,6 @@
 """Randomness as an object, so that it can be seeded per row, recorded or left out."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Iterable
@@ -29,6 +30,13 @@ class SeededNoise:
         digest = hashlib.blake2b(f"{purpose}:{seed}".encode(), digest_size=8).digest()
         self._keys = _scramble(rows.long() * _GOLDEN_GAMMA + int.from_bytes(digest, "little", signed=True))
         self._used = 0
+
+    def of_rows(self, rows: Tensor | slice) -> "SeededNoise":
+        """A new stream for some of the rows, which leaves this one the same whichever they are."""
+        self._used += 1
+        branch = copy.copy(self)
+        branch._keys = _scramble(self._keys[rows] + self._used)
+        return branch
 
     def uniform(self) -> Tensor:
         """(B,) float64 on the device of the rows, strictly between 0 and 1."""

@@ -15,7 +15,7 @@ from bibridge.model.predictor import NetworkPredictor
 from bibridge.model.transports import build_transport
 from bibridge.networks.base import require_suitable_network
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.registry import SECTIONS
+from bibridge.runtime.registry import NETWORKS, SECTIONS
 
 
 class ModelConfig(Settings):
@@ -60,12 +60,15 @@ class BridgeModel(nn.Module):
         self.x0, self.x1 = of_one_shape(codecs)
         self.transport = build_transport(config.transport)
         require_suitable_network(config.network, len(self.x1.shape), f"endpoints of shape {self.x1.shape}")
+        options = dict(config.typed_network_options)
+        if NETWORKS[config.network.kind].takes_outlines:
+            options |= {"outlines": [codec.outline for codec in self.codecs], "transport": self.transport}
         self.predictor = NetworkPredictor(
             config.network,
             self.transport,
             self.x1.shape,
             lambda direction: direction.order(*self.codecs)[1].head(config.network),
-            config.typed_network_options,
+            options,
             {way: encoder.width for way in Direction if (encoder := way.order(*self.codecs)[0].encoder)},
         )
 

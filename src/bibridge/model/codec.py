@@ -17,6 +17,7 @@ from bibridge.core.noise import SeededNoise
 from bibridge.core.times import TrainingTimes
 from bibridge.core.transport import Transport
 from bibridge.model.heads import Head
+from bibridge.networks.base import Outline
 from bibridge.runtime.errors import BibridgeError
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ class AuxiliaryLoss:
 
     name: str
     module: nn.Module
-    learning_rate: float
+    learning_rate: float | None
+    """None has it trained as the networks are, by their optimisers and their schedule."""
     count: Callable[[Tensor], float]
     """How many terms a batch of stored rows has."""
     total: Callable[[Tensor, Transport, SeededNoise], Tensor]
@@ -102,6 +104,18 @@ class Codec(nn.Module, ABC):
     def augmented(self, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
         """Sources (B, ...) as users may bring them, disturbed by the recipe's `train.jitter`."""
         return endpoints
+
+    def as_source(self, stored: Tensor, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
+        """The `endpoints` of `stored` rows, as training shows them where they are the source."""
+        return self.augmented(endpoints, amount, noise) if amount else endpoints
+
+    @property
+    def outline(self) -> Outline | None:
+        return None
+
+    def keywords(self, stored: Tensor) -> Tensor | None:
+        """(B,): a class for each row, for a network that first makes up its mind about that."""
+        return None
 
     def auxiliary_loss(self, recipe: Recipe) -> AuxiliaryLoss | None:
         return None

@@ -8,7 +8,9 @@ from bibridge.runtime.errors import BibridgeError, first_line, warn
 from bibridge.runtime.version import VERSION
 
 STARTER = "emoji"
-_STARTER_FOLDER = Path(__file__).with_name("starter")
+FIRST_STARTER = "emoji-1"
+"""What `emoji` meant in the first release. Runs that began from it resume from it."""
+_STARTER_FOLDERS = {STARTER: "starter", FIRST_STARTER: "first_starter"}
 _HUB_NAME = re.compile(r"(?P<scheme>hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>.+))?")
 _CODEC_FILES = "x[01]-*"
 # A repository may hold more, such as the run state of a folder that was uploaded by hand.
@@ -31,7 +33,7 @@ def locate_model(
     if hub is None or (path.parent.exists() and not (hub["scheme"] or hub["revision"] or revision)):
         if revision is not None:
             raise BibridgeError(f"Only a model on the hub has revisions, and {name} is not one.")
-        return _starter() if name == STARTER else _existing(path)
+        return _starter(name) if isinstance(name, str) and name in _STARTER_FOLDERS else _existing(path)
     if revision and hub["revision"] not in (None, revision):
         raise BibridgeError(f"{name} names a revision, and so does revision={revision!r}. Give only one.")
     from huggingface_hub import snapshot_download
@@ -129,10 +131,10 @@ def _existing(path: Path) -> Path:
     raise BibridgeError(f"{path} is not a bibridge model: there is no such folder. {cure}")
 
 
-def _starter() -> Path:
-    if Path(STARTER, "config.json").is_file():
-        warn(f"{STARTER} means the built-in model. For the model folder of that name here, write ./{STARTER}")
-    return _STARTER_FOLDER
+def _starter(name: str) -> Path:
+    if Path(name, "config.json").is_file():
+        warn(f"{name} means the built-in model. For the model folder of that name here, write ./{name}")
+    return Path(__file__).with_name(_STARTER_FOLDERS[name])
 
 
 def _why_not_fetched(error: Exception, revision: str | None, local_files_only: bool) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import load_model
-from bibridge.model.hub import locate_model
+from bibridge.model.hub import FIRST_STARTER, STARTER, locate_model
 from bibridge.runtime.errors import BibridgeError
 
 
@@ -19,6 +19,16 @@ class Origin:
         # The history is shared with the model, so it names a folder without the path to it.
         self.name = folder.resolve().name if folder == Path(name).expanduser() else str(name)
         self.identity = {"name": self.name, "fingerprint": _fingerprint(self.model)}
+
+    @classmethod
+    def resumed(cls, name: str | Path, out: Path, before: dict[str, str] | None) -> "Origin":
+        """For a run that was begun from the identity `before`, perhaps when `emoji` named another model."""
+        origin = cls(name, out)
+        if name != STARTER or not before or before["fingerprint"] == origin.identity["fingerprint"]:
+            return origin
+        first = cls(FIRST_STARTER, out)
+        first.name = first.identity["name"] = STARTER
+        return first if first.identity["fingerprint"] == before["fingerprint"] else origin
 
     @property
     def facts(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from bibridge.core.observation import observe
 from bibridge.core.transport import Transport
 from bibridge.model.encoder import FeatureReader
 from bibridge.model.heads import Head, Reading, SequentialHead, Writing
-from bibridge.networks.base import Memo, NetworkInput, NetworkOutput
+from bibridge.networks.base import Keyword, Memo, NetworkInput, NetworkOutput
 from bibridge.networks.precision import network_dtype
 from bibridge.runtime.registry import NETWORKS
 
@@ -35,6 +35,7 @@ class Query:
     memo: Memo | None = None
     features: Tensor | None = None
     """(B, width): the source as its encoder sees it. The network gets these in place of the `condition`."""
+    keyword: Keyword | None = None
 
 
 class Losses(NamedTuple):
@@ -44,6 +45,8 @@ class Losses(NamedTuple):
     """Gives the expected target (B, ...), which some heads have no other need to compute."""
     aligned: Tensor | None
     """The REPA projection, if it was asked for."""
+    keywords: Tensor | None = None
+    """(B,): the losses of a network's guesses at the keywords."""
 
 
 class NetworkPredictor(nn.Module):
@@ -142,8 +145,9 @@ class NetworkPredictor(nn.Module):
         if in_turn := self.sequential(query.direction):
             rows = in_turn.losses_in_turn(self._kept_condition(query), stored_target)
             return Losses(rows, partial(self.expected, query), None)
-        head, (reading, aligned) = self.head(query.direction), self._read(query)
-        return Losses(head.losses(reading, target, stored_target), lambda: head.expected(reading), aligned)
+        head, (reading, made) = self.head(query.direction), self._read(query)
+        rows = head.losses(reading, target, stored_target)
+        return Losses(rows, lambda: head.expected(reading), made.aligned, made.keyword_losses)
 
     def _kept_condition(self, query: Query) -> Tensor:
         if (condition := self.condition_of(query)) is None:
@@ -161,18 +165,19 @@ class NetworkPredictor(nn.Module):
             condition = None if self.settings.cross_attention else query.state
             query = replace(query, condition=condition, keep=None, memo=None)
         time, direction = self.transport.network_inputs(query.t, query.direction)
-        output, aligned = self._run(replace(query, direction=direction, t=time), query.state, time)
+        output, aligned, _ = self._run(replace(query, direction=direction, t=time), query.state, time)
         raw = self.transport.raw_output(query.t, query.direction)
         keep_state, gain, weight = (per_row(coefficient, query.state) for coefficient in raw)
         return keep_state * query.state + gain * output, weight, aligned
 
-    def _read(self, query: Query) -> tuple[Reading, Tensor | None]:
+    def _read(self, query: Query) -> tuple[Reading, NetworkOutput]:
         seen = observe(self.transport, query.state, query.t, query.direction, query.condition, query.keep)
         # The time features are sinusoids of 1000 times this: up to 2.5 radians per unit of log noise.
         time = seen.log_noise.clamp(-5, 5) / 400
-        output, aligned = self._run(query, self.head(query.direction).shown(seen), time)
+        made = self._run(query, self.head(query.direction).shown(seen), time)
+        output = made.output
         guess, doubt = (output, None) if output.shape == query.state.shape else output.chunk(2, dim=1)
-        return Reading(guess, doubt, seen), aligned
+        return Reading(guess, doubt, seen), made
 
     def _run(self, query: Query, state: Tensor, time: Tensor) -> NetworkOutput:
         network = self.networks[0 if self.settings.shared else self._by_network.index(query.direction)]
@@ -180,5 +185,5 @@ class NetworkPredictor(nn.Module):
         time = time.reshape(-1).float().to(state.device)
         condition = self.condition_of(query)
         shared = (query.direction, condition, keep, query.label, query.align, query.memo, query.t)
-        output, aligned = network(NetworkInput(state, time, *shared))
-        return NetworkOutput(output.float(), aligned)
+        made = network(NetworkInput(state, time, *shared, query.keyword))
+        return made._replace(output=made.output.float())

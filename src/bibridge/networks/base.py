@@ -26,6 +26,24 @@ class Memo:
         return self._kept[name][1]
 
 
+class Outline(NamedTuple):
+    """What a codec says of its flat endpoints, to a network that asks."""
+
+    gist: slice
+    """The coordinates that say what an item is."""
+    gains: Tensor
+    """(size,): what brings the coordinates of a source to a like scale."""
+    keywords: int = 0
+    """How many classes `Codec.keywords` has."""
+
+
+class Keyword(NamedTuple):
+    true: Tensor
+    """(B,) int64"""
+    told: Tensor
+    """(B,) bool: whether the network may use it, or must go by its own guess."""
+
+
 @dataclass(frozen=True)
 class NetworkInput:
     state: Tensor
@@ -45,6 +63,8 @@ class NetworkInput:
     """In sampling, what the steps of a path and the two branches of guidance can share."""
     t: Tensor | None = None
     """() or (B,) float64: the bridge's own time, of which `time` may be a function."""
+    keyword: Keyword | None = None
+    """In training, where the codec of x0 has keywords."""
 
     def dropped(self, features: Tensor) -> Tensor:
         """Features (B, ...) of the condition, zeroed for the rows that do not keep it."""
@@ -58,6 +78,8 @@ class NetworkOutput(NamedTuple):
     """Shaped like the state, with twice the channels if the settings ask for an endpoint."""
     aligned: Tensor | None = None
     """(B, patches, feature width), to compare with a pretrained encoder's features."""
+    keyword_losses: Tensor | None = None
+    """(B,), where it was given keywords."""
 
 
 class Network(nn.Module):
@@ -72,6 +94,8 @@ class Network(nn.Module):
     """Whether it has a projection for REPA."""
     compiles_on_cpu: ClassVar[bool] = False
     """Whether compiling makes it faster there."""
+    takes_outlines: ClassVar[bool] = False
+    """Whether it is also built with the `outlines` of both codecs, and the `transport`."""
 
     @staticmethod
     def tokens(settings: NetworkSettings, shape: Sequence[int]) -> int:

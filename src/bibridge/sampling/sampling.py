@@ -241,8 +241,5 @@ class Sampling:
             # The way out takes back the last turns, and the way back is not told the source.
             with torch.no_grad():
                 return head.rewritten(sources, strength, torch.zeros_like(sources), _VARYING, noise)
-        return finite(
-            round_trip(
-                self.predictor(), model.transport, sources, away, strength, self.steps, self.sampler, noise
-            )
-        )
+        path = self.steps, self.sampler, noise, model.config.sampling.farthest_turn
+        return finite(round_trip(self.predictor(), model.transport, sources, away, strength, *path))

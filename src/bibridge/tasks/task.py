@@ -93,6 +93,8 @@ class Inheritance:
     """The settings that the model's files show, which overrule its history."""
     largest_batch: tuple[int, int] = (256, 2048)
     """Without CUDA, and with it."""
+    suggested: dict[str, Any] = field(default_factory=dict)
+    """Settings for fine-tuning alone, which the user may change."""
     pinned: dict[str, Any] = field(default_factory=dict)
     """Further settings that the user may not change, with their values."""
     released: tuple[str, ...] = ()
@@ -168,6 +170,10 @@ class Task(ABC):
     @abstractmethod
     def preset(self, device: torch.device) -> str:
         """Its default recipe."""
+
+    def training_preset(self, device: torch.device, data: Any, overrides: Mapping[str, Any]) -> str:
+        """The default for a model that is trained alone, and so need not suit the methods that it is compared with."""
+        return self.preset(device)
 
     def base_preset(self) -> str:
         """What a recipe file that names no base builds on."""

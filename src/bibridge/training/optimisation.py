@@ -40,7 +40,10 @@ class Optimisers:
         learning = ([weight for weight in part.parameters() if weight.requires_grad] for part in parts)
         self._clipped = [weights for weights in learning if weights]
 
-        network = {name: weight for name, weight in trained.items() if name.startswith("predictor.")}
+        alike = [f"{name}." for name, (_, loss) in objective.auxiliary.items() if loss.learning_rate is None]
+        network = {
+            name: weight for name, weight in trained.items() if name.startswith(("predictor.", *alike))
+        }
         by_muon = {
             name
             for name, weight in network.items()
@@ -62,6 +65,7 @@ class Optimisers:
         self._all += [
             torch.optim.AdamW(loss.module.parameters(), loss.learning_rate, weight_decay=0, fused=fused)
             for loss in auxiliary
+            if loss.learning_rate is not None
         ]
 
     def clip(self) -> Tensor:

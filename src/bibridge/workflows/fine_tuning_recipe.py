@@ -34,7 +34,7 @@ def fine_tuning_recipe(
 ) -> Recipe:
     """`asked` is what the user set, which may change anything but what the model is."""
     recipe = _gentler(_own_recipe(origin.model, inheritance), origin, inheritance.largest_batch[for_gpu])
-    recipe = changed(recipe, inheritance.pinned)
+    recipe = changed(recipe, inheritance.suggested | inheritance.pinned)
     kept = (recipe.marked("kept") | inheritance.pinned.keys()) - set(inheritance.released)
     own = flatten(recipe.model_dump())
     if clashes := [key for key in asked if key in kept and _changes(recipe, key, asked[key])]:

@@ -89,7 +89,9 @@ def train(
     overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
     overrides = with_training(overrides, live=live or None, workers=workers)
     folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
-    origin = None if from_model is None else Origin(from_model, folder.root)
+    origin = (
+        None if from_model is None else Origin.resumed(from_model, folder.root, folder.header().get("origin"))
+    )
     job = Job.of(data, flags, recipe, overrides, task, lambda claiming: continuing(origin, claiming()))
     folder.require_usable()
     job.require_same_task(folder.root, folder.root)
@@ -109,7 +111,7 @@ def _recipe_of(
     """With the preset that was chosen for the run, which keeps it when it moves to another machine."""
     chosen, earlier = own_settings(job.recipe_name, job.overrides), folder.header().get("preset")
     if origin is None:
-        preset = earlier or job.task.preset(device)
+        preset = earlier or job.task.training_preset(device, job.data, job.overrides)
         return None if job.recipe_name else preset, job.recipe(
             preset, folder.earlier_defaults(chosen, job.recipe_name)
         )

@@ -46,6 +46,10 @@ class ImageCodec(Codec):
         some = pictures[:: -(-len(pictures) // MOST_IMAGES_FITTED)]
         return fit_image_codec(_squares(some, settings.size), settings)
 
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return self.shape
+
     def checked(self, items: Any) -> list[ImageInput]:
         return as_images(items)
 

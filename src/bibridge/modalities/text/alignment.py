@@ -7,7 +7,6 @@ from itertools import zip_longest
 import torch
 from torch import Tensor
 
-from bibridge.core.replay import slerp
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.packing import PADDING
 
@@ -36,5 +35,4 @@ def blend(
     else:
         pairs = list(zip_longest(before, after, fillvalue=PADDING))
     ids = codec.pad([[old for old, _ in pairs], [new for _, new in pairs]])
-    old, new = codec.vectors(torch.from_numpy(ids).to(codec.device))
-    return codec.packing.pack(slerp(old, new, share)[None])
+    return codec.between(torch.from_numpy(ids).to(codec.device), share)

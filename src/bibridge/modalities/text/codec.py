@@ -14,6 +14,7 @@ from torch import Tensor
 from bibridge.config.recipe import NetworkSettings, Recipe, TimeSettings
 from bibridge.core.broadcast import per_row
 from bibridge.core.noise import SeededNoise
+from bibridge.core.replay import slerp
 from bibridge.core.times import TrainingTimes
 from bibridge.core.transport import BrownianBridge, Transport
 from bibridge.modalities.text.head import TokenHead
@@ -81,6 +82,11 @@ class TextCodec(Codec):
 
     def endpoint(self, stored: Tensor) -> Tensor:
         return self.packing.pack(self.vectors(stored))
+
+    def between(self, ids: Tensor, share: float) -> Tensor:
+        """The endpoint (1, ...) that lies `share` of the way from the first of two stored rows to the second."""
+        old, new = self.vectors(ids)
+        return self.packing.pack(slerp(old, new, share)[None])
 
     def lengths(self, endpoints: Tensor) -> Tensor:
         """(B,): text ends at the first vector that is nearly zero (Algorithm 4), if there is one."""

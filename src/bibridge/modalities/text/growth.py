@@ -32,11 +32,11 @@ def with_usage(codec: TextCodec, words: KnownWords, counts: Tensor) -> TextCodec
     An imported model has no record of either, and a record of the new captions alone would be false.
     """
     known = codec.words and codec.words.followed_by(words)
-    merged = None if codec.token_counts is None else _merged_counts(codec.token_counts, counts)
+    merged = None if codec.token_counts is None else merged_counts(codec.token_counts, counts)
     return TextCodec(codec.tokenizer, codec.packing, codec.table, codec.decoder, known, merged)
 
 
-def _merged_counts(old: Tensor, new: Tensor) -> Tensor:
+def merged_counts(old: Tensor, new: Tensor) -> Tensor:
     """The network learned against the old counts, so they stay, and the new ones never outweigh them."""
     old = F.pad(old, (0, len(new) - len(old)))
     scale = min(1.0, int(old.sum()) / max(1, int(new.sum())))

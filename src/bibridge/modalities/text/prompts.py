@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from bibridge.modalities.text.codec import TextCodec
+from bibridge.modalities.text.meaning import MeaningCodec
+from bibridge.modalities.text.understanding import understood
 from bibridge.runtime.errors import BibridgeError, warn
 
 
@@ -17,7 +19,9 @@ def as_prompts(prompts: str | Iterable[str], codec: TextCodec) -> list[str]:
         if not text.strip():
             raise BibridgeError(f"{which} is empty. Describe a picture in words.")
     texts = [text.strip().encode(errors="replace").decode() for text in texts]
-    if codec.words is not None:
+    if isinstance(codec, MeaningCodec) and codec.symbols:
+        texts = understood(texts, codec)
+    elif codec.words is not None:
         texts = [codec.words.recase(text) for text in texts]
         for word in dict.fromkeys(word for text in texts for word in codec.words.unknown(text)):
             near = codec.words.nearest(word)

@@ -26,7 +26,9 @@ def train_tokenizer(captions: Iterable[str], size: int) -> Tokenizer:
     return tokenizer
 
 
-def with_new_words(tokenizer: Tokenizer, known: "KnownWords", captions: Iterable[str]) -> Tokenizer:
+def with_new_words(
+    tokenizer: Tokenizer, known: "KnownWords", captions: Iterable[str], most: int = _MOST_NEW_TOKENS
+) -> Tokenizer:
     """With a token for each word that is not `known`. Old ids stay, and so do the tokens of known words.
 
     A pretrained tokenizer comes back as it is, since its table has a meaningful row for every piece.
@@ -46,7 +48,7 @@ def with_new_words(tokenizer: Tokenizer, known: "KnownWords", captions: Iterable
         piece
         for piece, _ in pieces(captions).most_common()
         if piece not in ids and (word := spell([piece]).strip()) not in of_known and known.unknown(word)
-    ][:_MOST_NEW_TOKENS]
+    ][:most]
     if not new:
         return tokenizer
     ids |= {piece: number for number, piece in enumerate(new, start=max(ids.values()) + 1)}

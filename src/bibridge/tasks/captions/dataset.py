@@ -16,6 +16,7 @@ from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.fine_tuning import adopting, announce_new_words, as_it_reads
 from bibridge.tasks.captions.preview import sample_sheets
 from bibridge.tasks.captions.readers.detect import open_source
+from bibridge.tasks.captions.replay import with_replay
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.rows import select_rows
 from bibridge.tasks.captions.scoring.scorer import CaptionScorer
@@ -53,6 +54,7 @@ class CaptionedImages(Captions):
         pairs = stored_pairs(self.store(recipe, workspace.folder / "store", workspace.is_fresh), recipe)
         if self.request.origin:
             announce_new_words(self.request.origin, pairs)
+            return with_replay(self.request.origin, pairs, recipe)
         return pairs
 
     def shared_pairs(self, recipes: Sequence[Recipe], workspace: Workspace) -> list[TrainingData]:

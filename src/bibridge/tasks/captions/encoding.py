@@ -78,7 +78,7 @@ class ShardEncoder:
         token_lists = self.text.tokenize([caption for *_, caption in pairs])
         arrays = {
             "x0": self.text.pad(token_lists),
-            "x1": np.array(latents, np.float16).reshape(-1, *self.image.shape),
+            "x1": np.array(latents, np.float16).reshape(-1, *self.image.stored_shape),
             X1_OF_PAIR: np.array([image for _, image, _ in pairs], np.int32),
             DIGESTS: np.array(digests, np.uint64),
         }

@@ -13,18 +13,24 @@ from bibridge.modalities.image.codec import MOST_IMAGES_FITTED, ImageCodec
 from bibridge.modalities.image.encoder import PictureEncoder
 from bibridge.modalities.image.fitting import fit_image_codec
 from bibridge.modalities.image.settings import ImageSettings
+from bibridge.modalities.image.sharpener import SMALLEST_CELL
 from bibridge.modalities.image.vae import VAECodec
+from bibridge.modalities.image.whole import WholeImageCodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.encoder import SentenceEncoder
 from bibridge.modalities.text.fitting import MOST_CAPTIONS, fit_text_codec
+from bibridge.modalities.text.meaning_fitting import fit_meaning_codec
+from bibridge.modalities.text.settings import TextSettings
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
+from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.loading import load_squares
 from bibridge.tasks.captions.readers import require_enough
 from bibridge.tasks.captions.settings import CaptionSettings, EncoderSettings
 from bibridge.tasks.captions.splitting import lot, require_training_rows, split_of
 
+LARGEST_WHOLE = 128
 _IMAGES_FOR_ERROR = 256
 _FEWEST_FOR_VALIDATION = 1_000
 _FLAT_SHARE_OF_PHOTOGRAPHS, _SENTENCE_WORDS = 0.2, 6
@@ -59,6 +65,11 @@ def fit_codecs(
         assert isinstance(trained.x0, TextCodec) and isinstance(trained.x1, ImageCodec)
         image, text = trained.x1.to(device), trained.x0.grown(sample.captions, recipe)
         text.encoder = trained.x0.encoder
+    elif recipe[ImageSettings].whole:
+        text, image = _whole_codecs(sample.captions, squares, recipe)
+        image = image.to(device)
+    elif recipe[TextSettings].lexicon or recipe[TextSettings].phrasings:
+        raise BibridgeError("text.lexicon and text.phrasings need image.whole. Use --recipe compact.")
     else:
         _suggest_photos(sample.captions, squares, recipe)
         # They come first, so that a model that cannot be had fails before anything slow.
@@ -93,6 +104,21 @@ def _encoders(settings: EncoderSettings) -> tuple[SentenceEncoder | None, Pictur
         SentenceEncoder.pretrained(settings.text) if settings.text else None,
         PictureEncoder.pretrained(settings.image, settings.image_size) if settings.image else None,
     )
+
+
+def _whole_codecs(captions: list[str], squares: np.ndarray, recipe: Recipe) -> tuple[TextCodec, ImageCodec]:
+    image, text = recipe[ImageSettings], recipe[TextSettings]
+    if image.vae or text.model or recipe.repa.weight or not suits_whole(image.size):
+        raise BibridgeError(
+            f"image.whole needs an image.size that is a multiple of {SMALLEST_CELL} up to {LARGEST_WHOLE}, and "
+            "has no use for image.vae, text.model or REPA. For those, use --recipe laptop."
+        )
+    codec = fit_meaning_codec(captions, text)
+    return codec, WholeImageCodec.fit(squares, codec.shape[0])
+
+
+def suits_whole(size: int) -> bool:
+    return size % SMALLEST_CELL == 0 and size <= LARGEST_WHOLE
 
 
 def sample_training_pairs(source: PairSource, validation_share: float) -> Sample:

@@ -22,7 +22,7 @@ from bibridge.tasks.captions.fitting import fit_codecs
 from bibridge.tasks.captions.readers.pairs import require_enough
 
 # Where things lie, and how hard REPA pulls, do not change a stored byte.
-_NOT_ENCODING = ("data.dino_folder", "data.image_root", "repa.weight")
+_NOT_ENCODING = ("data.dino_folder", "data.image_root", "data.replay", "image.decoder_share", "repa.weight")
 
 
 def encoding_settings(recipe: Recipe) -> dict[str, Any]:

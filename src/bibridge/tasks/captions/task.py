@@ -1,6 +1,6 @@
 """The task of captioned images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from bibridge.config.presets import load_recipe
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
 from bibridge.data.store import is_store
@@ -16,6 +17,7 @@ from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.dataset import CaptionedImages, EncodedCaptions, cannot_be_scored, open_pairs
 from bibridge.tasks.captions.fine_tuning import inheritance_of
+from bibridge.tasks.captions.fitting import suits_whole
 from bibridge.tasks.captions.inspecting import inspect_images, inspect_store
 from bibridge.tasks.captions.methods import caption_methods
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
@@ -24,6 +26,12 @@ from bibridge.tasks.captions.stores import open_store, recipe_for_store, stored_
 from bibridge.tasks.captions.verbs import CaptionVerbs
 from bibridge.tasks.methods import Methods
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task
+
+_OF_COMPACT = (
+    *("data.", "sampling.", "train."),
+    *(f"image.{key}" for key in ("decoder_share", "size", "smallest_side")),
+    *(f"text.{key}" for key in ("lexicon", "phrasings", "vocabulary")),
+)
 
 
 class CaptionTask(Task):
@@ -47,6 +55,19 @@ class CaptionTask(Task):
 
     def preset(self, device: torch.device) -> str:
         return "gpu" if device.type == "cuda" else "laptop"
+
+    def training_preset(self, device: torch.device, data: Any, overrides: Mapping[str, Any]) -> str:
+        if is_store(data) and open_store(data).header["settings"].get("image.whole"):
+            return "compact"
+        # The other settings are of the networks and codecs that work on a grid of patches.
+        suits = all(key.startswith(_OF_COMPACT) for key in overrides) and not self.is_encoded(data)
+        if (
+            suits
+            and device.type != "cuda"
+            and suits_whole(load_recipe("compact", overrides)[ImageSettings].size)
+        ):
+            return "compact"
+        return self.preset(device)
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         if recipe[CaptionSettings].dino_folder:

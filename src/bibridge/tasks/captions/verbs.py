@@ -31,6 +31,7 @@ from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
 from bibridge.tasks.captions.masking import MaskedImage
+from bibridge.tasks.captions.familiarity import warn_of_strange_pictures
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.captions.tracing import State, trace_states
 from bibridge.tasks.verbs import Verbs
@@ -170,7 +171,7 @@ def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tup
 def _read(sampling: Sampling, images: Sequence[ImageInput], first_row: int = 0) -> Tensor:
     model = sampling.model
     return sampling.cross(
-        _encode(model, images), Direction.REVERSE, first_row, features=_features(model, images)
+        _encode(model, images, first_row), Direction.REVERSE, first_row, features=_features(model, images)
     )
 
 
@@ -178,11 +179,13 @@ def _features(model: BridgeModel, images: Sequence[ImageInput]) -> Tensor | None
     return model.x1.encoder.encode(images, model.device) if model.x1.encoder else None
 
 
-def _encode(model: BridgeModel, items: Sequence[Any]) -> Tensor:
+def _encode(model: BridgeModel, items: Sequence[Any], first_row: int = 0) -> Tensor:
     codec, images = model.x1, map(open_image, items)
     assert isinstance(codec, ImageCodec)
     trims = model.config.sampling.trim_margins
     squares = np.stack(
         [to_square(trimmed(image, codec.size) if trims else image, codec.size) for image in images]
     )
-    return codec.endpoint(torch.from_numpy(codec.store_squares(squares)).to(codec.device))
+    endpoints = codec.endpoint(torch.from_numpy(codec.store_squares(squares)).to(codec.device))
+    warn_of_strange_pictures(model, endpoints, first_row)
+    return endpoints
