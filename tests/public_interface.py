@@ -62,7 +62,11 @@ def _python_lines(name, thing):
         signature = inspect.signature(thing)
         parameters = [each for each in signature.parameters.values() if each.name != "self"]
         arguments = [_argument_line(name, *each) for each in enumerate(parameters, start=1)]
-        fields = [f"result {name}: .{field}" for field in _fields(signature.return_annotation)]
+        fields = [
+            f"result {name}: .{field}"
+            for field in dict.fromkeys(_fields(signature.return_annotation))
+            if not field.startswith("_")
+        ]
         return [f"function {name}", *arguments, *fields]
     lines = [f"class {name}({', '.join(base.__name__ for base in thing.__bases__)})"]
     if dataclasses.is_dataclass(thing):

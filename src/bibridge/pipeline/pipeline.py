@@ -22,7 +22,7 @@ from bibridge.runtime.files import atomic, remove, require_empty, write_text
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.captions.editing import Edit
-from bibridge.tasks.captions.tracing import State
+from bibridge.tasks.states import CellState, State
 from bibridge.tasks.verbs import FATE_SAMPLES, verbs_of
 
 
@@ -211,7 +211,7 @@ class Pipeline:
         sampler: str | None = None,
         steps: int | None = None,
         guidance: float | None = None,
-    ) -> list[Any]:
+    ) -> list[State] | list[CellState]:
         """Every state of one crossing from a text or an image, with its `.time`, `.image` and `.text`.
 
         `source` is read as in `vary`. For paired pictures it is read as in `translate`, and `.text` is empty.

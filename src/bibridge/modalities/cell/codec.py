@@ -106,7 +106,7 @@ class CellCodec(Codec):
         space = kind.from_state(CodecState(config.pop("space"), tensors, state.documents))
         middle, spans = config.pop("middle", []), config.pop("spans", [(0, 1)])
 
-        def of_time(prefix: str, own: dict[str, Any]) -> Self:
+        def of_time(prefix: str, own: dict[str, Any]) -> Any:
             reference, labels = tensors[f"{prefix}reference"], tensors[f"{prefix}reference_labels"]
             noise = CountNoise.stored_in(tensors, f"{prefix}noise.")
             return cls(space, reference, labels, settings, **(config | own), noise=noise)

@@ -38,9 +38,10 @@ def fit_meaning_codec(captions: list[str], settings: TextSettings) -> MeaningCod
     longest = math.ceil(np.quantile([len(tokens) for tokens in token_lists], 0.99))
     counts = count_tokens(token_lists, tokenizer.get_vocab_size())
     tensors = _token_tensors(tokenizer, counts, settings.lexicon)
-    phrasings = _kept(captions) | (
-        _read_phrasings(settings.phrasings, captions) if settings.phrasings else {}
-    )
+    phrasings = {
+        **_kept(captions),
+        **(_read_phrasings(settings.phrasings, captions) if settings.phrasings else {}),
+    }
     symbols, tokens = english().symbols if settings.lexicon else {}, settings.tokens or longest
     codec = MeaningCodec(tokenizer, words, tensors, phrasings, symbols, max(FEWEST_TOKENS, tokens), 0)
     keys = _keywords_by_use(codec, captions)

@@ -1,20 +1,10 @@
 """The states between a text and an image, each read as both."""
 
-from dataclasses import dataclass
-
-from PIL import Image
 from torch import Tensor
 
 from bibridge.core.direction import Direction
 from bibridge.sampling.sampling import Sampling
-
-
-@dataclass(frozen=True)
-class State:
-    time: float
-    """0 at the text and 1 at the image, whichever way the path runs."""
-    image: Image.Image
-    text: str
+from bibridge.tasks.states import State
 
 
 def trace_states(

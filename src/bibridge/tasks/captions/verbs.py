@@ -30,8 +30,8 @@ from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
-from bibridge.tasks.captions.masking import MaskedImage
 from bibridge.tasks.captions.familiarity import warn_of_strange_pictures
+from bibridge.tasks.captions.masking import MaskedImage
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.captions.tracing import State, trace_states
 from bibridge.tasks.verbs import Verbs

@@ -91,9 +91,9 @@ def prepare_cells(
         )
     for cells in stages[-1:] if settings.protocol == "paper" else stages[:-1]:
         _require_contexts(adata, cells)
-    of_clones = lineages.names, lineages.families, lineages.splits
+    clones = lineages.names, lineages.families, lineages.splits
     fingerprint = _fingerprint(adata, space, stages, settings)
-    prepared = CellData(settings, stages, (0, len(stages) - 1), *of_clones, fingerprint, recipe.train.seed)
+    prepared = CellData(settings, stages, (0, len(stages) - 1), *clones, fingerprint, recipe.train.seed)
     if codecs is None:
         fitted[-1].middle.extend(fitted[1:-1])
         fitted[-1].spans = prepared.coupling.spans()

@@ -60,7 +60,7 @@ class Translation:
             sources, lambda cells: types.append(classifier(cells.cpu()).argmax(-1).flatten())
         )
         return values, notes | {
-            target.label_key: pandas.Categorical.from_codes(torch.cat(types).numpy(), names)
+            str(target.label_key): pandas.Categorical.from_codes(torch.cat(types).numpy(), names)
         }
 
     def _as_counts(self, rows: slice, targets: Tensor) -> np.ndarray:

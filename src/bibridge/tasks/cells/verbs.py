@@ -17,9 +17,10 @@ from bibridge.tasks.cells.fate_question import FateQuestion
 from bibridge.tasks.cells.fates import sample_fates
 from bibridge.tasks.cells.journeys import Journey
 from bibridge.tasks.cells.sources import read_sources
-from bibridge.tasks.cells.tracing import CellState, trace_cells
+from bibridge.tasks.cells.tracing import trace_cells
 from bibridge.tasks.cells.translating import Translation
 from bibridge.tasks.row_verbs import RowVerbs
+from bibridge.tasks.states import CellState
 
 
 class CellVerbs(RowVerbs):

@@ -42,8 +42,9 @@ class Destination:
         else:
             sources = as_images(Path(data).expanduser() if is_path(data) else data)
             names = [
-                Path(each).name if is_path(each) else f"{n}.png" for n, each in enumerate(sources, start=1)
-            ]  # type: ignore[arg-type]
+                Path(each).name if isinstance(each, str | Path) else f"{n}.png"
+                for n, each in enumerate(sources, start=1)
+            ]
         require_within(Limit.PICTURES, "The number of pictures times count", len(sources) * count)
         stems = [name.rpartition(".")[0] or name for name in names]
         uses = Counter(stem.casefold() for stem in stems)

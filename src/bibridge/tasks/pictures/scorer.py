@@ -208,7 +208,8 @@ class PictureScorer(Scorer):
     def _score(self, result: Result, direction: Direction, draws: Draws) -> None:
         format, rows = self._formats(direction)[1], defaultdict(list)
         judge = self._panel.present("dino").get("dino") if isinstance(format, Tones) else None
-        known, examples = direction in self._true_features, defaultdict(list)
+        known = direction in self._true_features
+        examples: dict[int, list[str]] = defaultdict(list)
         for first, sources, targets in self._batches(direction):
             drawn = draws(sources, first)
             for true, *made in zip(targets, *drawn, strict=True):
@@ -218,10 +219,9 @@ class PictureScorer(Scorer):
                 examples[number] += [
                     _to_uri(tile(format, each)) for each in draw[: max(0, _EXAMPLES - first)]
                 ]
-            for name, pixels in (
-                {"made": drawn[0], **({} if known else {"true": targets})}.items() if judge else ()
-            ):
-                rows[name] += list(judge.images(np.stack([format.colours(each) for each in pixels])))
+            if judge:
+                for name, pixels in {"made": drawn[0], **({} if known else {"true": targets})}.items():
+                    rows[name] += list(judge.images(np.stack([format.colours(each) for each in pixels])))
         if not rows:
             raise BibridgeError(f"None of the {self.split} pairs could be read. `bibridge inspect` says why.")
         result.examples[str(direction)] = list(examples.values())
@@ -273,11 +273,12 @@ class PictureScorer(Scorer):
         return "{} to {}".format(*direction.order(*self._data.pairs.sides))
 
     def _metrics(self, direction: Direction) -> list[Metric]:
-        own: dict[str, Any] = _OF_LABELS if isinstance(self._formats(direction)[1], Labels) else _OF_TONES
+        own = _OF_LABELS if isinstance(self._formats(direction)[1], Labels) else _OF_TONES
+        described: dict[str, Any] = {**own, **_OF_BOTH}
         group = f"{str(direction).capitalize()}: {self._title(direction)}"
         return [
             Metric(f"{direction}_{name}", label, better, group, decimals, meaning=meaning)
-            for name, (label, better, decimals, meaning) in (own | _OF_BOTH).items()
+            for name, (label, better, decimals, meaning) in described.items()
         ]
 
     def _questions(self, direction: Direction) -> list[Question]:

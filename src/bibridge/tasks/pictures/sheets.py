@@ -31,7 +31,8 @@ def sample_sheets(pairs: Sequence[Sequence[np.ndarray]], sides: tuple[str, str],
     pairs = [[np.array(side[:_LARGEST_PREVIEW, :_LARGEST_PREVIEW]) for side in pair] for pair in pairs]
 
     def draw(model: BridgeModel, step: int) -> Path:
-        sampling, tiles, captions = Sampling.of(model), [], []
+        tiles: list[Image.Image] = []
+        sampling, captions = Sampling.of(model), []
         for pair in pairs:
             for direction in model.predictor.directions:
                 source, target = direction.order(*picture_codecs(model.codecs))

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from bibridge.data.delimited import numbered_lines, read_table, read_text
+from bibridge.data.decoding import Decoder
+from bibridge.data.delimited import lines_of, parse_table
 from bibridge.data.folders import list_files
 from bibridge.data.sources import Skip
 from bibridge.data.split_names import UnknownSplit, parse_split, split_of_data_file
@@ -151,7 +152,7 @@ def _rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[tuple[st
     if path.suffix.lower() in _PARQUET:
         yield from _parquet_rows(path, columns)
     elif path.suffix.lower() in _JSON_LINES:
-        for number, line in numbered_lines(read_text(path)):
+        for number, line in enumerate(lines_of(Decoder().read(path)), start=1):
             try:
                 row = parse_nested(json.loads, line, path) if line.strip() else None
             except json.JSONDecodeError as error:
@@ -159,10 +160,10 @@ def _rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[tuple[st
             if row is not None:
                 yield f"line {number}", row if isinstance(row, Mapping) else {}
     else:
-        table = read_table(path)
-        has_header = not any(map(is_image_name, table.header.cells))
-        names = table.header.cells if has_header else [str(n + 1) for n in range(len(table.header.cells))]
-        for each in table.rows(with_header=not has_header):
+        table = parse_table(Decoder().read(path), str(path))
+        has_header = not any(map(is_image_name, table.header))
+        names = table.header if has_header else [str(n + 1) for n in range(len(table.header))]
+        for each in table.body() if has_header else table.rows[table.start :]:
             yield f"line {each.line}", dict(zip(names, each.cells, strict=False))
 
 

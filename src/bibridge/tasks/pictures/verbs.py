@@ -21,9 +21,9 @@ from bibridge.runtime.errors import BibridgeError, require_between
 from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit
-from bibridge.tasks.captions.tracing import State
 from bibridge.tasks.pictures.files import Destination
 from bibridge.tasks.pictures.paths import edited, keeping, rows_per_batch, variations
+from bibridge.tasks.states import State
 from bibridge.tasks.verbs import Verbs
 
 
