@@ -75,8 +75,9 @@ class KeywordMLP(Network):
         self.time_in = nn.Sequential(nn.Linear(8, 64), nn.SiLU(), nn.Linear(64, width))
         hidden = 2 * settings.mlp_ratio * width // 3
         self.layers = nn.Sequential(*(GatedLayer(width, hidden) for _ in range(settings.depth)))
-        self.outputs = nn.ModuleList(linear(width, 2 * size, zero=True) for _ in directions)
-        for direction, output in zip(directions, self.outputs, strict=True):
+        outputs = [linear(width, 2 * size, zero=True) for _ in directions]
+        self.outputs = nn.ModuleList(outputs)
+        for direction, output in zip(directions, outputs, strict=True):
             # From a zero matrix, an embedding could learn only the few directions that the matrix had found.
             nn.init.orthogonal_(output.weight.data[:size][direction.order(slice(None), picture.gist)[1]], 0.7)
             output.bias.data[size:] = _FIRST_DOUBT * (direction is Direction.FORWARD)

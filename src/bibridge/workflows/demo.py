@@ -1,6 +1,7 @@
 """A first look: a page of what a model of the emoji does."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -37,7 +38,9 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
         "Combinations that it never saw": held_out[:: -(-len(held_out) // len(_SEEN))],
     }
     source, edit = originals[_VARIED], pipeline.edit(originals[_SOURCE], to=_EDITED)
-    states = pipeline.trace(_SOURCE, steps=(_PATH_FRAMES - 1) * _STEPS_PER_FRAME)[::_STEPS_PER_FRAME]
+    states: list[Any] = pipeline.trace(_SOURCE, steps=(_PATH_FRAMES - 1) * _STEPS_PER_FRAME)[
+        ::_STEPS_PER_FRAME
+    ]
     content = {
         "examples": {
             title: _both_ways(pipeline, {name: originals[name] for name in names})

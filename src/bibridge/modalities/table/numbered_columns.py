@@ -53,7 +53,7 @@ def _are_years(rows: np.ndarray) -> np.ndarray:
 
 
 def _are_ordered(rows: np.ndarray) -> np.ndarray:
-    return (np.diff(rows) > 0).all(1) | (np.diff(rows) < 0).all(1)
+    return np.asarray((np.diff(rows) > 0).all(1) | (np.diff(rows) < 0).all(1))
 
 
 def _are_evenly_spaced(rows: np.ndarray) -> np.ndarray:

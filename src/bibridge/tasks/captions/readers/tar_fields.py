@@ -34,8 +34,8 @@ def find_fields(names: Sequence[str], options: Options, tar: str) -> Fields:
     samples = defaultdict(set)
     for name in names:
         folder, _, file = name.rpartition("/")
-        key, _, field = file.partition(".")
-        samples[folder, key].add(field)
+        key, _, suffix = file.partition(".")
+        samples[folder, key].add(suffix)
     counts = Counter(field for fields in samples.values() for field in sorted(fields))
     image, text = ((flag or "").lstrip(".") or None for flag in (options.image_column, options.text_column))
     has_json = any(kind_of(name) == "json" for name in names)
