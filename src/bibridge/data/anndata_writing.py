@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -17,15 +17,38 @@ _MAPPINGS = ("obsm", "varm", "obsp", "varp", "layers", "uns")
 
 def write_annotated(adata: Any, path: Path) -> None:
     """`adata` is left as it is. A full disk raises an OSError."""
+    with _created(path) as store:
+        _write_parts(adata, store)
+
+
+def write_annotated_in_pieces(
+    shape: tuple[int, int], pieces: Iterable[np.ndarray], annotations: Callable[[], Any], path: Path
+) -> None:
+    """X comes some rows at a time. Then `annotations` gives the rest, as an AnnData without X."""
+    with _created(path) as store:
+        matrix, done = store.create_dataset("X", shape, np.float64), 0
+        matrix.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+        for piece in pieces:
+            matrix[done : done + len(piece)] = piece
+            done += len(piece)
+        _write_parts(annotations(), store)
+
+
+@contextmanager
+def _created(path: Path) -> Iterator[Any]:
+    # Given a path, HDF5 answers a full disk with a segmentation fault. A Python file reports it.
+    with path.open("w+b") as file, _opened(file) as store:
+        store.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+        yield store
+
+
+def _write_parts(adata: Any, store: Any) -> None:
     changes: list[str] = []
     parts = _storable_parts(adata, changes)
     if changes:
         warn(f"An .h5ad file cannot hold everything as it is, so in the copy {some_of(changes, 12)}.")
-    # Given a path, HDF5 answers a full disk with a segmentation fault. A Python file reports it.
-    with path.open("w+b") as file, _opened(file) as store:
-        store.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-        for key, part in parts.items():
-            _anndata().io.write_elem(store, key, part)
+    for key, part in parts.items():
+        _anndata().io.write_elem(store, key, part)
 
 
 def least_size(adata: Any) -> int:

@@ -15,6 +15,7 @@ class Limit(Enum):
     SHEET = 2_000, "pictures on one sheet"
     VALUES_IN_MEMORY = 4_000_000_000, "numbers in a result that is held in memory"
     VALUES_IN_FILE = 100_000_000_000, "numbers in a result that is written to a file"
+    ANNOTATED_ROWS = 20_000_000, "samples in an .h5ad file"
     SAMPLING_STEPS = 100_000, "steps of a sampler"
     FRAMES = 1_000, "frames of an edit, or steps of a trace of cells"
     TRAINING_STEPS = 1_000_000_000, "steps of training"

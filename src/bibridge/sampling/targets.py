@@ -57,8 +57,19 @@ def sample_targets(
         noise = (
             StratifiedNoise(sampling.seed, torch.arange(rows.start, rows.stop), count) if stratified else None
         )
-        targets = (cross or sampling.cross)(repeated, direction, start * count, label, noise)
-        yield rows, targets.unflatten(0, (-1, count))
+        # One source's samples may be more than a batch, but stratified noise is drawn for all at once.
+        parts = [slice(0, len(repeated))] if stratified else sampling.batches(len(repeated))
+        targets = [
+            (cross or sampling.cross)(
+                repeated[part],
+                direction,
+                start * count + part.start,
+                label if label is None else label[part],
+                noise,
+            )
+            for part in parts
+        ]
+        yield rows, torch.cat(targets).unflatten(0, (-1, count))
 
 
 def _labels(sampling: Sampling, contexts: Tensor, count: int) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from bibridge.core.direction import Direction
+from bibridge.modalities.table.samples import Samples, in_pieces
 from bibridge.modalities.table.writing import require_result_format, write_results
 from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Choices, Sampling
@@ -35,7 +36,7 @@ class RowVerbs(Verbs, ABC):
             self.sources(data, direction, **reading),
         )
         write_results(
-            out, translate_sources(sampling, sources, direction, count), self.columns(direction), sources.ids
+            out, _samples(sampling, sources, direction, count), self.columns(direction), sources.ids
         )
 
     def columns(self, direction: Direction) -> list[str] | None:
@@ -50,9 +51,15 @@ class RowVerbs(Verbs, ABC):
 
 def translate_sources(sampling: Sampling, sources: Sources, direction: Direction, count: int) -> np.ndarray:
     """(rows, count, columns), in the user's units."""
+    return _samples(sampling, sources, direction, count).whole()
+
+
+def _samples(sampling: Sampling, sources: Sources, direction: Direction, count: int) -> Samples:
     codec = direction.order(*sampling.model.codecs)[1]
     columns = codec.decode(torch.zeros(1, *codec.shape)).shape[1]
-    values = np.empty((len(sources.endpoints), count, columns))
-    for rows, targets in sample_targets(sampling, sources, direction, count):
-        values[rows] = codec.decode(targets.flatten(0, 1)).reshape(-1, count, columns)
-    return values
+    pieces = (
+        codec.decode(piece)
+        for _, targets in sample_targets(sampling, sources, direction, count)
+        for piece in in_pieces(targets.flatten(0, 1), columns)
+    )
+    return Samples((len(sources.endpoints), count, columns), pieces)

@@ -1,37 +1,52 @@
-"""Writing sampled rows in the format that a file's suffix names."""
+"""Writing sampled rows as they come, in the format that a file's suffix names."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bibridge.data.anndata_writing import write_annotated
+from bibridge.data.anndata_writing import write_annotated_in_pieces
 from bibridge.data.delimited import write_rows
+from bibridge.modalities.table.samples import Samples
 from bibridge.runtime.errors import BibridgeError, import_extra
-from bibridge.runtime.files import atomic
+from bibridge.runtime.files import atomic, require_room
+from bibridge.runtime.limits import Limit, require_within
+
+# Parquet keeps a description of every column of every group in memory, so groups must be few.
+_VALUES_IN_A_ROW_GROUP = 2**23
 
 
 @dataclass(frozen=True)
 class _Results:
-    values: np.ndarray
+    samples: Samples
     columns: list[str]
     ids: list[str]
-    notes: Mapping[str, Any]
+    notes: Callable[[], Mapping[str, Any]]
 
     @property
-    def flat(self) -> np.ndarray:
-        return self.values.reshape(-1, self.values.shape[2])
+    def leading_names(self) -> list[str]:
+        """Of the id and the sample number, which the user's columns may have taken."""
+        return [self._unused("id"), self._unused("sample")]
 
-    def leading_columns(self) -> dict[str, list]:
-        """The id and the sample number of each row of `flat`, under names that the user's columns leave free."""
-        rows, count, _ = self.values.shape
-        leading = {"id": [text for text in self.ids for _ in range(count)], "sample": [*range(count)] * rows}
-        return {self._unused(header): cells for header, cells in leading.items()}
+    def leading(self, start: int, stop: int) -> tuple[list[str], list[int]]:
+        """The ids and the sample numbers of these rows of the file."""
+        count = self.samples.shape[1]
+        return [self.ids[row // count] for row in range(start, stop)], [
+            row % count for row in range(start, stop)
+        ]
+
+    def labelled(self, pieces: Iterable[np.ndarray]) -> Iterator[tuple[list[str], list[int], np.ndarray]]:
+        done = 0
+        for piece in pieces:
+            yield *self.leading(done, done + len(piece)), piece
+            done += len(piece)
 
     def _unused(self, header: str) -> str:
         return self._unused(f"result_{header}") if header in self.columns else header
@@ -39,75 +54,113 @@ class _Results:
 
 def write_results(
     path: str | Path,
-    values: np.ndarray,
+    values: Samples | np.ndarray,
     columns: Sequence[str] | None = None,
     ids: Sequence[str] | None = None,
-    notes: Mapping[str, Any] | None = None,
+    notes: Callable[[], Mapping[str, Any]] = dict,
 ) -> None:
     """Write (rows, count, width) values. NumPy files keep that shape; the others get a row for each sample.
 
-    `notes` are further obs columns of an .h5ad file, with an entry for each sample.
+    `notes` gives further obs columns of an .h5ad file, once all the samples have been drawn.
     """
-    path = Path(path).expanduser()
+    path, samples = Path(path).expanduser(), values if isinstance(values, Samples) else Samples.of(values)
     require_result_format(path)
-    rows, _, width = values.shape
+    form, (rows, _, width) = _FORMATS[path.suffix.lower()], samples.shape
+    samples.require_within(Limit.VALUES_IN_FILE, "Lower --count, or give fewer rows.")
+    require_room(path, form.least_bytes * math.prod(samples.shape))
     results = _Results(
-        values,
+        samples,
         [f"column_{n}" for n in range(width)] if columns is None else list(columns),
         [str(text) for text in (range(rows) if ids is None else ids)],
-        notes or {},
+        notes,
     )
     with atomic(path) as scratch:
-        _WRITERS[path.suffix.lower()](results, scratch)
+        form.write(results, scratch)
 
 
 def require_result_format(path: Path) -> None:
     """Refuse a path that `write_results` cannot write, before time is spent on sampling."""
-    if path.suffix.lower() not in _WRITERS or path.is_dir():
+    if path.suffix.lower() not in _FORMATS or path.is_dir():
         raise BibridgeError(
-            f"Cannot write results to {path}. Name a file that ends in {', '.join(_WRITERS)}."
+            f"Cannot write results to {path}. Name a file that ends in {', '.join(_FORMATS)}."
         )
     if path.suffix.lower() == ".h5ad":
         import_extra("anndata", "cells")
 
 
+def _write_array(samples: Samples, file: IO[bytes]) -> None:
+    header = {"descr": "<f8", "fortran_order": False, "shape": tuple(map(int, samples.shape))}
+    np.lib.format.write_array_header_1_0(file, header)
+    for piece in samples.pieces:
+        file.write(piece.astype("<f8", copy=False).tobytes())
+
+
 def _write_npy(results: _Results, path: Path) -> None:
     with path.open("wb") as file:
-        np.save(file, results.values)
+        _write_array(results.samples, file)
 
 
 def _write_npz(results: _Results, path: Path) -> None:
     with path.open("wb") as file:
-        np.savez(file, values=results.values, columns=np.array(results.columns), ids=np.array(results.ids))
+        np.savez(file, columns=np.array(results.columns), ids=np.array(results.ids))
+    with zipfile.ZipFile(path, "a") as archive, archive.open("values.npy", "w", force_zip64=True) as member:
+        _write_array(results.samples, member)
 
 
 def _write_delimited(results: _Results, path: Path, separator: str) -> None:
-    leading = results.leading_columns()
     with path.open("w", encoding="utf-8", newline="") as file:
-        write_rows(file, [[*leading, *results.columns]], separator)
-        rows = zip(*leading.values(), results.flat, strict=True)
-        write_rows(file, ([text, sample, *row.tolist()] for text, sample, row in rows), separator)
+        write_rows(file, [[*results.leading_names, *results.columns]], separator)
+        for labelled in results.labelled(results.samples.pieces):
+            rows = ([text, sample, *row.tolist()] for text, sample, row in zip(*labelled, strict=True))
+            write_rows(file, rows, separator)
 
 
 def _write_parquet(results: _Results, path: Path) -> None:
-    leading = results.leading_columns()
-    pq.write_table(pa.table([*leading.values(), *results.flat.T], names=[*leading, *results.columns]), path)
+    types = [pa.string(), pa.int64(), *[pa.float64()] * len(results.columns)]
+    schema = pa.schema(zip([*results.leading_names, *results.columns], types, strict=True))
+    with pq.ParquetWriter(path, schema) as writer:
+        for ids, numbers, group in results.labelled(_row_groups(results.samples.pieces)):
+            writer.write_table(pa.table([ids, numbers, *group.T], schema=schema))
+
+
+def _row_groups(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    group, size = [], 0
+    for piece in pieces:
+        group.append(piece)
+        if (size := size + piece.size) >= _VALUES_IN_A_ROW_GROUP:
+            yield np.concatenate(group)
+            group, size = [], 0
+    if group:
+        yield np.concatenate(group)
 
 
 def _write_h5ad(results: _Results, path: Path) -> None:
     anndata, pandas = import_extra("anndata", "cells"), import_extra("pandas", "cells")
-    leading = results.leading_columns()
-    several = results.values.shape[1] > 1
-    names = [f"{text}-{sample}" if several else text for text, sample in zip(*leading.values(), strict=True)]
-    obs = pandas.DataFrame({**results.notes, **leading}, index=names)
-    write_annotated(anndata.AnnData(results.flat, obs, pandas.DataFrame(index=results.columns)), path)
+    rows, count, width = results.samples.shape
+    cure = "Lower --count, or write .npy or .parquet."
+    require_within(Limit.ANNOTATED_ROWS, "The number of rows times count", rows * count, cure)
+
+    def annotations() -> Any:
+        ids, numbers = results.leading(0, rows * count)
+        names = [f"{text}-{number}" for text, number in zip(ids, numbers, strict=True)] if count > 1 else ids
+        leading = dict(zip(results.leading_names, (ids, numbers), strict=True))
+        obs = pandas.DataFrame({**results.notes(), **leading}, index=names)
+        return anndata.AnnData(None, obs, pandas.DataFrame(index=results.columns))
+
+    write_annotated_in_pieces((rows * count, width), results.samples.pieces, annotations, path)
 
 
-_WRITERS: dict[str, Callable[[_Results, Path], None]] = {
-    ".npy": _write_npy,
-    ".npz": _write_npz,
-    ".csv": partial(_write_delimited, separator=","),
-    ".tsv": partial(_write_delimited, separator="\t"),
-    ".parquet": _write_parquet,
-    ".h5ad": _write_h5ad,
+class _Format(NamedTuple):
+    write: Callable[[_Results, Path], None]
+    least_bytes: int
+    """Of one number."""
+
+
+_FORMATS = {
+    ".npy": _Format(_write_npy, 8),
+    ".npz": _Format(_write_npz, 8),
+    ".csv": _Format(partial(_write_delimited, separator=","), len("0.0,")),
+    ".tsv": _Format(partial(_write_delimited, separator="\t"), len("0.0,")),
+    ".parquet": _Format(_write_parquet, 0),
+    ".h5ad": _Format(_write_h5ad, 8),
 }

@@ -10,6 +10,7 @@ from torch import Tensor
 from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.cell.counts import CountSampler
 from bibridge.modalities.cell.spaces import GeneSpace
+from bibridge.modalities.table.samples import Samples, in_pieces
 from bibridge.runtime.errors import BibridgeError, import_extra
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources
@@ -22,27 +23,43 @@ class Translation:
         self.journey, self.sampling, self.count = journey, sampling, count
         self._counts = _count_sampler(journey.target) if counts else None
 
-    def batches(
-        self, sources: Sources, seen: Callable[[Tensor], object] = lambda _: None
-    ) -> Iterator[np.ndarray]:
-        """(some rows, count, columns) at a time. `seen` is shown their endpoints."""
-        for rows, targets in self.journey.targets(self.sampling, sources, self.count):
-            seen(targets)
-            yield (
-                self.journey.target.decode(targets)
-                if self._counts is None
-                else self._as_counts(rows, targets)
+    def samples(self, sources: Sources, seen: Callable[[Tensor], object] = lambda _: None) -> Samples:
+        """`seen` is shown their endpoints (some rows, count, width) as they are drawn."""
+        columns = len(self.journey.target.columns)
+
+        def pieces() -> Iterator[np.ndarray]:
+            for rows, targets in self.journey.targets(self.sampling, sources, self.count):
+                seen(targets)
+                if self._counts is None:
+                    yield from map(self.journey.target.decode, in_pieces(targets.flatten(0, 1), columns))
+                    continue
+                for row, cells in enumerate(targets.cpu().double(), rows.start):
+                    random = np.random.default_rng([self.sampling.seed % 2**63, row])
+                    yield from (
+                        self._counts.draw(piece.numpy(), random) for piece in in_pieces(cells, columns)
+                    )
+
+        return Samples((len(sources.endpoints), self.count, columns), pieces())
+
+    def noted(self, sources: Sources) -> tuple[Samples, Callable[[], dict[str, Any]]]:
+        """With what gives the obs columns, once the samples are drawn. These include each one's predicted type."""
+        target = self.journey.target
+        if not target.label_names:
+            return self.samples(sources), lambda: self._notes(sources)
+        (names, classifier), types = fate_classifier(target), [torch.zeros(0, dtype=torch.long)]
+
+        def notes() -> dict[str, Any]:
+            predicted = import_extra("pandas", "cells").Categorical.from_codes(
+                torch.cat(types).numpy(), names
             )
+            return self._notes(sources) | {str(target.label_key): predicted}
 
-    def values(self, sources: Sources, seen: Callable[[Tensor], object] = lambda _: None) -> np.ndarray:
-        values, done = np.empty((len(sources.endpoints), self.count, len(self.journey.target.columns))), 0
-        for batch in self.batches(sources, seen):
-            values[done : done + len(batch)] = batch
-            done += len(batch)
-        return values
+        return self.samples(
+            sources, lambda cells: types.append(classifier(cells.cpu()).argmax(-1).flatten())
+        ), notes
 
-    def noted(self, sources: Sources) -> tuple[np.ndarray, dict[str, Any]]:
-        """With obs columns: each sample's time and predicted type, and its source's name, time and type."""
+    def _notes(self, sources: Sources) -> dict[str, Any]:
+        """Each sample's time, and its source's name, time and type."""
         source, target = self.journey.source, self.journey.target
         pandas, rows = import_extra("pandas", "cells"), np.arange(len(sources.endpoints)).repeat(self.count)
         known = {
@@ -52,23 +69,7 @@ class Translation:
         }
         of_sources = pandas.DataFrame({key: list(v) if np.ndim(v) else v for key, v in known.items()})
         notes = {f"source_{key}": _categories(column)[rows] for key, column in of_sources.items()}
-        notes[target.time_key] = _categories(pandas.Series([target.time]))[0 * rows]
-        if not target.label_names:
-            return self.values(sources), notes
-        (names, classifier), types = fate_classifier(target), [torch.zeros(0, dtype=torch.long)]
-        values = self.values(
-            sources, lambda cells: types.append(classifier(cells.cpu()).argmax(-1).flatten())
-        )
-        return values, notes | {
-            str(target.label_key): pandas.Categorical.from_codes(torch.cat(types).numpy(), names)
-        }
-
-    def _as_counts(self, rows: slice, targets: Tensor) -> np.ndarray:
-        assert self._counts is not None
-        randoms = (
-            np.random.default_rng([self.sampling.seed % 2**63, row]) for row in range(rows.start, rows.stop)
-        )
-        return np.stack([*map(self._counts.draw, targets.cpu().double().numpy(), randoms)])
+        return notes | {target.time_key: _categories(pandas.Series([target.time]))[0 * rows]}
 
 
 def _categories(column: Any) -> Any:

@@ -50,7 +50,7 @@ class CellVerbs(RowVerbs):
         return read_sources(self.journey(direction).source, data, expression=expression, layer=layer)
 
     def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> np.ndarray:
-        return self._translation(direction, count, choices).values(self.sources(data, direction))
+        return self._translation(direction, count, choices).samples(self.sources(data, direction)).whole()
 
     def translate_to_file(
         self, data: Any, out: Path, direction: Direction, count: int, choices: Choices, **reading: Any
@@ -61,7 +61,9 @@ class CellVerbs(RowVerbs):
             self.sources(data, direction, **reading),
         )
         values, notes = (
-            translation.noted(sources) if out.suffix.lower() == ".h5ad" else (translation.values(sources), {})
+            translation.noted(sources)
+            if out.suffix.lower() == ".h5ad"
+            else (translation.samples(sources), dict)
         )
         write_results(out, values, self.columns(direction), sources.ids, notes)
 
