@@ -17,11 +17,15 @@ def studio(
     model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     device: options.Device = None,
+    data: Annotated[str | None, Option(help="Your cells to explore, or your pictures to offer as examples.")] = None,
+    basis: Annotated[
+        str | None, Option(help="Cells: the obsm embedding of the map.", show_default="a usual one, such as X_umap")
+    ] = None,
 ) -> None:
     """Try a model in the browser, on this machine only."""
     from bibridge.studio.server import serve, wait_for_interrupt
 
-    with serve(options.open_pipeline(model, device), model, port, seed) as url:
+    with serve(options.open_pipeline(model, device), model, port, seed, data, basis) as url:
         show(url)
         say("Open that address in a browser. Ctrl+C stops the studio.")
         wait_for_interrupt()

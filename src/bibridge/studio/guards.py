@@ -1,24 +1,43 @@
 """What every request and response passes through."""
 
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-# Gradio's page has inline scripts, and evaluates the templates of its components.
-_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'"
+UPLOAD_MEGABYTES = 20
+_FORM_BYTES = 4096
+_HEADERS = {
+    # Plotly sets styles inline, and draws a map that is saved from a blob.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "frame-ancestors 'self'",
+    "X-Content-Type-Options": "nosniff",
+    # The next studio on this port may be another release, with another model.
+    "Cache-Control": "no-cache",
+}
 
 
-def _own_content_only(app: ASGIApp) -> ASGIApp:
-    """The browser then refuses to load from other hosts, whatever a later Gradio asks for."""
+def _refusal(headers: Headers) -> JSONResponse | None:
+    if "origin" in headers and headers["origin"].partition("://")[2] != headers["host"]:
+        return JSONResponse({"error": "The studio takes requests only from its own page."}, 403)
+    if "transfer-encoding" in headers:
+        return JSONResponse({"error": "A request must state its length."}, 411)
+    if int(headers.get("content-length", 0)) > UPLOAD_MEGABYTES * 2**20 + _FORM_BYTES:
+        return JSONResponse({"error": f"The studio takes up to {UPLOAD_MEGABYTES} MB at once. Give less."}, 413)
+    return None
+
+
+def _own_page_only(app: ASGIApp) -> ASGIApp:
+    """The browser then refuses to load from other hosts, and other sites cannot start jobs."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).append("Content-Security-Policy", _POLICY)
+                MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        await app(scope, receive, send_with_policy)
+        await (_refusal(Headers(scope=scope)) or app)(scope, receive, send_with_policy)
 
     return guarded
 
@@ -26,5 +45,5 @@ def _own_content_only(app: ASGIApp) -> ASGIApp:
 MIDDLEWARE = [
     # A web site can point its own name at 127.0.0.1, and so reach a local server through the browser.
     Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"]),
-    Middleware(_own_content_only),
+    Middleware(_own_page_only),
 ]

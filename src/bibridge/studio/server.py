@@ -1,52 +1,44 @@
 """Serving the studio to this machine, and to no other."""
 
-import os
 import signal
+import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
+from typing import Any
 
 from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.errors import BibridgeError, import_extra
 
-_HOST = "127.0.0.1"
+_HOST, _USUAL_PORTS = "127.0.0.1", range(7860, 7960)
+_SECONDS_TO_STOP = 3
 
 
 @contextmanager
-def serve(pipeline: Pipeline, name: str, port: int | None = None, seed: int = 0) -> Iterator[str]:
+def serve(
+    pipeline: Pipeline, name: str, port: int | None = None, seed: int = 0, data: Any = None, basis: str | None = None
+) -> Iterator[str]:
     """Yield the address of a running studio. Its uploads and results are deleted afterwards."""
-    with TemporaryDirectory(prefix="bibridge-studio-") as folder, _own_gradio_settings(folder):
-        import_extra("gradio", "studio")
-        from bibridge.studio.guards import MIDDLEWARE
-        from bibridge.studio.page import LOOKS, build_page
-        from bibridge.studio.workbench import UPLOAD_MEGABYTES
+    for module in ("starlette", "python_multipart", "plotly"):
+        import_extra(module, "studio")
+    uvicorn = import_extra("uvicorn", "studio")
+    from bibridge.studio.routes import build_app
+    from bibridge.studio.workbench import Workbench
 
-        page = build_page(pipeline, name, seed, Path(folder))
+    with TemporaryDirectory(prefix="bibridge-studio-") as folder, _listening(port) as listener:
+        app = build_app(Workbench(pipeline, Path(folder).resolve(), data, basis), name, seed)
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off"))
+        # A job cannot be interrupted, and Ctrl+C must not wait for a long one.
+        thread = Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
         try:
-            _, url, _ = page.launch(
-                server_name=_HOST,
-                server_port=port,
-                share=False,
-                max_file_size=f"{UPLOAD_MEGABYTES}mb",
-                app_kwargs={"middleware": MIDDLEWARE},
-                enable_monitoring=False,
-                run_history=False,
-                ssr_mode=False,
-                footer_links=[],
-                inline=False,
-                quiet=True,
-                prevent_thread_lock=True,
-                **LOOKS,
-            )
-        except OSError as error:
-            which = f"Port {port} is" if port else "The usual ports are"
-            raise BibridgeError(f"{which} in use or not allowed. Choose another with --port.") from error
-        try:
-            yield url
+            yield f"http://{_HOST}:{listener.getsockname()[1]}/"
         finally:
-            page.close(verbose=False)
+            server.should_exit = True
+            thread.join(_SECONDS_TO_STOP)
 
 
 def wait_for_interrupt() -> None:
@@ -57,15 +49,9 @@ def wait_for_interrupt() -> None:
             time.sleep(1)
 
 
-@contextmanager
-def _own_gradio_settings(folder: str) -> Iterator[None]:
-    """Variables set for other apps could open folders or a tunnel, and Gradio's usual cache holds their files."""
-    theirs = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("GRADIO_")}
-    ours = {"GRADIO_TEMP_DIR": folder, "GRADIO_ANALYTICS_ENABLED": "False"}
-    os.environ.update(ours)
-    try:
-        yield
-    finally:
-        for name in ours:
-            del os.environ[name]
-        os.environ.update(theirs)
+def _listening(port: int | None) -> socket.socket:
+    for candidate in _USUAL_PORTS if port is None else [port]:
+        with suppress(OSError):
+            return socket.create_server((_HOST, candidate))
+    which = f"Port {port} is" if port else "The usual ports are"
+    raise BibridgeError(f"{which} in use or not allowed. Choose another with --port.")

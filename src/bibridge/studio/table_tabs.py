@@ -1,46 +1,113 @@
 """The tabs of a model of two tables: one for each direction that it learned."""
 
+import csv
+import io
+from functools import partial
+from os.path import commonprefix
 from pathlib import Path
-from tempfile import mkdtemp
-from typing import Any
 
-import gradio as gr
+import numpy as np
+import torch
 
 from bibridge.core.direction import Direction
+from bibridge.modalities.table.codec import TableCodec
+from bibridge.modalities.table.writing import write_results
 from bibridge.runtime.errors import BibridgeError
-from bibridge.sampling.sampling import Sampling
-from bibridge.studio.table_preview import translate_with_preview, typical_row
-from bibridge.studio.views import view
-from bibridge.studio.workbench import UPLOAD_MEGABYTES, Workbench, result_pane
+from bibridge.runtime.files import file_stem
+from bibridge.sampling.sampling import Choices, Sampling
+from bibridge.studio.forms import Job, Page, Shown, Tab, choice, slider, text, upload
+from bibridge.studio.jobs import TYPED_FILE
+from bibridge.studio.workbench import Workbench
+from bibridge.tasks.row_verbs import translate_sources
+from bibridge.tasks.tables.verbs import TableVerbs
 
-_TITLES = {Direction.FORWARD: "Source to target", Direction.REVERSE: "Target to source"}
+_MOST_VALUES = 5_000_000
+_MOST_TYPED_COLUMNS, _LONGEST_SIDE_NAME = 60, 24
+_ROWS_SHOWN, _COLUMNS_SHOWN = 12, 24
 
 
-def add_table_tabs(bench: Workbench) -> None:
-    for direction in bench.model.predictor.directions:
-        with gr.Tab(_TITLES[direction]), gr.Row():
-            _fill(bench, direction)
+def table_page(bench: Workbench) -> Page:
+    if bench.data is not None:
+        raise BibridgeError("A model of tables takes its rows in the page. Leave out --data, and upload the file there.")
+    codecs = [codec for codec in bench.model.codecs if isinstance(codec, TableCodec)]
+    names = [*map(_side_name, codecs)]
+    if names[0] == names[1] or not all(names):
+        names = ["source", "target"]
+    tabs = [_tab(bench, way, *way.order(*zip(codecs, names, strict=True))) for way in bench.model.predictor.directions]
+    return Page(f"between {names[0]} and {names[1]}", tabs)
 
 
-def _fill(bench: Workbench, direction: Direction) -> None:
-    def translate(typed: str, upload: str | None, count: int, **choices: Any) -> tuple:
-        if upload is None and not typed.strip():
-            raise BibridgeError("Type some rows, or choose a file.")
-        sampling, folder = Sampling.of(bench.model, **choices), Path(mkdtemp(dir=bench.folder))
-        table, out = Path(upload) if upload else folder / "rows.csv", folder / "samples.csv"
-        if upload is None:
-            table.write_text(typed, encoding="utf-8", errors="replace")
-        preview = translate_with_preview(sampling, table, direction, count, out)
-        return view("table", preview), gr.DownloadButton(value=str(out), visible=True)
+def _tab(bench: Workbench, direction: Direction, source: tuple[TableCodec, str], target: tuple[TableCodec, str]) -> Tab:
+    (codec, given), (made_by, made) = source, target
+    typed, ways = codec.column_count <= _MOST_TYPED_COLUMNS, {"typed": "typed rows", "file": "a file"}
+    order = "in any order" if codec.columns else "in the order of training, since it had no names"
+    hint = f"The model reads {codec.column_count:,} columns, {order}."
+    fields = [
+        choice("start", "Start from", ways if typed else dict(reversed(ways.items()))),
+        text(
+            "rows", "Rows, as CSV", "rows", None,
+            value=_typical_row(codec) if typed else "", hint=hint, when=["start", "typed"],
+        ),
+        upload("file", "file", "File", bench.own, hint=hint, when=["start", "file"]),
+        slider("count", "Samples for each row", 1, 256, 64),
+    ]
+    about = f"Give rows of {given}, and the model samples the {made} that could go with each."
+    work = partial(_translate, bench, direction, _columns(made_by), made)
+    return Tab(str(direction), f"{given} to {made}", about, "Translate", Job(work, fields))
 
-    with gr.Column(scale=2):
-        start = typical_row(direction.order(*bench.model.codecs)[0])
-        typed = gr.Textbox(start, label="Rows, as CSV", lines=4, max_lines=10, elem_classes="numbers")
-        label = f"Or a file of up to {UPLOAD_MEGABYTES} MB, which is used instead"
-        upload = gr.File(label=label, height=130, elem_id=f"{direction}-file", elem_classes="table-file")
-        count = gr.Slider(1, 256, 64, step=1, label="Samples for each row")
-        button = gr.Button("Translate", variant="primary")
-    with gr.Column(scale=3):
-        result = result_pane(direction, "The model samples the other table's columns for each of your rows.")
-        download = gr.DownloadButton("Download every sample", visible=False)
-    bench.connect([button.click], translate, [typed, upload, count], [result, download])
+
+def _translate(
+    bench: Workbench, direction: Direction, columns: list[str], made: str, choices: Choices,
+    start: str, rows: str, file: Path, count: int,
+) -> Shown:
+    if start == "typed":
+        if not rows.strip():
+            raise BibridgeError("Type some rows first.")
+        (file := bench.new_path(TYPED_FILE)).write_text(rows, encoding="utf-8", errors="replace")
+    sampling, sources = Sampling.of(bench.model, *choices), TableVerbs(bench.model).sources(file, direction)
+    length = len(sources.endpoints)
+    if length * count * len(columns) > _MOST_VALUES:
+        raise BibridgeError(
+            f"{length:,} rows x {count:,} samples x {len(columns):,} columns is more than {_MOST_VALUES:,} numbers. "
+            "Ask for fewer, or use `bibridge translate`."
+        )
+    values = translate_sources(sampling, sources, direction, count)
+    quantiles = np.quantile(values[:_ROWS_SHOWN, :, :_COLUMNS_SHOWN], [0.05, 0.5, 0.95], axis=1)
+    stem = f"{file_stem(f'{made} from {file.stem}')}-seed{choices.seed}"
+
+    def offer(label: str, suffix: str, numbers: np.ndarray) -> Shown:
+        return bench.offer(label, stem + suffix, lambda path: write_results(path, numbers, columns, sources.ids))
+
+    return {
+        "kind": "table",
+        "title": f"{made} from {'your rows' if start == 'typed' else file.name}",
+        "ids": (sources.ids or [str(row + 1) for row in range(length)])[:_ROWS_SHOWN],
+        "columns": columns[:_COLUMNS_SHOWN],
+        "cells": np.char.mod("%.5g", np.moveaxis(quantiles, 0, -1)).tolist(),
+        "shape": values.shape,
+        "saves": [
+            offer("Save every sample", ".csv", values),
+            offer("Save the medians", "-medians.csv", np.median(values, axis=1, keepdims=True)),
+        ],
+        "cover": {"text": f"{length:,} \N{MULTIPLICATION SIGN} {len(columns):,}"},
+    }
+
+
+def _side_name(codec: TableCodec) -> str:
+    """Its slot, or else its columns if they are few, or else what they all start with. It may be empty."""
+    columns = codec.columns or []
+    for name in (codec.slot or "", ", ".join(columns), commonprefix(columns).rstrip("0123456789")):
+        if 0 < len(name := name.strip("*_-. ")) <= _LONGEST_SIDE_NAME:
+            return name
+    return ""
+
+
+def _typical_row(codec: TableCodec) -> str:
+    """The centre of the training rows as CSV, to start from."""
+    (values,), file = codec.decode(torch.zeros(1, *codec.shape)), io.StringIO()
+    csv.writer(file, lineterminator="\n").writerows([_columns(codec), [f"{value:.6g}" for value in values]])
+    return file.getvalue()
+
+
+def _columns(codec: TableCodec) -> list[str]:
+    return codec.columns or [f"column_{number}" for number in range(codec.column_count)]

@@ -1,104 +1,50 @@
-"""What all tabs share: the model, the sampling settings, and how a click becomes a result or a message."""
+"""What all tabs share: the model, the user's data, and the private folder of uploads and results."""
 
-import warnings
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
-
-import gradio as gr
+from urllib.parse import quote
 
 from bibridge.pipeline.pipeline import Pipeline, as_model
-from bibridge.runtime.console import console
-from bibridge.runtime.errors import BibridgeError, BibridgeWarning, first_line
-from bibridge.studio.views import view
+from bibridge.runtime.errors import BibridgeError
 
-UPLOAD_MEGABYTES = 20
-_MOST_STEPS = 1000
-_OWN = "the model's own"
+FILE_ROUTE = "/gradio_api/file="
+_LONGEST_NAME = 60
 
 
 class Workbench:
-    def __init__(self, pipeline: Pipeline, seed: int, folder: Path) -> None:
+    def __init__(self, pipeline: Pipeline, folder: Path, data: Any, basis: str | None) -> None:
         """`folder` is the only one that the server hands files out of."""
         self.pipeline, self.model, self.folder = pipeline, as_model(pipeline, None), folder
-        samplers = [(_OWN, ""), *((name, name) for name in self.model.transport.samplers)]
-        self.settings = [
-            gr.Textbox(str(seed), label="Seed", max_lines=1, render=False),
-            gr.Dropdown(samplers, value="", label="Sampler", render=False),
-            gr.Textbox(label="Steps", placeholder=_OWN, max_lines=1, render=False),
-            gr.Textbox(label="Guidance", placeholder=_OWN, max_lines=1, render=False),
-        ]
+        self.data, self.basis = data, basis
+        if basis is not None and (data is None or self.model.task != "cells"):
+            raise BibridgeError("--basis names an embedding of the cells in --data. Give those, or leave it out.")
 
-    def connect(
-        self, triggers: Sequence[Any], work: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]
-    ) -> None:
-        """`work` takes the inputs, and the sampling settings as keywords.
+    def new_path(self, name: str) -> Path:
+        """In a folder of its own, so that nothing is ever replaced."""
+        return Path(mkdtemp(dir=self.folder), name)
 
-        It returns HTML for the first output, which also shows warnings and errors, and a value for each other one.
-        """
+    def keep(self, name: str, content: bytes) -> Path:
+        """An upload, under as much of its own name as is safe on any system. Readers go by its suffix."""
+        name = re.sub(r"[^\w .,()+-]", "_", re.split(r"[/\\]", name)[-1])[-_LONGEST_NAME:].strip(". ")
+        (path := self.new_path(name or "upload")).write_bytes(content)
+        return path
 
-        def respond(seed: str, sampler: str, steps: str, guidance: str, *values: Any) -> Any:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", BibridgeWarning)
-                try:
-                    results = work(*values, **_choices(seed, sampler, steps, guidance))
-                except Exception as error:
-                    results = (view("note", "error", self._explain(error)), *[gr.skip()] * len(outputs[1:]))
-            html, *others = results if isinstance(results, tuple) else (results,)
-            said = dict.fromkeys(str(item.message) for item in caught if item.category is BibridgeWarning)
-            if said:
-                html = view("note", "warning", self._without_folders("\n".join(said))) + html
-            return (html, *others) if others else html
+    def own(self, path: str) -> Path:
+        if not (path.isprintable() and (found := Path(path).resolve()).is_relative_to(self.folder) and found.is_file()):
+            raise BibridgeError("The studio does not have this file. Upload it again.")
+        return found
 
-        # One job at a time across the tabs: they share a model, and catching warnings is not thread-safe.
-        gr.on(
-            list(triggers),
-            respond,
-            [*self.settings, *inputs],
-            list(outputs),
-            concurrency_id="model",
-            concurrency_limit=1,
-            api_visibility="private",
-            show_progress_on=outputs[0],
-        )
+    def url(self, path: Path) -> str:
+        return FILE_ROUTE + quote(str(path))
 
-    def _explain(self, error: Exception) -> str:
-        if isinstance(error, BibridgeError):
-            return self._without_folders(str(error))
-        console.print_exception()
-        return f"This failed unexpectedly: {first_line(error)}. The terminal has the details."
+    def offer(self, label: str, name: str, write: Callable[[Path], object]) -> dict[str, str]:
+        """A Save button for the file that `write` makes."""
+        write(path := self.new_path(name))
+        return {"label": label, "name": name, "url": self.url(path)}
 
-    def _without_folders(self, message: str) -> str:
-        """Users know an upload by its name, and not by where it was put."""
-        for folder in self.folder.iterdir():
-            message = message.replace(str(folder / "_")[:-1], "")
-        return message
-
-
-def result_pane(name: str, hint: str, script: str | None = None) -> gr.HTML:
-    return gr.HTML(
-        view("hint", hint),
-        elem_id=f"{name}-result",
-        elem_classes="result",
-        js_on_load=script,
-        apply_default_css=False,
-    )
-
-
-def _choices(seed: str, sampler: str, steps: str, guidance: str) -> dict[str, Any]:
-    count = _number("Steps", steps, int)
-    if count is not None and count > _MOST_STEPS:
-        raise BibridgeError(f"The studio takes at most {_MOST_STEPS:,} steps, since a job cannot be stopped.")
-    return {
-        "seed": _number("The seed", seed, int) or 0,
-        "sampler": sampler or None,
-        "steps": count,
-        "guidance": _number("Guidance", guidance, float),
-    }
-
-
-def _number(name: str, text: str | None, kind: type) -> Any:
-    try:
-        return kind(text) if text and text.strip() else None
-    except ValueError:
-        raise BibridgeError(f"{name} must be a {'whole ' * (kind is int)}number, not {text!r}.") from None
+    def offer_lines(self, name: str, lines: list[str]) -> dict[str, str]:
+        content = "".join(f"{line}\n" for line in lines).encode(errors="replace")
+        return self.offer("Save as text", f"{name}.txt", lambda path: path.write_bytes(content))

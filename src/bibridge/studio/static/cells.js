@@ -1,0 +1,162 @@
+// A map of cells to pick from, and the sampled kin of the one that was picked.
+
+import { h } from "./dom.js";
+import { button, note, number, timeline } from "./parts.js";
+import { change, fieldOf, lookUp, run, setValue, state, valueOf } from "./state.js";
+
+// More dots than this make zooming slow. Each zoom draws others, so every cell can be reached.
+const MOST_DOTS = { own: 1500, others: 1500 };
+const REACH_PIXELS = 22;
+const MOST_MATCHES = 6;
+
+let plotly;
+
+function loadPlotly() {
+  plotly ??= new Promise((onload) => document.head.append(Object.assign(document.createElement("script"), { src: "plotly.js", onload })));
+  return plotly;
+}
+
+const atlas = () => lookUp("map")?.result;
+
+const canBePicked = (tab, cells, cell) => tab.map.times.includes(cells.times[cell]);
+
+function pick(tab, name) {
+  setValue(fieldOf(tab, "cell"), name);
+  run(tab);
+}
+
+export function cellSearch(tab, field, typed) {
+  const [cells, sought] = [atlas(), typed.trim().toLowerCase()];
+  if (!cells) return "";
+  const found = cells.names.filter((name, cell) => canBePicked(tab, cells, cell) && name.toLowerCase().includes(sought));
+  const best = (sought ? found.toSorted((one, other) => one.length - other.length) : found).slice(0, MOST_MATCHES);
+  const count = `${number(found.length)} ${found.length === 1 ? "cell" : "cells"}`;
+  const chip = (name) => button(name, (event) => (setValue(field, name), event.target.form.requestSubmit()), { class: "chip" });
+  return h("div", { class: "ideas" }, h("small", null, sought ? `${count} with this in the name` : `${count} to choose from`), h("div", null, best.map(chip)));
+}
+
+export function cellMap(tab, shownRun) {
+  const { result: cells, error } = lookUp("map") ?? {};
+  if (!cells) return error ? note("error", error) : h("div", { class: "map" });
+  const kin = shownRun?.outcome.result;
+  const at = kin && (shownRun.moment ?? kin.moments.length - 1);
+  const range = state.view.ranges[tab.key] ?? cells.range;
+  const picked = cells.names.indexOf(valueOf(tab, fieldOf(tab, "cell")).trim());
+  const setRange = (own) => change({ [tab.key]: own }, state.view.ranges);
+  const zoom = (factor) => () => setRange(range.map(([low, high]) => [-1, 1].map((side) => (low + high) / 2 + (side * factor * (high - low)) / 2)));
+  const scene = { tab, cells, range, picked, kin, at, ink: getComputedStyle(document.body).color };
+  const tools = [
+    button("+", zoom(0.5), { "aria-label": "Zoom in" }),
+    button("−", zoom(2), { "aria-label": "Zoom out" }),
+    button("All", () => setRange(undefined)),
+    button("Save", () => saveMap(kin?.stem ?? "cells"), { class: "save" }),
+  ];
+  return h(
+    "div",
+    { class: "atlas" },
+    h("div", { class: "map" }, h("div", { class: "plot", draw: (plot) => draw(plot, scene, setRange), ...pointing(scene) }), h("div", { class: "tools" }, tools), tip(cells)),
+    kin && timeline(kin.moments, at, (moment) => change({ moment }, shownRun)),
+    h("div", { class: "legend" }, cells.legend.map(([name, colour]) => h("span", null, h("i", { class: "swatch", style: `background: ${colour}` }), name))),
+    h("small", null, cells.about, kin && " Diamonds are samples, in the colour of the type that each ends as."),
+  );
+}
+
+/** Cells come in a random order, so the first ones in view are a fair sample. */
+function dotsIn({ tab, cells, range: [[left, right], [bottom, top]] }) {
+  const dots = { own: [], others: [] };
+  cells.x.forEach((x, cell) => {
+    const kind = canBePicked(tab, cells, cell) ? "own" : "others";
+    const inView = left <= x && x <= right && bottom <= cells.y[cell] && cells.y[cell] <= top;
+    if (inView && dots[kind].length < MOST_DOTS[kind]) dots[kind].push(cell);
+  });
+  return dots;
+}
+
+/** Hover and click go by the same nearest dot, whereas Plotly's click takes the last hover that it got round to. */
+function pointing(scene) {
+  const { tab, cells, range: [[left, right], [bottom, top]] } = scene;
+  function nearest(plot, event) {
+    const box = plot.getBoundingClientRect();
+    const place = (cell) => [((cells.x[cell] - left) / (right - left)) * box.width, ((top - cells.y[cell]) / (top - bottom)) * box.height];
+    const { own, others } = dotsIn(scene);
+    for (const dots of [own, others]) {
+      const distances = dots.map(place).map(([x, y]) => Math.hypot(box.left + x - event.clientX, box.top + y - event.clientY));
+      const least = Math.min(...distances);
+      const cell = dots[distances.indexOf(least)];
+      if (least <= REACH_PIXELS) return { cell, place: place(cell), box };
+    }
+    return null;
+  }
+  function hover(hovered) {
+    if (hovered?.cell !== state.view.hovered?.cell) change({ hovered }, state.view);
+  }
+  return {
+    onpointermove: (event) => hover(event.buttons || event.pointerType === "touch" ? null : nearest(event.currentTarget, event)),
+    onpointerleave: () => hover(null),
+    onpointerdown({ currentTarget: plot, clientX, clientY }) {
+      // During a press, Plotly covers the page with an element of its own.
+      const released = (event) => {
+        const found = Math.hypot(event.clientX - clientX, event.clientY - clientY) < 6 && nearest(plot, event);
+        if (found) canBePicked(tab, cells, found.cell) ? pick(tab, cells.names[found.cell]) : hover(found);
+      };
+      addEventListener("pointerup", released, { once: true });
+    },
+  };
+}
+
+function tip(cells) {
+  if (!state.view.hovered) return "";
+  const { cell, place: [x, y], box } = state.view.hovered;
+  const style = `left: ${x}px; top: ${y}px; translate: ${x < box.width / 2 ? "10px" : "calc(-100% - 10px)"} -50%`;
+  const type = cells.typed && cells.legend[cells.kinds[cell]][0];
+  return h("div", { class: "tip", style }, h("b", null, cells.names[cell]), h("small", null, [type, cells.time_names[cells.times[cell]]].filter(Boolean).join(" · ")));
+}
+
+async function draw(plot, scene, setRange) {
+  const { cells, range, picked, kin, at, ink } = scene;
+  const wanted = [range, picked, kin, at, ink, plot.clientWidth];
+  if (plot.drawn?.every((part, place) => part === wanted[place])) return;
+  plot.drawn = wanted;
+  await loadPlotly();
+  await new Promise(requestAnimationFrame);
+  if (plot.drawn !== wanted) return;
+
+  const trace = (name, x, y, marker) => ({ name, x, y, marker, type: "scatter", mode: "markers", hoverinfo: "skip" });
+  const of = (name, some, marker) =>
+    trace(name, some.map((cell) => cells.x[cell]), some.map((cell) => cells.y[cell]), { color: some.map((cell) => cells.legend[cells.kinds[cell]][1]), ...marker });
+  const { own, others } = dotsIn(scene);
+  const outline = (width) => ({ color: ink, width });
+  const traces = [
+    of("others", others, { size: 5, opacity: 0.28 }),
+    of("own", own, { size: own.length > 600 ? 7 : 9, opacity: kin ? 0.4 : 0.9, line: outline(kin ? 0 : 0.4) }),
+    trace("samples", kin?.moments[at].x ?? [], kin?.moments[at].y ?? [], { color: kin?.colours, symbol: "diamond", size: 10, line: outline(1) }),
+    of("picked", picked < 0 ? [] : [picked], { size: 19, line: outline(3.5) }),
+  ];
+  const axis = (own) => ({ range: [...own], visible: false });
+  const layout = {
+    xaxis: axis(range[0]),
+    yaxis: axis(range[1]),
+    width: plot.clientWidth,
+    height: plot.clientHeight,
+    margin: { l: 0, r: 0, t: 0, b: 0 },
+    paper_bgcolor: getComputedStyle(plot.parentNode).backgroundColor,
+    plot_bgcolor: "rgba(0, 0, 0, 0)",
+    showlegend: false,
+    dragmode: "pan",
+    hovermode: false,
+  };
+  const isNew = !plot.layout;
+  await Plotly.react(plot, traces, layout, { scrollZoom: true, displayModeBar: false, doubleClick: false, showTips: false });
+  if (isNew) plot.on("plotly_relayout", () => setRange([[...plot.layout.xaxis.range], [...plot.layout.yaxis.range]]));
+}
+
+const saveMap = (stem) => Plotly.downloadImage(document.querySelector(".plot"), { format: "png", filename: `${stem}-map`, scale: 2, width: null, height: null });
+
+export function fateBars({ fates, heading }) {
+  const bar = ({ name, chance, colour }) => [
+    h("span", { class: "fate" }, name),
+    h("span", { class: "bar", style: `width: ${100 * chance}%; background: ${colour}` }),
+    h("output", null, `${Math.round(100 * chance)}%`),
+  ];
+  return [h("b", null, heading), h("div", { class: "fates" }, fates.map(bar))];
+}
