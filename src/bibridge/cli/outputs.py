@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 
 from bibridge.cli.printing import show
 from bibridge.runtime.errors import BibridgeError, warn
-from bibridge.runtime.files import is_one_of, require_folder, require_free, unused_path, unused_paths
+from bibridge.runtime.files import (
+    file_stem,
+    is_one_of,
+    require_folder,
+    require_free,
+    unused_path,
+    unused_paths,
+)
 from bibridge.runtime.limits import Limit, require_within
 
 if TYPE_CHECKING:
@@ -16,7 +23,6 @@ if TYPE_CHECKING:
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _LIKE_A_SUFFIX = re.compile(r"\.[a-zA-Z]{3,4}")
-_LONGEST_NAME = 48
 
 
 def names_picture(out: Path | None) -> bool:
@@ -51,11 +57,6 @@ def check_text_out(out: Path | None, overwrite: bool) -> None:
 def warn_of_idle_overwrite(overwrite: bool) -> None:
     if overwrite:
         warn("--overwrite does nothing here, since --out names no file. No file is replaced.")
-
-
-def file_stem(text: str) -> str:
-    """Letters and digits only, so that no prompt can name another folder or a hidden file."""
-    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:_LONGEST_NAME].strip("-") or "image"
 
 
 def write_pictures(

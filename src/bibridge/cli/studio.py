@@ -17,9 +17,12 @@ def studio(
     model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     device: options.Device = None,
-    data: Annotated[str | None, Option(help="Your cells to explore, or your pictures to offer as examples.")] = None,
+    data: Annotated[
+        str | None, Option(help="Your cells to explore, or your pictures to offer as examples.")
+    ] = None,
     basis: Annotated[
-        str | None, Option(help="Cells: the obsm embedding of the map.", show_default="a usual one, such as X_umap")
+        str | None,
+        Option(help="Cells: the obsm embedding of the map.", show_default="a usual one, such as X_umap"),
     ] = None,
 ) -> None:
     """Try a model in the browser, on this machine only."""

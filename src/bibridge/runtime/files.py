@@ -19,6 +19,7 @@ from bibridge.runtime.shortages import NoRoom, full_disk_explained
 
 PARTIAL_PREFIX = ".partial-"
 LOCK_FILE = ".lock"
+_LONGEST_STEM = 48
 
 # A name that ends like this is meant for a file, and no folder is made of it.
 _FILE_SUFFIX = re.compile(
@@ -174,6 +175,11 @@ def _nearest_existing(path: Path) -> Path:
 
 def _is_ours(path: Path) -> bool:
     return path.name.startswith(PARTIAL_PREFIX) or path.name in (LOCK_FILE, ".DS_Store")
+
+
+def file_stem(text: str) -> str:
+    """Letters and digits only, so that no prompt can name another folder or a hidden file."""
+    return "-".join(re.findall(r"[^\W_]+", text.lower()))[:_LONGEST_STEM].strip("-") or "image"
 
 
 def unused_path(path: Path) -> Path:

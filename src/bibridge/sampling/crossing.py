@@ -37,7 +37,9 @@ def watch_crossing(
     kept = np.unique(np.linspace(0, len(grid) - 1, _MOST_MOMENTS).round().astype(int)).tolist()
     predict, in_turn = sampling.predictor(features=features), model.predictor.sequential
     # A head that writes in turn has settled on its target before the first step.
-    targets = [path[-1] if in_turn(direction) else predict(path[i], grid[i], direction, source) for i in kept[:-1]]
+    targets = [
+        path[-1] if in_turn(direction) else predict(path[i], grid[i], direction, source) for i in kept[:-1]
+    ]
     recalled = (
         model.config.transport.kind == "bridge"
         and bool(model.config.state_only)

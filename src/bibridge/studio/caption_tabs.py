@@ -4,15 +4,20 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+from torch import Tensor
+
+from bibridge.modalities.image.files import open_image
 from bibridge.runtime.console import one_line
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import file_stem
-from bibridge.sampling.sampling import Choices
+from bibridge.sampling.crossing import watch_crossing
+from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.studio import crossings
+from bibridge.studio.crossings import View
 from bibridge.studio.forms import Field, Job, Page, Shown, Tab, choice, slider, text
 from bibridge.studio.known_captions import KnownCaptions
-from bibridge.studio.pictures import Pictures
-from bibridge.studio.workbench import Workbench
+from bibridge.studio.pictures import Pictures, Stroke, mask_field, painted, strength_field
+from bibridge.studio.workbench import Workbench, seeded_stem
 from bibridge.tasks.captions.verbs import CaptionVerbs
 
 _WORDS_SHOWN = 16
@@ -36,7 +41,10 @@ class _Tabs:
 
     def all(self) -> list[Tab]:
         picture = self.pictures.field(examples="examples")
-        strength = slider("strength", "Strength", 0, 1, 0.5, 0.05, hint="0 keeps the source, and 1 goes all the way.")
+        varied = [
+            *self._either("vary", "image", "text"),
+            mask_field("mask", "picture", when=["start", "image"]),
+        ]
         read = {} if "caption" in self.missing else {"suggested_by": ["reading", "picture"]}
         captions = [
             text("before", "Its caption", belongs_to="picture", hint="What the picture shows now.", **read),
@@ -44,27 +52,45 @@ class _Tabs:
         ]
         return [
             Tab(
-                "draw", "Draw", "Describe a picture, and the model draws it.", "Draw",
+                "draw",
+                "Draw",
+                "Describe a picture, and the model draws it.",
+                "Draw",
                 Job(self.draw, [self._prompt("Prompt"), slider("count", "Pictures", 1, 8, 4)]),
                 self.missing.get("imagine"),
             ),
             Tab(
-                "caption", "Caption", "Give a picture, and the same model says what it shows.", "Caption",
+                "caption",
+                "Caption",
+                "Give a picture, and the same model says what it shows.",
+                "Caption",
                 Job(self.caption, [picture, slider("count", "Tries", 1, 8, 4)]),
                 self.missing.get("caption"),
             ),
             Tab(
-                "vary", "Vary", "The model goes part of the way across and comes back with something similar.", "Vary",
-                Job(self.vary, [*self._either("vary", "image", "text"), strength, slider("count", "Variations", 1, 8, 4)]),
+                "vary",
+                "Vary",
+                "The model goes part of the way across and comes back with something similar.",
+                "Vary",
+                Job(self.vary, [*varied, strength_field(), slider("count", "Variations", 1, 8, 4)]),
                 self.missing.get("vary text") and self.missing.get("vary image"),
             ),
             Tab(
-                "edit", "Edit", "Change a picture by changing its caption.", "Edit",
-                Job(self.edit, [picture, *captions, slider("frames", "Frames", 2, 8, 4)]),
+                "edit",
+                "Edit",
+                "Change a picture by changing its caption.",
+                "Edit",
+                Job(
+                    self.edit,
+                    [picture, mask_field("mask", "picture"), *captions, slider("frames", "Frames", 2, 8, 4)],
+                ),
                 self.missing.get("edit"),
             ),
             Tab(
-                "bridge", "Bridge", crossings.ABOUT, "Cross",
+                "bridge",
+                "Bridge",
+                crossings.ABOUT,
+                "Cross",
                 Job(self.cross, self._either("trace", "text", "image")),
                 self.missing.get("trace image") and self.missing.get("trace text"),
             ),
@@ -72,38 +98,82 @@ class _Tabs:
 
     def draw(self, choices: Choices, prompt: str, count: int) -> Shown:
         images = self.pipeline.imagine(prompt, count=count, **choices._asdict())
-        return self.pictures.result(prompt, _stem(prompt, choices), images, [prompt] * count)
+        return self.pictures.result(prompt, seeded_stem(prompt, choices), images, [prompt] * count)
 
     def caption(self, choices: Choices, picture: Path, count: int) -> Shown:
         captions = self.pipeline.caption([picture] * count, **choices._asdict())
-        return self._texts(f"Captions of {picture.name}", _stem(f"{picture.stem} captions", choices), captions)
+        return self._texts(
+            f"Captions of {picture.name}", seeded_stem(f"{picture.stem} captions", choices), captions
+        )
 
     def read(self, choices: Choices, picture: Path) -> str:
         return one_line(self.pipeline.caption(picture, **choices._asdict())[0])
 
-    def vary(self, choices: Choices, start: str, picture: Path, prompt: str, strength: float, count: int) -> Shown:
+    def vary(
+        self,
+        choices: Choices,
+        start: str,
+        picture: Path,
+        prompt: str,
+        mask: list[Stroke],
+        strength: float,
+        count: int,
+    ) -> Shown:
         source, name = (prompt, prompt) if start == "text" else (picture, picture.stem)
-        found = self.pipeline.vary(source, strength=strength, count=count, as_text=start == "text", **choices._asdict())
-        title, stem = f"Variations of {name}", _stem(f"{name} varied", choices)
+        found = self.pipeline.vary(
+            source,
+            strength=strength,
+            count=count,
+            as_text=start == "text",
+            mask=_mask(mask, picture),
+            **choices._asdict(),
+        )
+        title, stem = f"Variations of {name}", seeded_stem(f"{name} varied", choices)
         if start == "text":
             return self._texts(title, stem, found)
         return self.pictures.result(title, stem, found, [""] * count)
 
-    def edit(self, choices: Choices, picture: Path, before: str, after: str, frames: int) -> Shown:
+    def edit(
+        self, choices: Choices, picture: Path, mask: list[Stroke], before: str, after: str, frames: int
+    ) -> Shown:
         if not after.strip():
             raise BibridgeError("New caption is empty. Say what the picture should become.")
-        done = self.pipeline.edit(picture, caption=before.strip() or None, to=after, frames=frames, **choices._asdict())
-        title, stem = f"{one_line(done.caption)} \N{RIGHTWARDS ARROW} {done.edited_caption}", _stem(f"{after} edit", choices)
-        return self.pictures.result(title, stem, done.images, [*map(one_line, done.frame_captions)], animated=True)
+        done = self.pipeline.edit(
+            picture,
+            caption=before.strip() or None,
+            to=after,
+            frames=frames,
+            mask=_mask(mask, picture),
+            **choices._asdict(),
+        )
+        title, stem = (
+            f"{one_line(done.caption)} \N{RIGHTWARDS ARROW} {done.edited_caption}",
+            seeded_stem(f"{after} edit", choices),
+        )
+        return self.pictures.result(
+            title, stem, done.images, [*map(one_line, done.frame_captions)], animated=True
+        )
 
     def cross(self, choices: Choices, start: str, picture: Path, prompt: str) -> Shown:
         source, name = (prompt, prompt) if start == "text" else (picture, picture.stem)
-        crossing = CaptionVerbs(self.bench.model).crossing(source, start == "text", choices)
-        texts, images = self.bench.model.codecs
-        behind, ahead = crossing.direction.order(lambda ends: [*map(one_line, texts.decode(ends))], images.decode)
-        columns = behind(crossing.sources), images.decode(crossing.states), ahead(crossing.targets)
+        model, (texts, images) = self.bench.model, self.bench.model.codecs
+        departure = CaptionVerbs(model).departure(source, start == "text")
+        crossing = watch_crossing(Sampling.along_path(model, *choices), *departure)
+
+        def as_texts(ends: Tensor) -> list[View]:
+            return [*map(one_line, texts.decode(ends))]
+
+        def as_pictures(ends: Tensor) -> list[View]:
+            return [(self.pictures, image) for image in images.decode(ends)]
+
+        behind, ahead = crossing.direction.order(as_texts, as_pictures)
+        rows = zip(
+            behind(crossing.sources), as_pictures(crossing.states), ahead(crossing.targets), strict=True
+        )
         title = f"From {name} to {'a picture' if start == 'text' else 'a text'}"
-        return crossings.crossing_result(title, _stem(f"{name} crossing", choices), crossing, columns, (self.pictures,) * 3)
+        return crossings.crossing_result(
+            title, seeded_stem(f"{name} crossing", choices), crossing, list(rows)
+        )
 
     def _texts(self, title: str, stem: str, texts: list[str]) -> Shown:
         counted = Counter(map(one_line, texts)).most_common()
@@ -132,5 +202,5 @@ class _Tabs:
         ]
 
 
-def _stem(words: str, choices: Choices) -> str:
-    return f"{file_stem(words)}-seed{choices.seed}"
+def _mask(strokes: list[Stroke] | None, picture: Path) -> Image.Image | None:
+    return painted(strokes, open_image(picture).size) if strokes else None

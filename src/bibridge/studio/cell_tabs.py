@@ -1,91 +1,141 @@
 """The tabs of a model of cells: one for each direction that it learned."""
 
-from typing import Any
+from functools import partial
+from math import ceil, floor
+from pathlib import Path
 
-import gradio as gr
+import matplotlib
 import numpy as np
+from matplotlib.colors import to_hex
 
 from bibridge.core.direction import Direction
-from bibridge.sampling.sampling import Sampling
-from bibridge.studio.views import view
-from bibridge.studio.workbench import Workbench, result_pane
-from bibridge.tasks.cells.cell_map import CellMap, Kin
+from bibridge.data.anndata_files import open_annotated
+from bibridge.data.delimited import write_rows
+from bibridge.modalities.cell.obs import Categories
+from bibridge.modalities.cell.times import clock
+from bibridge.runtime.errors import BibridgeError, some_of
+from bibridge.sampling.sampling import Choices, Sampling
+from bibridge.studio.forms import Job, Page, Shown, Tab, choice, slider, text
+from bibridge.studio.workbench import Workbench, seeded_stem
+from bibridge.tasks.cells.cell_map import CellMap, Kin, TrainingCells, UsersCells
+from bibridge.tasks.cells.fate_handoff import own_colours
 from bibridge.tasks.verbs import FATE_SAMPLES
 
-_MOST_DOTS = 1500
-_CANVAS, _MARGIN = np.array([640, 420]), 24
-_WORDS = {Direction.FORWARD: ("Progenitor", "descendants"), Direction.REVERSE: ("Descendant", "progenitors")}
-# A click on the map fills in the cell's number and presses the button, so that there is one way to sample.
-_PICK_A_CELL = """
-element.addEventListener('click', event => {
-    if (!event.target.dataset.cell) return;
-    const tab = element.closest('.cell-tab'), number = tab.querySelector('input[type=number]');
-    number.value = event.target.dataset.cell;
-    number.dispatchEvent(new Event('input', {bubbles: true}));
-    setTimeout(() => tab.querySelector('button.primary').click());
-});
-"""
+_KIN = {Direction.FORWARD: "descendants", Direction.REVERSE: "progenitors"}
+_ABOUT = {
+    Direction.FORWARD: "Pick a cell, and the model samples what it could become.",
+    Direction.REVERSE: "Pick a cell, and the model samples what it could have come from.",
+}
+_GREY, _MARGIN, _PLACES_ACROSS = "#8b90a0", 0.06, 10_000
 
 
-def add_cell_tabs(bench: Workbench) -> None:
-    for direction in bench.model.predictor.directions:
-        with gr.Tab(_WORDS[direction][1].capitalize()), gr.Row(elem_classes="cell-tab"):
-            _fill(bench, CellMap(bench.model, direction))
+def cell_page(bench: Workbench) -> Page:
+    model, data = bench.model, bench.data
+    cells = TrainingCells(model) if data is None else UsersCells(model, open_annotated(data), bench.basis)
+    tabs = _Tabs(bench, cells)
+    first, last = (tabs.named(codec.time) for codec in model.codecs)
+    every = [tabs.tab(direction) for direction in model.predictor.directions]
+    return Page(f"cells between {first} and {last}", every, {"map": Job(tabs.atlas)})
 
 
-def _fill(bench: Workbench, cells: CellMap) -> None:
-    (noun, kin), picture = _WORDS[cells.direction], _Picture(cells)
+class _Tabs:
+    def __init__(self, bench: Workbench, cells: CellMap) -> None:
+        self.bench, self.cells, self.times = bench, cells, [codec.time for codec in cells.codecs]
+        self.low, self.span = cells.places.min(0), np.maximum(np.ptp(cells.places, axis=0), 1e-9)
 
-    def sample(cell: int, count: int, to_time: str, **choices: Any) -> str:
-        return picture.draw(cell, cells.sample(Sampling.of(bench.model, **choices), cell, count, to_time))
+    def named(self, time: str) -> str:
+        """A bare number gets the name of its column, as in "day 2"."""
+        return time if any(map(str.isalpha, time)) else f"{self.cells.codecs[0].time_key} {time}"
 
-    with gr.Column(scale=1):
-        known, times = len(cells.endpoints), [codec.time for codec in (*cells.sources, cells.target)]
-        info = f"One of the model's {known:,} training cells of time {', '.join(times[:-1])}."
-        cell = gr.Slider(0, max(1, known - 1), 0, step=1, label=noun, info=info)
-        count = gr.Slider(8, 512, FATE_SAMPLES, step=8, label="Samples")
-        to_time = gr.Dropdown(times[1:], value=times[-1], label="To time", visible=len(times) > 2)
-        button = gr.Button(f"Sample {kin}", variant="primary")
-    with gr.Column(scale=2):
-        result = result_pane(kin, "", _PICK_A_CELL)
-        result.value = picture.draw(None, None)
-    bench.connect([button.click], sample, [cell, count, to_time], [result])
-
-
-class _Picture:
-    """The map in the units of the drawing."""
-
-    def __init__(self, cells: CellMap) -> None:
-        self.cells = cells
-        sources, targets = cells.places(cells.endpoints), cells.places(cells.target.reference)
-        both = np.concatenate([sources, targets])
-        self.low, self.span = both.min(0), np.maximum(np.ptp(both, axis=0), 1e-9)
-        self.sources, self.targets = self._fit(sources), self._fit(targets)
-
-    def draw(self, cell: int | None, kin: Kin | None) -> str:
-        noun, plural = _WORDS[self.cells.direction]
-        shown = {
-            "sources": _some(self.sources),
-            "targets": _some(self.targets),
-            "noun": noun,
-            "plural": plural,
+    def tab(self, direction: Direction) -> Tab:
+        kin, starts = _KIN[direction], self.cells.starting_times(direction)
+        ends = direction.order(self.times[:0:-1], self.times[:-1])[0]
+        fields = [
+            text("cell", "Cell", "cell", placeholder="Search by name"),
+            *[choice("to_time", "To", {time: self.named(time) for time in ends})] * (len(ends) > 1),
+            slider("count", "Samples", 8, 512, FATE_SAMPLES, 8),
+        ]
+        absent = (
+            f"None of these cells is of a time that has {kin} in this model. They are of "
+            f"{some_of(self.cells.times.names)}, and the model knows {some_of(self.times, 30)}."
+        )
+        looks = {
+            "map": {"times": starts},
+            "invitation": "Click one of the larger dots, or search for a cell by name.",
         }
-        chosen = None
-        if cell is not None and kin is not None:
-            chosen = {
-                "cell": cell,
-                "label": self.cells.label(cell),
-                "place": self.sources[cell],
-                "samples": list(zip(self._fit(kin.places), kin.types.tolist(), strict=True)),
-                "fates": sorted(enumerate(kin.probabilities.items()), key=lambda fate: -fate[1][1]),
-            }
-        return view("cell_map", self.cells, _CANVAS, chosen=chosen, **shown)
+        job = Job(partial(self.follow, direction), fields)
+        return Tab(
+            kin, kin.capitalize(), _ABOUT[direction], f"Sample {kin}", job, None if starts else absent, looks
+        )
 
-    def _fit(self, places: np.ndarray) -> list[list[float]]:
-        """A sample beyond the real cells is drawn at the edge."""
-        fitted = _MARGIN + (places - self.low) / self.span * (_CANVAS - 2 * _MARGIN)
-        return fitted.clip(4, _CANVAS - 4).round(1).tolist()
+    def atlas(self, _: Choices) -> Shown:
+        """In a random order, so that the first cells in any view are a fair sample of it."""
+        cells = self.cells
+        order = np.random.default_rng(0).permutation(len(cells.names))
+        shades = matplotlib.colormaps["plasma"](np.linspace(0.2, 0.85, len(cells.times.names)))
+
+        def colouring(own: Categories, names: list[str], colours: list[str], blank: str) -> Shown:
+            legend = [*zip(names, colours, strict=True), *[(blank, _GREY)] * bool((own.ids < 0).any())]
+            return {"of": own.ids[order].tolist(), "legend": legend}
+
+        times = colouring(
+            cells.times, [*map(self.named, cells.times.names)], [*map(to_hex, shades)], "no time"
+        )
+        types = colouring(cells.types, cells.types.names, cells.colours, "no type")
+        return self._on_map(cells.places[order]) | {
+            "names": [cells.names[cell] for cell in order],
+            "colourings": ({"type": types} if (cells.types.ids >= 0).any() else {}) | {"time": times},
+            "range": [[-_MARGIN * _PLACES_ACROSS, (1 + _MARGIN) * _PLACES_ACROSS]] * 2,
+            "about": cells.about,
+        }
+
+    def follow(
+        self, direction: Direction, choices: Choices, cell: str, count: int, to_time: str | None = None
+    ) -> Shown:
+        if not (name := cell.strip()):
+            raise BibridgeError("Choose a cell first: click one on the map, or type its name.")
+        kin = self.cells.follow(Sampling.of(self.bench.model, *choices), name, direction, to_time, count)
+        # Without labels the fates are clusters, which the map has no colours for.
+        colours = dict(zip(kin.probabilities, own_colours(len(kin.probabilities)), strict=True))
+        colours |= zip(self.cells.types.names, self.cells.colours, strict=True)
+        fates = sorted(kin.probabilities.items(), key=lambda fate: -fate[1])
+        own_type, labels = self.cells.types.ids[self.cells.names.index(name)], self._labels(kin)
+        facts = [self.cells.types.names[own_type]] if own_type >= 0 else []
+        stem = seeded_stem(f"{name} {_KIN[direction]}", choices)
+        rows = [["cell", "type", "probability"], *([name, *fate] for fate in fates)]
+        return {
+            "kind": "kin",
+            "title": f"{_KIN[direction].capitalize()} of {name} ({', '.join([*facts, labels[0]])})",
+            "stem": stem,
+            "moments": [
+                {"label": label} | self._on_map(at) for label, at in zip(labels, kin.places, strict=True)
+            ],
+            "colours": [colours[each] for each in kin.types],
+            "heading": f"The chance of each type at {labels[-1]}",
+            "fates": [{"name": fate, "chance": chance, "colour": colours[fate]} for fate, chance in fates],
+            "saves": [self.bench.offer("Save the chances", f"{stem}.csv", partial(_write_table, rows))],
+            "cover": {"text": f"{fates[0][0]} {fates[0][1]:.0%}"},
+        }
+
+    def _labels(self, kin: Kin) -> list[str]:
+        """Between times that are no numbers, such as two conditions, there is only a share of the way."""
+        labels, forward = [], kin.journey.direction is Direction.FORWARD
+        for moment, stage in zip(kin.moments, kin.stages, strict=True):
+            ahead = ceil(stage) if forward else floor(stage)
+            if stage == ahead:
+                labels.append(self.named(self.times[ahead]))
+            elif clock(self.times) is None:
+                labels.append(f"{1 - abs(ahead - stage):.0%} to {self.times[ahead]}")
+            else:
+                labels.append(self.named(f"{moment:.4g}"))
+        return labels
+
+    def _on_map(self, places: np.ndarray) -> Shown:
+        """Whole numbers keep a map of many cells small."""
+        x, y = np.rint((places - self.low) / self.span * _PLACES_ACROSS).astype(int).T.tolist()
+        return {"x": x, "y": y}
 
 
-def _some(places: list[list[float]]) -> list[tuple[int, list[float]]]:
-    return list(enumerate(places))[:: -(-len(places) // _MOST_DOTS)]
+def _write_table(rows: list[list], path: Path) -> None:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        write_rows(file, rows)

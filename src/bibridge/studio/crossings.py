@@ -13,41 +13,34 @@ ABOUT = (
     "Watch how its guess at the result sharpens on the way."
 )
 
-Readings = Sequence[str] | Sequence[Image.Image]
+View = str | tuple[Pictures, Image.Image]
+"""A text, or a picture with the side that it is of."""
 
 
-def crossing_result(
-    title: str,
-    stem: str,
-    crossing: Crossing,
-    columns: tuple[Readings, Readings, Readings],
-    sides: tuple[Pictures, Pictures, Pictures],
-) -> Shown:
-    """Both tuples are of the sources, the states and the targets. A side has no part in a column of texts."""
-    percents = [f"{share:.0%}" for share in crossing.progress]
-    shown = [
-        [
-            {"text": item} if isinstance(item, str) else side.shown(item, f"{stem}-{role}-{percent[:-1]}")
-            for item, percent in zip(items, percents, strict=True)
+def crossing_result(title: str, stem: str, crossing: Crossing, rows: Sequence[Sequence[View]]) -> Shown:
+    """`rows` has the source, the state and the target of each moment. A state is a picture."""
+    moments, frames, captions = list[Shown](), [], []
+    for share, (source, state, target) in zip(crossing.progress, rows, strict=True):
+        views = [
+            {"text": view}
+            if isinstance(view, str)
+            else view[0].shown(view[1], f"{stem}-{role}-{100 * share:.0f}")
+            for role, view in (("source", source), ("state", state), ("target", target))
         ]
-        for items, side, role in zip(columns, sides, ("source", "state", "target"), strict=True)
-    ]
-    frames = [sides[1].visible(state) for state in columns[1] if isinstance(state, Image.Image)]
-    captions = [
-        f"{percent}: {target}" if isinstance(target, str) else percent
-        for percent, target in zip(percents, columns[2], strict=True)
-    ]
+        moments.append({"label": f"{share:.0%} of the way", "views": views})
+        assert not isinstance(state, str)
+        side, picture = state
+        frames.append(side.visible(picture))
+        captions.append(f"{share:.0%}: {target}" if isinstance(target, str) else f"{share:.0%}")
     return {
         "kind": "crossing",
         "title": title,
-        "moments": [
-            {"label": f"{percent} of the way", "views": views} for percent, *views in zip(percents, *shown, strict=True)
-        ],
+        "moments": moments,
         "headings": [
             "Where it seems to come from" if crossing.recalled else "Where it came from",
             "The noisy state",
             "Where it expects to end",
         ],
-        "saves": sides[1].animation(stem, frames, captions),
-        "cover": shown[1][len(frames) // 2],
+        "saves": side.animation(stem, frames, captions),
+        "cover": moments[len(moments) // 2]["views"][1],
     }

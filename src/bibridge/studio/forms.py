@@ -87,23 +87,31 @@ class Page:
         return {"about": self.about, "tabs": [tab.described() for tab in tabs]}
 
 
-def text(key: str, label: str, kind: str = "text", longest: int | None = _LONGEST_TEXT, **looks: Any) -> Field:
+def text(
+    key: str, label: str, kind: str = "text", longest: int | None = _LONGEST_TEXT, **looks: Any
+) -> Field:
     def read(value: Any) -> str:
         if not isinstance(value, str):
             raise BibridgeError(f"{label} must be text.")
         if longest and len(value) > longest:
-            raise BibridgeError(f"{label} has {len(value):,} letters, and the studio takes {longest:,}. Shorten it.")
+            raise BibridgeError(
+                f"{label} has {len(value):,} letters, and the studio takes {longest:,}. Shorten it."
+            )
         return value
 
     return Field(kind, key, label, read, {"value": ""} | looks)
 
 
-def slider(key: str, label: str, least: float, most: float, value: float, step: float = 1, **looks: Any) -> Field:
+def slider(
+    key: str, label: str, least: float, most: float, value: float, step: float = 1, **looks: Any
+) -> Field:
     def read(given: Any) -> float:
         require_between(label, given, least, most)
         return type(step)(given)
 
-    return Field("slider", key, label, read, {"min": least, "max": most, "step": step, "value": value} | looks)
+    return Field(
+        "slider", key, label, read, {"min": least, "max": most, "step": step, "value": value} | looks
+    )
 
 
 def choice(key: str, label: str, options: Mapping[str, str], **looks: Any) -> Field:
@@ -113,7 +121,9 @@ def choice(key: str, label: str, options: Mapping[str, str], **looks: Any) -> Fi
         require_choice(label.lower(), value, options)
         return str(value)
 
-    return Field("choice", key, label, read, {"options": [*options.items()], "value": next(iter(options))} | looks)
+    return Field(
+        "choice", key, label, read, {"options": [*options.items()], "value": next(iter(options))} | looks
+    )
 
 
 def upload(kind: str, key: str, label: str, own: Callable[[str], Any], **looks: Any) -> Field:
@@ -148,4 +158,6 @@ def read_choices(settings: Mapping[str, str]) -> Choices:
     steps = number("steps", int)
     if steps is not None and steps > _MOST_STEPS:
         raise BibridgeError(f"The studio takes at most {_MOST_STEPS:,} steps, since a job cannot be stopped.")
-    return Choices(number("seed", int) or 0, settings.get("sampler") or None, steps, number("guidance", float))
+    return Choices(
+        number("seed", int) or 0, settings.get("sampler") or None, steps, number("guidance", float)
+    )

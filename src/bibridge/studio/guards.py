@@ -24,7 +24,9 @@ def _refusal(headers: Headers) -> JSONResponse | None:
     if "transfer-encoding" in headers:
         return JSONResponse({"error": "A request must state its length."}, 411)
     if int(headers.get("content-length", 0)) > UPLOAD_MEGABYTES * 2**20 + _FORM_BYTES:
-        return JSONResponse({"error": f"The studio takes up to {UPLOAD_MEGABYTES} MB at once. Give less."}, 413)
+        return JSONResponse(
+            {"error": f"The studio takes up to {UPLOAD_MEGABYTES} MB at once. Give less."}, 413
+        )
     return None
 
 

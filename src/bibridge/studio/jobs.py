@@ -15,6 +15,8 @@ from bibridge.studio.workbench import Workbench
 TYPED_FILE = "typed-rows.csv"
 _ON_THE_PAGE = {
     "check the direction (--reverse)": "check that this is the right tab",
+    "add or drop --reverse": "choose that side",
+    " An annotated copy marks them in obs['far_from_training'].": "",
     "--sampler": "the sampler",
     "--steps": "the steps",
     "--guidance": "the guidance",
@@ -37,7 +39,9 @@ def outcome_of(bench: Workbench, job: Job, values: Mapping[str, Any], settings: 
             outcome = {"error": in_page_words(str(error), bench.folder)}
         except Exception as error:
             console.print_exception()
-            outcome = {"error": f"This failed unexpectedly: {first_line(error)}. The terminal has the details."}
+            outcome = {
+                "error": f"This failed unexpectedly: {first_line(error)}. The terminal has the details."
+            }
     said = dict.fromkeys(str(item.message) for item in caught if item.category is BibridgeWarning)
     return outcome | {"warnings": [in_page_words(message, bench.folder) for message in said]}
 
@@ -48,4 +52,6 @@ def in_page_words(message: str, folder: Path) -> str:
     for theirs, ours in _ON_THE_PAGE.items():
         message = message.replace(theirs, ours)
     sentences = re.split(r"(?<=\.) (?=[A-Z])", re.sub("^your ", "Your ", message))
-    return " ".join(f"On the command line: {each}" if _NAMES_A_FLAG.match(each) else each for each in sentences)
+    return " ".join(
+        f"On the command line: {each}" if _NAMES_A_FLAG.match(each) else each for each in sentences
+    )

@@ -13,16 +13,17 @@ from PIL import Image
 from bibridge.config.recipe import default_recipe
 from bibridge.core.direction import Direction
 from bibridge.modalities.image.files import UnreadableImage
+from bibridge.modalities.text.meaning import MeaningCodec
+from bibridge.modalities.text.prompts import as_prompts
 from bibridge.runtime.files import file_stem
 from bibridge.sampling.sampling import Sampling
 from bibridge.studio.forms import Shown
-from bibridge.studio.pictures import Pictures
+from bibridge.studio.pictures import EXAMPLES, Pictures
 from bibridge.tasks.captions.abilities import missing_abilities
 from bibridge.tasks.captions.dataset import open_pairs
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import BUILT_IN_EMOJI
 
-EXAMPLES = 6
 _MOST_ENTRIES, _NEAREST, _LEAST_LIKENESS = 10_000, 6, 0.25
 
 
@@ -50,6 +51,22 @@ class KnownCaptions:
             ]
 
     def nearest(self, _: object, prompt: str) -> list[str]:
+        return (self._by_meaning(prompt) or self._by_spelling(prompt))[:_NEAREST]
+
+    def _by_meaning(self, prompt: str) -> list[str]:
+        """Empty where the model has no meanings, or the prompt has none yet."""
+        if not isinstance(codec := self.model.x0, MeaningCodec) or not prompt.strip():
+            return []
+        with warnings.catch_warnings(action="ignore"):
+            ids = torch.from_numpy(codec.store(as_prompts(prompt, codec))).to(codec.device)
+        if not (meaning := codec.meaning(ids)[0].cpu()).any():
+            return []
+        captions, meanings = codec.known_meanings
+        return list(
+            dict.fromkeys(captions[row] for row in (meanings @ meaning).argsort(descending=True).tolist())
+        )
+
+    def _by_spelling(self, prompt: str) -> list[str]:
         """By the runs of three letters that they share, which forgives a typo or a plural."""
         asked = _runs(prompt)
         likeness = [len(asked & runs) / (len(asked) * len(runs) or 1) ** 0.5 for runs in self._runs]
@@ -77,7 +94,9 @@ class KnownCaptions:
         blank = torch.zeros(2 * EXAMPLES, *self.model.x1.shape, device=self.model.device)
         noise = sampling.noise(0, len(blank), "examples").normal(blank)
         captions = self.model.x0.decode(sampling.cross(noise, Direction.REVERSE))
-        return [caption for caption in dict.fromkeys(captions) if caption.strip() and caption.isprintable()][:EXAMPLES]
+        return [caption for caption in dict.fromkeys(captions) if caption.strip() and caption.isprintable()][
+            :EXAMPLES
+        ]
 
     def _pictures_of(self, captions: list[str]) -> list[Image.Image | None]:
         if self.entries:

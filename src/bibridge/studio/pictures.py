@@ -11,11 +11,18 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic import Field as Bounds
 
 from bibridge.modalities.image.files import open_image
-from bibridge.modalities.image.sheets import captioned_sheet, save_animation, save_image, save_strip
+from bibridge.modalities.image.sheets import (
+    captioned_sheet,
+    lossless_suffix,
+    save_animation,
+    save_image,
+    save_strip,
+)
 from bibridge.runtime.errors import BibridgeError
-from bibridge.studio.forms import Field, Job, Shown, upload
+from bibridge.studio.forms import Field, Job, Shown, slider, upload
 from bibridge.studio.workbench import Workbench
 
+EXAMPLES = 6
 _LARGEST_PREVIEW = 1024
 
 
@@ -46,12 +53,16 @@ class Pictures:
 
     def shown(self, image: Image.Image, stem: str, caption: str = "") -> Shown:
         """As the page holds a picture, whether to show it, to save it or to start from it."""
-        # PNG has no place for fractions.
-        save_image(image, path := self.bench.new_path(f"{stem}.{'tif' if image.mode in 'FI' else 'png'}"))
+        save_image(image, path := self.bench.new_path(stem + lossless_suffix(image)))
         return self._preview(path, self.visible(image)) | {"caption": caption, "save": self.bench.url(path)}
 
     def result(
-        self, title: str, stem: str, images: Sequence[Image.Image], captions: Sequence[str], animated: bool = False
+        self,
+        title: str,
+        stem: str,
+        images: Sequence[Image.Image],
+        captions: Sequence[str],
+        animated: bool = False,
     ) -> Shown:
         """Captions stand below the frames of an animation. Other sets have them only on their sheet."""
         numbers = [f"-{number + 1}" * (len(images) > 1) for number in range(len(images))]
@@ -67,7 +78,13 @@ class Pictures:
             saves = [self.bench.offer("Save as one sheet", f"{stem}.png", sheet)]
         if len(images) > 1:
             saves.append(self.bench.offer("Save all as ZIP", f"{stem}.zip", partial(_zip, pictures)))
-        return {"kind": "pictures", "title": title, "pictures": pictures, "saves": saves, "cover": pictures[-1]}
+        return {
+            "kind": "pictures",
+            "title": title,
+            "pictures": pictures,
+            "saves": saves,
+            "cover": pictures[-1],
+        }
 
     def animation(self, stem: str, images: Sequence[Image.Image], captions: Sequence[str]) -> list[Shown]:
         return [
@@ -81,6 +98,10 @@ class Pictures:
         image.save(preview := self.bench.new_path("preview.png"), compress_level=1)
         about = {"path": str(path), "name": path.name, "slot": self.slot}
         return about | {"url": self.bench.url(preview), "width": image.width, "height": image.height}
+
+
+def strength_field() -> Field:
+    return slider("strength", "Strength", 0, 1, 0.5, 0.05, hint="0 keeps the source, and 1 goes all the way.")
 
 
 def _zip(pictures: Sequence[Shown], path: Path) -> None:
@@ -98,14 +119,16 @@ class Stroke(BaseModel):
     points: list[tuple[_Share, _Share]]
 
 
-def mask_field(**looks: Any) -> Field:
+def mask_field(key: str, picture: str, **looks: Any) -> Field:
+    """For the picture field of that key."""
+
     def read(value: Any) -> list[Stroke]:
         try:
             return TypeAdapter(list[Stroke]).validate_python(value or [])
         except ValidationError as error:
             raise BibridgeError("The mask is damaged. Clear it, and paint it again.") from error
 
-    return Field("mask", "mask", "Mask", read, {"belongs_to": "picture"} | looks)
+    return Field("mask", key, "Mask", read, {"belongs_to": picture} | looks)
 
 
 def painted(strokes: Sequence[Stroke] | None, size: tuple[int, int]) -> Image.Image | None:

@@ -21,6 +21,7 @@ from bibridge.studio.cell_tabs import cell_page
 from bibridge.studio.forms import Page, sampling_fields
 from bibridge.studio.guards import MIDDLEWARE, UPLOAD_MEGABYTES
 from bibridge.studio.jobs import outcome_of
+from bibridge.studio.pair_tabs import pair_page
 from bibridge.studio.table_tabs import table_page
 from bibridge.studio.workbench import FILE_ROUTE, Workbench
 from bibridge.tasks.task import task_of
@@ -28,6 +29,7 @@ from bibridge.tasks.task import task_of
 _PAGES: dict[str, Callable[[Workbench], Page]] = {
     "captions": caption_page,
     "cells": cell_page,
+    "pictures": pair_page,
     "tables": table_page,
 }
 _STATIC = Path(__file__).with_name("static")

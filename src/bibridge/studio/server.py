@@ -19,7 +19,12 @@ _SECONDS_TO_STOP = 3
 
 @contextmanager
 def serve(
-    pipeline: Pipeline, name: str, port: int | None = None, seed: int = 0, data: Any = None, basis: str | None = None
+    pipeline: Pipeline,
+    name: str,
+    port: int | None = None,
+    seed: int = 0,
+    data: Any = None,
+    basis: str | None = None,
 ) -> Iterator[str]:
     """Yield the address of a running studio. Its uploads and results are deleted afterwards."""
     for module in ("starlette", "python_multipart", "plotly"):
@@ -30,7 +35,9 @@ def serve(
 
     with TemporaryDirectory(prefix="bibridge-studio-") as folder, _listening(port) as listener:
         app = build_app(Workbench(pipeline, Path(folder).resolve(), data, basis), name, seed)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off"))
+        server = uvicorn.Server(
+            uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off")
+        )
         # A job cannot be interrupted, and Ctrl+C must not wait for a long one.
         thread = Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

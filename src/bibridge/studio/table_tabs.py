@@ -1,6 +1,5 @@
 """The tabs of a model of two tables: one for each direction that it learned."""
 
-import csv
 import io
 from functools import partial
 from os.path import commonprefix
@@ -10,14 +9,14 @@ import numpy as np
 import torch
 
 from bibridge.core.direction import Direction
+from bibridge.data.delimited import write_rows
 from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.writing import write_results
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import file_stem
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.studio.forms import Job, Page, Shown, Tab, choice, slider, text, upload
 from bibridge.studio.jobs import TYPED_FILE
-from bibridge.studio.workbench import Workbench
+from bibridge.studio.workbench import Workbench, seeded_stem
 from bibridge.tasks.row_verbs import translate_sources
 from bibridge.tasks.tables.verbs import TableVerbs
 
@@ -28,16 +27,23 @@ _ROWS_SHOWN, _COLUMNS_SHOWN = 12, 24
 
 def table_page(bench: Workbench) -> Page:
     if bench.data is not None:
-        raise BibridgeError("A model of tables takes its rows in the page. Leave out --data, and upload the file there.")
+        raise BibridgeError(
+            "A model of tables takes its rows in the page. Leave out --data, and upload the file there."
+        )
     codecs = [codec for codec in bench.model.codecs if isinstance(codec, TableCodec)]
     names = [*map(_side_name, codecs)]
     if names[0] == names[1] or not all(names):
         names = ["source", "target"]
-    tabs = [_tab(bench, way, *way.order(*zip(codecs, names, strict=True))) for way in bench.model.predictor.directions]
+    tabs = [
+        _tab(bench, way, *way.order(*zip(codecs, names, strict=True)))
+        for way in bench.model.predictor.directions
+    ]
     return Page(f"between {names[0]} and {names[1]}", tabs)
 
 
-def _tab(bench: Workbench, direction: Direction, source: tuple[TableCodec, str], target: tuple[TableCodec, str]) -> Tab:
+def _tab(
+    bench: Workbench, direction: Direction, source: tuple[TableCodec, str], target: tuple[TableCodec, str]
+) -> Tab:
     (codec, given), (made_by, made) = source, target
     typed, ways = codec.column_count <= _MOST_TYPED_COLUMNS, {"typed": "typed rows", "file": "a file"}
     order = "in any order" if codec.columns else "in the order of training, since it had no names"
@@ -45,8 +51,13 @@ def _tab(bench: Workbench, direction: Direction, source: tuple[TableCodec, str],
     fields = [
         choice("start", "Start from", ways if typed else dict(reversed(ways.items()))),
         text(
-            "rows", "Rows, as CSV", "rows", None,
-            value=_typical_row(codec) if typed else "", hint=hint, when=["start", "typed"],
+            "rows",
+            "Rows, as CSV",
+            "rows",
+            None,
+            value=_typical_row(codec) if typed else "",
+            hint=hint,
+            when=["start", "typed"],
         ),
         upload("file", "file", "File", bench.own, hint=hint, when=["start", "file"]),
         slider("count", "Samples for each row", 1, 256, 64),
@@ -57,8 +68,15 @@ def _tab(bench: Workbench, direction: Direction, source: tuple[TableCodec, str],
 
 
 def _translate(
-    bench: Workbench, direction: Direction, columns: list[str], made: str, choices: Choices,
-    start: str, rows: str, file: Path, count: int,
+    bench: Workbench,
+    direction: Direction,
+    columns: list[str],
+    made: str,
+    choices: Choices,
+    start: str,
+    rows: str,
+    file: Path,
+    count: int,
 ) -> Shown:
     if start == "typed":
         if not rows.strip():
@@ -73,10 +91,12 @@ def _translate(
         )
     values = translate_sources(sampling, sources, direction, count)
     quantiles = np.quantile(values[:_ROWS_SHOWN, :, :_COLUMNS_SHOWN], [0.05, 0.5, 0.95], axis=1)
-    stem = f"{file_stem(f'{made} from {file.stem}')}-seed{choices.seed}"
+    stem = seeded_stem(f"{made} from {file.stem}", choices)
 
     def offer(label: str, suffix: str, numbers: np.ndarray) -> Shown:
-        return bench.offer(label, stem + suffix, lambda path: write_results(path, numbers, columns, sources.ids))
+        return bench.offer(
+            label, stem + suffix, lambda path: write_results(path, numbers, columns, sources.ids)
+        )
 
     return {
         "kind": "table",
@@ -105,7 +125,7 @@ def _side_name(codec: TableCodec) -> str:
 def _typical_row(codec: TableCodec) -> str:
     """The centre of the training rows as CSV, to start from."""
     (values,), file = codec.decode(torch.zeros(1, *codec.shape)), io.StringIO()
-    csv.writer(file, lineterminator="\n").writerows([_columns(codec), [f"{value:.6g}" for value in values]])
+    write_rows(file, [_columns(codec), [float(f"{value:.6g}") for value in values]])
     return file.getvalue()
 
 

@@ -9,6 +9,8 @@ from urllib.parse import quote
 
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.files import file_stem
+from bibridge.sampling.sampling import Choices
 
 FILE_ROUTE = "/gradio_api/file="
 _LONGEST_NAME = 60
@@ -20,7 +22,9 @@ class Workbench:
         self.pipeline, self.model, self.folder = pipeline, as_model(pipeline, None), folder
         self.data, self.basis = data, basis
         if basis is not None and (data is None or self.model.task != "cells"):
-            raise BibridgeError("--basis names an embedding of the cells in --data. Give those, or leave it out.")
+            raise BibridgeError(
+                "--basis names an embedding of the cells in --data. Give those, or leave it out."
+            )
 
     def new_path(self, name: str) -> Path:
         """In a folder of its own, so that nothing is ever replaced."""
@@ -33,7 +37,11 @@ class Workbench:
         return path
 
     def own(self, path: str) -> Path:
-        if not (path.isprintable() and (found := Path(path).resolve()).is_relative_to(self.folder) and found.is_file()):
+        if not (
+            path.isprintable()
+            and (found := Path(path).resolve()).is_relative_to(self.folder)
+            and found.is_file()
+        ):
             raise BibridgeError("The studio does not have this file. Upload it again.")
         return found
 
@@ -48,3 +56,7 @@ class Workbench:
     def offer_lines(self, name: str, lines: list[str]) -> dict[str, str]:
         content = "".join(f"{line}\n" for line in lines).encode(errors="replace")
         return self.offer("Save as text", f"{name}.txt", lambda path: path.write_bytes(content))
+
+
+def seeded_stem(words: str, choices: Choices) -> str:
+    return f"{file_stem(words)}-seed{choices.seed}"

@@ -1,5 +1,6 @@
 """The codec of the cells of one time. Both ends of a bridge share one space."""
 
+import json
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from bibridge.modalities.cell.times import rows_at_time
 from bibridge.model.codec import Codec, Codecs, CodecState
 
 CellSpace = EmbeddingSpace | GeneSpace
+_NAMES_FILE = "cells.json"
 
 
 class CellCodec(Codec):
@@ -48,6 +50,8 @@ class CellCodec(Codec):
         self.shape = (self.width,)
         self.noise = noise
         """What turns this time's expression into counts, where the model was trained on any."""
+        self.reference_names: list[str] | None = None
+        """The obs_names of `reference`. Older models have none."""
         self.middle = nn.ModuleList()
         """The codec of the last time holds those of the times between the first and the last."""
         self.spans: list[tuple[int, int]] = [(0, 1)]
@@ -96,7 +100,9 @@ class CellCodec(Codec):
         if self.middle:
             middle = [{"time": codec.time, "label_names": codec.label_names} for codec in self.middle]
             config |= {"middle": middle, "spans": self.spans}
-        return CodecState(config, space.tensors | self.state_dict(), space.documents)
+        names = [codec.reference_names for codec in (self, *self.middle)]
+        documents = {_NAMES_FILE: json.dumps(names)} if self.reference_names else {}
+        return CodecState(config, space.tensors | self.state_dict(), space.documents | documents)
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:
@@ -114,6 +120,9 @@ class CellCodec(Codec):
         codec = of_time("", {})
         codec.middle.extend(of_time(f"middle.{place}.", own) for place, own in enumerate(middle))
         codec.spans = [(start, end) for start, end in spans]
+        names = json.loads(state.documents.get(_NAMES_FILE, "[]"))
+        for each, own in zip([codec, *codec.middle], names, strict=False):
+            each.reference_names = own
         return codec
 
 

@@ -18,7 +18,10 @@ function loadPlotly() {
 
 const atlas = () => lookUp("map")?.result;
 
-const canBePicked = (tab, cells, cell) => tab.map.times.includes(cells.times[cell]);
+const canBePicked = (tab, cells, cell) => tab.map.times.includes(cells.colourings.time.of[cell]);
+
+/** The name and the colour of a cell's type or time. -1 is the last of a legend, which stands for none. */
+const entryOf = ({ of, legend }, cell) => legend.at(of[cell]);
 
 function pick(tab, name) {
   setValue(fieldOf(tab, "cell"), name);
@@ -44,7 +47,12 @@ export function cellMap(tab, shownRun) {
   const picked = cells.names.indexOf(valueOf(tab, fieldOf(tab, "cell")).trim());
   const setRange = (own) => change({ [tab.key]: own }, state.view.ranges);
   const zoom = (factor) => () => setRange(range.map(([low, high]) => [-1, 1].map((side) => (low + high) / 2 + (side * factor * (high - low)) / 2)));
-  const scene = { tab, cells, range, picked, kin, at, ink: getComputedStyle(document.body).color };
+  const ways = Object.keys(cells.colourings);
+  const way = state.view.colouring ?? ways[0];
+  const colouring = cells.colourings[way];
+  const colourBy = (own) => button(`By ${own}`, () => change({ colouring: own }, state.view), { "aria-pressed": String(own === way) });
+  const swatch = ([name, colour]) => h("span", null, h("i", { class: "swatch", style: `background: ${colour}` }), name);
+  const scene = { tab, cells, colouring, range, picked, kin, at, ink: getComputedStyle(document.body).color };
   const tools = [
     button("+", zoom(0.5), { "aria-label": "Zoom in" }),
     button("−", zoom(2), { "aria-label": "Zoom out" }),
@@ -56,7 +64,7 @@ export function cellMap(tab, shownRun) {
     { class: "atlas" },
     h("div", { class: "map" }, h("div", { class: "plot", draw: (plot) => draw(plot, scene, setRange), ...pointing(scene) }), h("div", { class: "tools" }, tools), tip(cells)),
     kin && timeline(kin.moments, at, (moment) => change({ moment }, shownRun)),
-    h("div", { class: "legend" }, cells.legend.map(([name, colour]) => h("span", null, h("i", { class: "swatch", style: `background: ${colour}` }), name))),
+    h("div", { class: "legend" }, ways.length > 1 && h("span", { class: "tools" }, ways.map(colourBy)), colouring.legend.map(swatch)),
     h("small", null, cells.about, kin && " Diamonds are samples, in the colour of the type that each ends as."),
   );
 }
@@ -108,13 +116,13 @@ function tip(cells) {
   if (!state.view.hovered) return "";
   const { cell, place: [x, y], box } = state.view.hovered;
   const style = `left: ${x}px; top: ${y}px; translate: ${x < box.width / 2 ? "10px" : "calc(-100% - 10px)"} -50%`;
-  const type = cells.typed && cells.legend[cells.kinds[cell]][0];
-  return h("div", { class: "tip", style }, h("b", null, cells.names[cell]), h("small", null, [type, cells.time_names[cells.times[cell]]].filter(Boolean).join(" · ")));
+  const facts = Object.values(cells.colourings).map((colouring) => entryOf(colouring, cell)[0]);
+  return h("div", { class: "tip", style }, h("b", null, cells.names[cell]), h("small", null, facts.join(" · ")));
 }
 
 async function draw(plot, scene, setRange) {
-  const { cells, range, picked, kin, at, ink } = scene;
-  const wanted = [range, picked, kin, at, ink, plot.clientWidth];
+  const { cells, colouring, range, picked, kin, at, ink } = scene;
+  const wanted = [colouring, range, picked, kin, at, ink, plot.clientWidth];
   if (plot.drawn?.every((part, place) => part === wanted[place])) return;
   plot.drawn = wanted;
   await loadPlotly();
@@ -123,7 +131,7 @@ async function draw(plot, scene, setRange) {
 
   const trace = (name, x, y, marker) => ({ name, x, y, marker, type: "scatter", mode: "markers", hoverinfo: "skip" });
   const of = (name, some, marker) =>
-    trace(name, some.map((cell) => cells.x[cell]), some.map((cell) => cells.y[cell]), { color: some.map((cell) => cells.legend[cells.kinds[cell]][1]), ...marker });
+    trace(name, some.map((cell) => cells.x[cell]), some.map((cell) => cells.y[cell]), { color: some.map((cell) => entryOf(colouring, cell)[1]), ...marker });
   const { own, others } = dotsIn(scene);
   const outline = (width) => ({ color: ink, width });
   const traces = [

@@ -19,7 +19,7 @@ export const state = {
   /** The latest question to each lookup, with its answer once that has come. */
   lookups: {},
   /** How things are looked at, which changes no result. */
-  view: { examples: 0, painting: false, brush: 0.15, ranges: {}, hovered: null },
+  view: { examples: 0, painting: false, brush: 0.15, ranges: {}, colouring: null, hovered: null },
 };
 
 let redraw;

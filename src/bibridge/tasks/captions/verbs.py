@@ -144,9 +144,14 @@ class CaptionVerbs(Verbs):
 
     def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
         _refuse_reverse(reverse)
+        departure = self.departure(source, as_text)
+        return trace_states(Sampling.along_path(self.model, *choices), *departure)
+
+    def departure(self, source: Any, as_text: bool) -> tuple[Tensor, Direction, Tensor | None]:
+        """The endpoint of a text or an image, the direction that leads away from it, and any features of it."""
         direction, start = _encode_either(self.model, source, as_text)
         features = _features(self.model, as_images([source])) if direction is Direction.REVERSE else None
-        return trace_states(Sampling.along_path(self.model, *choices), start, direction, features)
+        return start, direction, features
 
 
 def _refuse_reverse(reverse: bool) -> None:

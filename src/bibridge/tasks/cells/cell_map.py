@@ -1,77 +1,210 @@
-"""Following one of the training cells that a cell model carries to its sampled kin of another time."""
+"""Cells on a plane, each of which can be followed to its sampled kin of another time."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.cell.codec import CellCodec, codecs_in_time
+from bibridge.modalities.cell.codec import codecs_in_time
+from bibridge.modalities.cell.obs import Categories, read_categories, read_labels
+from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.runtime.errors import BibridgeError, require_count
+from bibridge.runtime.errors import BibridgeError, refusal
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import NO_CONTEXT, Sources
+from bibridge.tasks.cells.fate_handoff import own_colours, scanpy_colours
+from bibridge.tasks.cells.fate_plots import Atlas, require_basis
 from bibridge.tasks.cells.fates import fate_classifier
 from bibridge.tasks.cells.journeys import Journey
+from bibridge.tasks.cells.novelty import distances_from_training
+from bibridge.tasks.cells.sources import read_sources
+from bibridge.tasks.cells.tracing import even_moments
+
+_STEPS_IN_TIME = range(20, 41)
 
 
 @dataclass(frozen=True)
 class Kin:
+    journey: Journey
+    moments: np.ndarray
+    """In the units of the data, evenly from the cell's own time."""
+    stages: np.ndarray
+    """The same, as places among the model's times."""
     places: np.ndarray
-    """(count, 2) on the map."""
-    types: np.ndarray
-    """(count,) the likeliest of each, as places in `probabilities`."""
+    """(moments, count, 2) on the map."""
+    types: list[str]
+    """What each path ends as."""
     probabilities: dict[str, float]
+    """As `Pipeline.fates` gives them for this cell alone."""
 
 
-class CellMap:
-    """The model's own cells of all times, on their first two principal axes."""
+class CellMap(ABC):
+    """Each array has an entry for every cell."""
 
-    def __init__(self, model: BridgeModel, direction: Direction) -> None:
-        codecs = codecs_in_time(model.codecs)
-        self.direction, self._model = direction, model
-        *self.sources, self.target = codecs if direction is Direction.FORWARD else codecs[::-1]
-        self.endpoints = torch.cat([codec.reference.cpu() for codec in self.sources])
-        """Of the cells that can be followed, which are numbered through one time after another."""
-        cells = torch.cat([codec.reference.cpu() for codec in codecs]).double()
-        self._centre = cells.mean(0)
-        axes = torch.linalg.svd(cells - self._centre, full_matrices=False).Vh[:2]
-        self._axes = nn.functional.pad(axes.T, (0, 2 - len(axes)))
+    names: list[str]
+    """No two are alike."""
+    times: Categories
+    types: Categories
+    """The model's last time names its types first, so that they have the colours of the plots of fates."""
+    colours: list[str]
+    """Of the types."""
+    places: np.ndarray
+    about: str
+
+    def __init__(self, model: BridgeModel) -> None:
+        self.model, self.codecs = model, codecs_in_time(model.codecs)
+        self._known_types = list(
+            dict.fromkeys(name for each in self.codecs[::-1] for name in each.label_names)
+        )
         self._classifiers: dict[str, tuple[list[str], nn.Module]] = {}
 
-    def places(self, endpoints: Tensor) -> np.ndarray:
-        return ((endpoints.cpu() - self._centre) @ self._axes).numpy()
+    @abstractmethod
+    def _source(self, cell: int, journey: Journey) -> Sources: ...
 
-    def label(self, cell: int) -> str | None:
-        """Its type, and its time where the model has more than two."""
-        codec, place = self._find(cell)
-        label = int(codec.reference_labels[place])
-        words = [codec.label_names[label]] if label >= 0 and codec.label_names else []
-        return ", ".join(words + [f"time {codec.time}"] * (len(self.sources) > 1)) or None
+    @abstractmethod
+    def _placed(self, endpoints: Tensor) -> np.ndarray: ...
 
-    def sample(self, sampling: Sampling, cell: int, count: int, to_time: str | None = None) -> Kin:
-        """The model keeps no cell's context, so the samples take each context in turn."""
-        require_count("count", count)
-        require_count("The cell's number", cell, least=0)
-        source, to_time = self._find(cell)[0], to_time or self.target.time
-        if to_time in [codec.time for codec in self.sources[: self.sources.index(source) + 1]]:
-            beyond = "a later" if self.direction is Direction.FORWARD else "an earlier"
-            raise BibridgeError(f"This cell is of time {source.time}. Choose {beyond} time, or another cell.")
-        journey = Journey.of(self._model, self.direction, source.time, to_time)
-        contexts = torch.tensor([NO_CONTEXT]) if source.context_key else None
-        sources = Sources(self.endpoints[cell, None], contexts=contexts)
-        ((_, targets),) = journey.targets(sampling, sources, count, stratified=True)
-        if to_time not in self._classifiers:
-            self._classifiers[to_time] = fate_classifier(journey.target)
-        names, classifier = self._classifiers[to_time]
-        chances = classifier(targets[0].cpu()).softmax(-1)
-        probabilities = dict(zip(names, chances.mean(0).tolist(), strict=True))
-        return Kin(self.places(targets[0]), chances.argmax(-1).numpy(), probabilities)
+    def starting_times(self, direction: Direction) -> list[int]:
+        """Those of `times` whose cells can go that way. The cells of -1, which have no time, start at the end."""
+        return [
+            time
+            for time in np.unique(self.times.ids).tolist()
+            if not refusal(lambda time=time: self._journey(time, direction, None))  # type: ignore[misc]
+        ]
 
-    def _find(self, cell: int) -> tuple[CellCodec, int]:
-        for codec in self.sources:
-            if cell < len(codec.reference):
-                return codec, cell
-            cell -= len(codec.reference)
-        raise BibridgeError(f"The cells are numbered from 0 to {len(self.endpoints) - 1:,}.")
+    def follow(
+        self, sampling: Sampling, name: str, direction: Direction, to_time: str | None, count: int
+    ) -> Kin:
+        if name not in self.names:
+            raise BibridgeError(
+                f"No cell is named {name!r}. Choose one from the list, or click one on the map."
+            )
+        cell = self.names.index(name)
+        journey = self._journey(int(self.times.ids[cell]), direction, to_time)
+        source = self._source(cell, journey)
+        if journey.target.time not in self._classifiers:
+            self._classifiers[journey.target.time] = fate_classifier(journey.target)
+        fates, classifier = self._classifiers[journey.target.time]
+        ((_, targets),) = journey.targets(sampling, source, count, stratified=True)
+        chances = classifier(targets[0].cpu()).softmax(-1).mean(0).tolist()
+
+        # The slider should be able to stop at the observed times.
+        steps = max(_STEPS_IN_TIME, key=lambda steps: _are_whole(even_moments(journey, steps)[1]).sum())
+        moments, stages = even_moments(journey, steps)
+        stages = np.where(_are_whole(stages), stages.round(), stages)
+        paths = journey.paths(replace(sampling, checks_sources=False), self._repeated(source, count), stages)
+        places = self._placed(paths.flatten(0, 1)).reshape(len(moments), count, 2)
+        places[0] = self.places[cell]
+        types = [fates[fate] for fate in classifier(paths[-1]).argmax(-1).tolist()]
+        return Kin(journey, moments, stages, places, types, dict(zip(fates, chances, strict=True)))
+
+    def _journey(self, time: int, direction: Direction, to_time: str | None) -> Journey:
+        own = self.times.names[time] if time >= 0 else None
+        beyond = "a later" if direction is Direction.FORWARD else "an earlier"
+        wrong_way = f"This cell is of {self.codecs[0].time_key} {own}. Choose another cell, or {beyond} time."
+        if refusal(lambda: Journey.of(self.model, direction, own, to_time)):
+            raise BibridgeError(wrong_way)
+        if (journey := Journey.of(self.model, direction, own, to_time)).direction is not direction:
+            raise BibridgeError(wrong_way)
+        return journey
+
+    def _repeated(self, source: Sources, count: int) -> Sources:
+        """Where the cell's context is not known, its copies take each in turn."""
+        contexts = source.contexts
+        if contexts is not None:
+            in_turn = torch.arange(count) % len(self.codecs[0].context_names)
+            contexts = torch.where(contexts == NO_CONTEXT, in_turn, contexts)
+        return Sources(source.endpoints.expand(count, -1), contexts=contexts)
+
+
+class TrainingCells(CellMap):
+    """Those that the model carries, on its own 2-D embedding or else on their first two principal axes."""
+
+    def __init__(self, model: BridgeModel) -> None:
+        super().__init__(model)
+        codecs, known = self.codecs, self._known_types
+        self._endpoints = torch.cat([codec.reference.cpu() for codec in codecs])
+        sizes = [len(codec.reference) for codec in codecs]
+        self.times = Categories(np.arange(len(codecs)).repeat(sizes), [codec.time for codec in codecs])
+        labels = [
+            np.array([*map(known.index, codec.label_names), -1])[codec.reference_labels.cpu().long()]
+            for codec in codecs
+        ]
+        self.types, self.colours = Categories(np.concatenate(labels), known), own_colours(len(known))
+        names = [name for codec in codecs for name in codec.reference_names or ()]
+        self.names = _distinct(names) or [f"unnamed {number + 1}" for number in range(sum(sizes))]
+
+        space = codecs[0].space
+        rep = space.rep if isinstance(space, EmbeddingSpace) and len(space.columns) == 2 else None
+        self._centre = self._endpoints.double().mean(0)
+        axes = torch.linalg.svd(self._endpoints - self._centre, full_matrices=False).Vh[:2]
+        self._axes = None if rep else nn.functional.pad(axes.T, (0, 2 - len(axes)))
+        self.places = self._placed(self._endpoints)
+        self.about = f"The model's training cells, on {rep or 'their first two principal axes'}."
+        if not names:
+            self.about += " This model is too old to have kept their names, so they are only numbered here."
+
+    def _source(self, cell: int, journey: Journey) -> Sources:
+        contexts = torch.tensor([NO_CONTEXT]) if journey.source.context_key else None
+        return Sources(self._endpoints[cell, None], [self.names[cell]], contexts)
+
+    def _placed(self, endpoints: Tensor) -> np.ndarray:
+        if self._axes is None:
+            return self.codecs[0].decode(endpoints)
+        return ((endpoints - self._centre) @ self._axes).numpy()
+
+
+class UsersCells(CellMap):
+    """All of an AnnData, on one of its embeddings."""
+
+    def __init__(self, model: BridgeModel, adata: Any, basis: str | None) -> None:
+        super().__init__(model)
+        require_basis(adata, basis)
+        if not adata.n_obs:
+            raise BibridgeError("There are no cells to explore. Check how they were selected.")
+        codec, rows, expression = self.codecs[0], np.arange(adata.n_obs), "auto"
+        if isinstance(codec.space, GeneSpace):
+            # One cell says too little of whether the matrix is logged.
+            expression = codec.space.judge_scale(codec.space.expression_of(adata, None), rows)
+        self._adata, self._reading = adata, dict[str, Any](expression=expression, layer=None)
+        self._atlas = atlas = Atlas.of(adata, codec, basis, self._reading)
+        endpoints = atlas.endpoints if atlas.basis else torch.from_numpy(codec.store(adata, **self._reading))
+        self.places = atlas.of_cells(rows, endpoints)
+        self.names = _distinct([*map(str, adata.obs_names)])
+        self.about = f"Your cells, on {atlas.name}."
+
+        none, key = Categories(np.full(adata.n_obs, -1), []), codec.label_key
+        has_times = codec.time_key in adata.obs
+        self.times = read_categories(adata, codec.time_key, "--time-key") if has_times else none
+        self.types = (read_labels(adata, key) if key and key in adata.obs else none).of(
+            rows, self._known_types
+        )
+        self.colours = scanpy_colours(adata, key, self.types.names) or own_colours(len(self.types.names))
+
+    def _source(self, cell: int, journey: Journey) -> Sources:
+        alone = self._adata[[cell]]
+        source = read_sources(journey.source, alone, **self._reading)
+        distances_from_training(journey.source, alone, source, self._reading)
+        return source
+
+    def _placed(self, endpoints: Tensor) -> np.ndarray:
+        return self._atlas.of_states(endpoints)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Samples that were joined often share barcodes."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in map(str.strip, names):
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+def _are_whole(stages: np.ndarray) -> np.ndarray:
+    return np.isclose(stages, stages.round())

@@ -68,6 +68,7 @@ def prepare_cells(
             fitted.append(
                 CellCodec(space, torch.from_numpy(endpoints[kept]), torch.from_numpy(ids[kept]), *stage)
             )
+            fitted[-1].reference_names = [str(name) for name in adata.obs_names[rows[kept]]]
 
     stages = []
     for place, (codec, rows) in enumerate(zip(fitted, lineages.rows, strict=True)):

@@ -22,20 +22,25 @@ _SAMPLES_PLACED, _FEWEST_SAMPLES_PLACED = 400_000, 8
 
 
 def fate_colours(adata: Any, codec: CellCodec, count: int) -> np.ndarray:
-    """For the types of `codec`: those that scanpy has given the user's labels, or else ours. Grey marks no fate."""
-    key = codec.label_key
-    if (
-        key in adata.obs
-        and hasattr(adata.obs[key], "cat")
-        and np.ndim(kept := adata.uns.get(f"{key}_colors")) == 1
-    ):
-        own = dict(zip(as_texts(np.asarray(adata.obs[key].cat.categories)), kept, strict=False))
-        if codec.label_names and all(name in own and is_color_like(own[name]) for name in codec.label_names):
-            return np.array([to_hex(own[name]) for name in codec.label_names])
+    """For the types of `codec`: those that scanpy has given the user's labels, or else ours."""
+    return np.array(scanpy_colours(adata, codec.label_key, codec.label_names) or own_colours(count))
+
+
+def scanpy_colours(adata: Any, key: str | None, names: list[str]) -> list[str]:
+    """Empty unless every name has one."""
+    kept = adata.uns.get(f"{key}_colors")
+    if key not in adata.obs or not hasattr(adata.obs[key], "cat") or np.ndim(kept) != 1:
+        return []
+    own = dict(zip(as_texts(np.asarray(adata.obs[key].cat.categories)), kept, strict=False))
+    is_whole = all(name in own and is_color_like(own[name]) for name in names)
+    return [to_hex(own[name]) for name in names] if is_whole else []
+
+
+def own_colours(count: int) -> list[str]:
+    """Without grey, which marks no fate."""
     pairs = [colour for colour in matplotlib.color_sequences["tab20"] if len(set(colour)) > 1]
-    return np.resize(
-        [*map(to_hex, [*pairs[::2], *pairs[1::2], *matplotlib.color_sequences["tab20b"]])], count
-    )
+    colours = [*pairs[::2], *pairs[1::2], *matplotlib.color_sequences["tab20b"]]
+    return [to_hex(colours[number % len(colours)]) for number in range(count)]
 
 
 class Transitions:

@@ -14,6 +14,16 @@ from bibridge.tasks.states import CellState
 
 def trace_cells(journey: Journey, sampling: Sampling, sources: Sources, steps: int) -> list[CellState]:
     """`steps` + 1 states, evenly spaced in time."""
+    moments, places = even_moments(journey, steps)
+    paths = journey.paths(sampling, sources, places)
+    return [
+        CellState(time, partial(journey.target.decode, cells))
+        for time, cells in zip(moments.tolist(), paths, strict=True)
+    ]
+
+
+def even_moments(journey: Journey, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    """`steps` + 1 times in the units of the data, and their places among the model's times."""
     times = [codec.time for codec in codecs_in_time(journey.model.codecs)]
     numbers, observed = clock(times), np.arange(len(times))
     numbers = observed if numbers is None else numbers
@@ -21,8 +31,4 @@ def trace_cells(journey: Journey, sampling: Sampling, sources: Sources, steps: i
     moments = np.linspace(first, last, steps + 1)
     places = np.interp(moments, np.sort(numbers), numbers.argsort())
     places[[0, -1]] = journey.start, journey.end
-    paths = journey.paths(sampling, sources, places)
-    return [
-        CellState(time, partial(journey.target.decode, cells))
-        for time, cells in zip(moments.tolist(), paths, strict=True)
-    ]
+    return moments, places

@@ -1,0 +1,217 @@
+"""The tabs of a model of paired pictures."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from bibridge.core.direction import Direction
+from bibridge.modalities.image.files import open_as_stored
+from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
+from bibridge.runtime.errors import refusal
+from bibridge.sampling.crossing import watch_crossing
+from bibridge.sampling.sampling import Choices, Sampling
+from bibridge.studio import crossings
+from bibridge.studio.forms import Field, Job, Page, Shown, Tab, choice, slider
+from bibridge.studio.pictures import EXAMPLES, Pictures, Stroke, mask_field, painted, strength_field
+from bibridge.studio.workbench import Workbench, seeded_stem
+from bibridge.tasks.pictures.entries import Entry
+from bibridge.tasks.pictures.fitting import loaded
+from bibridge.tasks.pictures.reading import is_path, open_pictures
+from bibridge.tasks.pictures.settings import PictureSettings
+from bibridge.tasks.pictures.verbs import Given
+
+_MOST_ENTRIES = 500
+_SLOTS = ("source", "target")
+
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    codec: PictureCodec
+    pictures: Pictures
+
+
+def pair_page(bench: Workbench) -> Page:
+    tabs = _Tabs(bench)
+    source, target = tabs.sides.values()
+    lookups = source.pictures.lookups | target.pictures.lookups
+    lookups["examples"] = Job(tabs.examples, [slider("page", "Page", 0, 10**6, 0)])
+    return Page(f"between {source.name} and {target.name}", tabs.all(), lookups)
+
+
+class _Tabs:
+    def __init__(self, bench: Workbench) -> None:
+        self.bench, self.pipeline, self.model = bench, bench.pipeline, bench.model
+        codecs = picture_codecs(self.model.codecs)
+        self.sides = {
+            slot: _Side(name, codec, Pictures(bench, slot, open_as_stored, codec.format.shown))
+            for slot, name, codec in zip(_SLOTS, _names(self.model.history, codecs), codecs, strict=True)
+        }
+        self.entries = [] if bench.data is None else _entries(bench.data, self.model.history)
+
+    def all(self) -> list[Tab]:
+        """Whether the model can vary and edit is found by trying, in one step on a blank picture."""
+        source, target = (
+            codec.decode(torch.zeros(1, *codec.shape, device=codec.device))[0] for codec in self.model.codecs
+        )
+        with warnings.catch_warnings(action="ignore"):
+            cannot_vary = refusal(lambda: self.pipeline.vary(target, count=1, steps=1))
+            cannot_edit = refusal(lambda: self.pipeline.edit(target, to=source, frames=1, steps=1))
+        partners = [
+            self._picture(_other(slot), f"{slot}_partner", "{}, as it should be", when=["side", slot])
+            for slot in _SLOTS
+        ]
+        starts = [direction.order(*_SLOTS)[0] for direction in self.model.predictor.directions]
+        return [
+            *map(self._translation, starts),
+            Tab(
+                "vary",
+                "Vary",
+                "The model goes part of the way to the other side and comes back with something similar.",
+                "Vary",
+                Job(
+                    self.vary,
+                    [
+                        *self._either(_SLOTS[::-1], True),
+                        strength_field(),
+                        slider("count", "Variations", 1, 8, 4),
+                    ],
+                ),
+                cannot_vary,
+            ),
+            Tab(
+                "edit",
+                "Edit",
+                "Change a picture by giving its partner as it should be. Both must have one size.",
+                "Edit",
+                Job(
+                    self.edit,
+                    [*self._either(_SLOTS[::-1], True), *partners, slider("frames", "Frames", 2, 8, 4)],
+                ),
+                cannot_edit,
+            ),
+            Tab(
+                "bridge",
+                "Bridge",
+                crossings.ABOUT,
+                "Cross",
+                Job(self.cross, self._either(starts, False)),
+                refusal(lambda: Sampling.along_path(self.model)),
+            ),
+        ]
+
+    def examples(self, _: Choices, page: int) -> list[Shown]:
+        some = (self.entries[place] for place in np.random.default_rng(page).permutation(len(self.entries)))
+        return [
+            side.pictures.shown(picture, f"example-{page * EXAMPLES + number + 1}")
+            for number, pair in enumerate(islice(loaded(some), EXAMPLES))
+            for side, picture in zip(self.sides.values(), pair, strict=True)
+        ]
+
+    def translate(self, slot: str, choices: Choices, picture: Path, count: int) -> Shown:
+        images = self.pipeline.translate(
+            [picture], reverse=slot == "target", count=count, **choices._asdict()
+        )
+        made = self.sides[_other(slot)]
+        stem = seeded_stem(f"{picture.stem} {made.name}", choices)
+        return made.pictures.result(f"{picture.name} as {made.name}", stem, images, [""] * count)
+
+    def vary(self, choices: Choices, side: str, strength: float, count: int, **given: Any) -> Shown:
+        picture, options = given[side], _options(side, given[side], given[f"{side}_mask"], choices)
+        images = self.pipeline.vary(picture, strength=strength, count=count, **options)
+        stem = seeded_stem(f"{picture.stem} varied", choices)
+        return self.sides[side].pictures.result(f"Variations of {picture.name}", stem, images, [""] * count)
+
+    def edit(self, choices: Choices, side: str, frames: int, **given: Any) -> Shown:
+        picture, partner = given[side], given[f"{side}_partner"]
+        done = self.pipeline.edit(
+            picture, to=partner, frames=frames, **_options(side, picture, given[f"{side}_mask"], choices)
+        )
+        title, stem = (
+            f"{picture.name}, edited to fit {partner.name}",
+            seeded_stem(f"{picture.stem} edit", choices),
+        )
+        return self.sides[side].pictures.result(title, stem, done.images, done.frame_captions, animated=True)
+
+    def cross(self, choices: Choices, side: str, **given: Path) -> Shown:
+        """A state is read as the side that it is nearer to."""
+        start, end, picture = self.sides[side], self.sides[_other(side)], given[side]
+        source, direction = Given.of(picture, start.codec), Direction.of(side == "target")
+        crossing = watch_crossing(Sampling.along_path(self.model, *choices), source.endpoint, direction)
+        weights = self.model.transport.mixture(
+            direction.progress(torch.tensor(crossing.progress).double()), direction
+        )
+        nearer = [end if arrived else start for arrived in weights.target > weights.start]
+        rows = [
+            [
+                (own.pictures, own.codec.decode(state[None])[0])
+                for own, state in zip((start, between, end), states, strict=True)
+            ]
+            for between, *states in zip(
+                nearer, crossing.sources, crossing.states, crossing.targets, strict=True
+            )
+        ]
+        stem = seeded_stem(f"{picture.stem} crossing", choices)
+        return crossings.crossing_result(f"From {picture.name} to {end.name}", stem, crossing, rows)
+
+    def _translation(self, slot: str) -> Tab:
+        given, made = self.sides[slot].name, self.sides[_other(slot)].name
+        job = Job(
+            partial(self.translate, slot),
+            [self._picture(slot, "picture"), slider("count", "Pictures", 1, 8, 2)],
+        )
+        about = f"Give a picture of one side, and the model draws the {made} that could go with it."
+        return Tab(str(Direction.of(slot == "target")), f"{given} to {made}", about, "Translate", job)
+
+    def _picture(self, slot: str, key: str, label: str = "{}", **looks: Any) -> Field:
+        side = self.sides[slot]
+        return side.pictures.field(key, label.format(side.name), examples="examples", **looks)
+
+    def _either(self, slots: Any, masked: bool) -> list[Field]:
+        """A choice of side, and a picture for each."""
+        fields = [choice("side", "Start from", {slot: self.sides[slot].name for slot in slots})]
+        for slot in slots:
+            fields.append(self._picture(slot, slot, when=["side", slot]))
+            fields += [mask_field(f"{slot}_mask", slot, when=["side", slot])] * masked
+        return fields
+
+
+def _other(slot: str) -> str:
+    return _SLOTS[slot == "source"]
+
+
+def _options(slot: str, picture: Path, strokes: list[Stroke], choices: Choices) -> dict[str, Any]:
+    return {
+        "reverse": slot == "source",
+        "mask": painted(strokes, open_as_stored(picture).size),
+        **choices._asdict(),
+    }
+
+
+def _names(history: dict[str, Any], codecs: tuple[PictureCodec, PictureCodec]) -> list[str]:
+    """Those of the user's folders or columns, unless they say less than what the sides hold."""
+    given, held = (
+        [history.get("sides", {}).get(slot, slot) for slot in _SLOTS],
+        [each.modality for each in codecs],
+    )
+    says_little = given[0] == given[1] or len(given[0]) < 2 or given in (["left", "right"], list(_SLOTS))
+    if says_little and held[0] != held[1]:
+        return held
+    return given if given[0] != given[1] else list(_SLOTS)
+
+
+def _entries(data: Any, history: dict[str, Any]) -> list[Entry]:
+    """The data is laid out as in training: two folders within it, two columns, or both sides in each file."""
+    side_by_side = history.get("recipe", {}).get("pictures", {}).get("side_by_side", False)
+    named = {} if side_by_side or not is_path(data) else history.get("sides", {})
+    return list(
+        islice(
+            open_pictures(data, PictureSettings(side_by_side=side_by_side, **named)).entries(), _MOST_ENTRIES
+        )
+    )
