@@ -45,7 +45,7 @@ class _Tabs:
             *self._either("vary", "image", "text"),
             mask_field("mask", "picture", when=["start", "image"]),
         ]
-        read = {} if "caption" in self.missing else {"suggested_by": ["reading", "picture"]}
+        read: dict[str, Any] = {} if "caption" in self.missing else {"suggested_by": ["reading", "picture"]}
         captions = [
             text("before", "Its caption", belongs_to="picture", hint="What the picture shows now.", **read),
             text("after", "New caption", hint="Change a word or two.", **read),

@@ -33,7 +33,7 @@ def cell_page(bench: Workbench) -> Page:
     model, data = bench.model, bench.data
     cells = TrainingCells(model) if data is None else UsersCells(model, open_annotated(data), bench.basis)
     tabs = _Tabs(bench, cells)
-    first, last = (tabs.named(codec.time) for codec in model.codecs)
+    first, *_, last = map(tabs.named, tabs.times)
     every = [tabs.tab(direction) for direction in model.predictor.directions]
     return Page(f"cells between {first} and {last}", every, {"map": Job(tabs.atlas)})
 
@@ -102,7 +102,7 @@ class _Tabs:
         own_type, labels = self.cells.types.ids[self.cells.names.index(name)], self._labels(kin)
         facts = [self.cells.types.names[own_type]] if own_type >= 0 else []
         stem = seeded_stem(f"{name} {_KIN[direction]}", choices)
-        rows = [["cell", "type", "probability"], *([name, *fate] for fate in fates)]
+        rows: list[list] = [["cell", "type", "probability"], *([name, *fate] for fate in fates)]
         return {
             "kind": "kin",
             "title": f"{_KIN[direction].capitalize()} of {name} ({', '.join([*facts, labels[0]])})",

@@ -2,7 +2,7 @@
 
 import io
 from functools import partial
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -116,7 +116,9 @@ def _translate(
 def _side_name(codec: TableCodec) -> str:
     """Its slot, or else its columns if they are few, or else what they all start with. It may be empty."""
     columns = codec.columns or []
-    for name in (codec.slot or "", ", ".join(columns), commonprefix(columns).rstrip("0123456789")):
+    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*columns, strict=False))
+    start = "".join(letters[0] for letters in shared)
+    for name in (codec.slot or "", ", ".join(columns), start.rstrip("0123456789")):
         if 0 < len(name := name.strip("*_-. ")) <= _LONGEST_SIDE_NAME:
             return name
     return ""
