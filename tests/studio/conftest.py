@@ -2,39 +2,45 @@ import os
 from contextlib import contextmanager
 
 import pytest
+from browsing import Chromium, Firefox
 
 from bibridge.studio.server import serve
 
 
-@pytest.fixture(scope="package")
-def browser():
-    from browsing import CHROMIUM, DRIVER, Browser
-
-    if not (CHROMIUM and DRIVER):
+def started(kind, tmp_path_factory):
+    if not all(kind.programs):
         give_up = pytest.fail if os.environ.get("BIBRIDGE_REQUIRE_BROWSER") else pytest.skip
-        give_up("chromium and chromedriver are not on PATH")
-    browser = Browser()
+        give_up(f"{kind.__name__} and its driver are not on PATH")
+    browser = kind(tmp_path_factory.mktemp("downloads"))
     yield browser
     browser.driver.quit()
 
 
 @pytest.fixture(scope="package")
-def studio(browser):
-    """Opens a model's studio, and afterwards checks that the page kept to its own server."""
+def chromium(tmp_path_factory):
+    yield from started(Chromium, tmp_path_factory)
+
+
+@pytest.fixture
+def firefox(tmp_path_factory):
+    yield from started(Firefox, tmp_path_factory)
+
+
+@pytest.fixture
+def studio(chromium):
+    """Opens a model's studio, and afterwards checks that the page had no fault and kept to its own server."""
 
     @contextmanager
-    def visit(pipeline, name):
-        with serve(pipeline, name) as url:
-            browser.requests()
-            browser.open(url)
+    def visit(pipeline, name="model", **options):
+        with serve(pipeline, name, **options) as url:
+            chromium.requests(), chromium.faults(), chromium.look()
+            chromium.open(url)
             try:
-                yield url
+                yield chromium
             finally:
-                browser.driver.get("about:blank")
-        asked = [address for address in browser.requests() if address.startswith(("http", "ws"))]
+                chromium.driver.get("about:blank")
+        asked = [address for address in chromium.requests() if address.startswith(("http", "ws"))]
         assert asked and [address for address in asked if not address.startswith(url)] == []
-        assert [
-            line for line in browser.driver.get_log("browser") if "Content Security" in line["message"]
-        ] == []
+        assert chromium.faults() == []
 
     return visit

@@ -45,7 +45,8 @@ class _Tabs:
 
     def named(self, time: str) -> str:
         """A bare number gets the name of its column, as in "day 2"."""
-        return time if any(map(str.isalpha, time)) else f"{self.cells.codecs[0].time_key} {time}"
+        key = self.cells.codecs[0].time_key
+        return time if any(map(str.isalpha, time)) else f"{key if key.isalpha() else 'time'} {time}"
 
     def tab(self, direction: Direction) -> Tab:
         kin, starts = _KIN[direction], self.cells.starting_times(direction)

@@ -8,6 +8,7 @@ import { change, fieldOf, lookUp, run, setValue, state, valueOf } from "./state.
 const MOST_DOTS = { own: 1500, others: 1500 };
 const REACH_PIXELS = 22;
 const MOST_MATCHES = 6;
+const LEAST_BAR = 0.005;
 
 let plotly;
 
@@ -62,9 +63,10 @@ export function cellMap(tab, shownRun) {
   return h(
     "div",
     { class: "atlas" },
-    h("div", { class: "map" }, h("div", { class: "plot", draw: (plot) => draw(plot, scene, setRange), ...pointing(scene) }), h("div", { class: "tools" }, tools), tip(cells)),
+    h("div", { class: "toolbar" }, h("div", { class: "tools" }, ways.length > 1 && ways.map(colourBy)), h("div", { class: "tools" }, tools)),
+    h("div", { class: "map" }, h("div", { class: "plot", draw: (plot) => draw(plot, scene, setRange), ...pointing(scene) }), tip(cells)),
     kin && timeline(kin.moments, at, (moment) => change({ moment }, shownRun)),
-    h("div", { class: "legend" }, ways.length > 1 && h("span", { class: "tools" }, ways.map(colourBy)), colouring.legend.map(swatch)),
+    h("div", { class: "legend" }, colouring.legend.map(swatch)),
     h("small", null, cells.about, kin && " Diamonds are samples, in the colour of the type that each ends as."),
   );
 }
@@ -135,9 +137,9 @@ async function draw(plot, scene, setRange) {
   const { own, others } = dotsIn(scene);
   const outline = (width) => ({ color: ink, width });
   const traces = [
-    of("others", others, { size: 5, opacity: 0.28 }),
-    of("own", own, { size: own.length > 600 ? 7 : 9, opacity: kin ? 0.4 : 0.9, line: outline(kin ? 0 : 0.4) }),
-    trace("samples", kin?.moments[at].x ?? [], kin?.moments[at].y ?? [], { color: kin?.colours, symbol: "diamond", size: 10, line: outline(1) }),
+    of("others", others, { size: 5, opacity: kin ? 0.2 : 0.28 }),
+    of("own", own, { size: own.length > 600 ? 7 : 9, opacity: kin ? 0.3 : 0.9, line: outline(kin ? 0 : 0.4) }),
+    trace("samples", kin?.moments[at].x ?? [], kin?.moments[at].y ?? [], { color: kin?.colours, symbol: "diamond", size: 11, line: outline(1.3) }),
     of("picked", picked < 0 ? [] : [picked], { size: 19, line: outline(3.5) }),
   ];
   const axis = (own) => ({ range: [...own], visible: false });
@@ -166,5 +168,10 @@ export function fateBars({ fates, heading }) {
     h("span", { class: "bar", style: `width: ${100 * chance}%; background: ${colour}` }),
     h("output", null, `${Math.round(100 * chance)}%`),
   ];
-  return [h("b", null, heading), h("div", { class: "fates" }, fates.map(bar))];
+  const unlikely = fates.filter(({ chance }) => chance < LEAST_BAR).map(({ name }) => name);
+  return [
+    h("b", null, heading),
+    h("div", { class: "fates" }, fates.filter(({ chance }) => chance >= LEAST_BAR).map(bar)),
+    unlikely.length > 0 && h("small", null, `Below ${100 * LEAST_BAR}%: ${unlikely.join(", ")}.`),
+  ];
 }

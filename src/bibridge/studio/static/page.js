@@ -82,7 +82,7 @@ function gallery() {
     const { cover, title } = each.outcome.result;
     const open = () => (revisit(each), showPane());
     return button(
-      [cover.url ? image(cover) : h("span", { class: "cover" }, h("span", null, cover.text)), h("b", null, title), h("small", null, `${each.tab.title} · seed ${each.settings.seed}`)],
+      [cover.url ? image(cover) : h("span", { class: "cover" }, h("span", null, cover.text)), h("b", null, title), h("small", null, `Seed ${each.settings.seed} · ${each.tab.title}`)],
       open,
       { title, "aria-pressed": String(each === currentRun(state.tab)) },
     );

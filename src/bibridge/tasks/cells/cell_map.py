@@ -106,7 +106,7 @@ class CellMap(ABC):
     def _journey(self, time: int, direction: Direction, to_time: str | None) -> Journey:
         own = self.times.names[time] if time >= 0 else None
         beyond = "a later" if direction is Direction.FORWARD else "an earlier"
-        wrong_way = f"This cell is of {self.codecs[0].time_key} {own}. Choose another cell, or {beyond} time."
+        wrong_way = f"This cell is of time {own}. Choose another cell, or {beyond} time."
         if refusal(lambda: Journey.of(self.model, direction, own, to_time)):
             raise BibridgeError(wrong_way)
         if (journey := Journey.of(self.model, direction, own, to_time)).direction is not direction:
