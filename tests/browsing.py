@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import httpx
-from PIL import Image
+from PIL import Image, ImageColor
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException, TimeoutException
 from selenium.webdriver.common.actions.action_builder import ActionBuilder
@@ -23,6 +23,21 @@ _FLAGS = (
 )
 _VISIBLE = """return [...document.querySelectorAll(arguments[0])]
     .filter((element) => element.checkVisibility() && element.innerText?.includes(arguments[1]) !== false)"""
+
+_FAINT = """const context = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+function luminance(layers) {
+    for (context.fillStyle of layers) context.fillRect(0, 0, 1, 1);
+    const [r, g, b] = [...context.getImageData(0, 0, 1, 1).data].map((part) => ((part / 255 + 0.055) / 1.055) ** 2.4);
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+}
+const behind = (part) => (part ? [...behind(part.parentElement), getComputedStyle(part).backgroundColor] : []);
+const hasText = (part) => [...part.childNodes].some((node) => node instanceof Text && node.data.trim());
+return [...document.querySelectorAll("body *")].filter((part) => part.checkVisibility() && hasText(part))
+    .filter((part) => {
+        const layers = [getComputedStyle(document.body).backgroundColor, ...behind(part)];
+        const ratio = luminance(layers) / luminance([...layers, getComputedStyle(part).color]);
+        return Math.max(ratio, 1 / ratio) < 4.5;
+    }).map((part) => part.textContent)"""
 
 
 def _on_path(*names):
@@ -159,6 +174,16 @@ class Chromium(Browser):
     def scrolls_sideways(self):
         return self.script("return document.documentElement.scrollWidth > innerWidth")
 
+    def colour(self, selector, part):
+        return self.script("return getComputedStyle(arguments[0])[arguments[1]]", self.find(selector), part)
+
+    def is_dark(self):
+        return max(ImageColor.getrgb(self.colour("body", "backgroundColor"))) < 64
+
+    def faint_texts(self):
+        """Those with less than the contrast of 4.5 that WCAG asks for."""
+        return self.script(_FAINT)
+
     def is_on_screen(self, element):
         box = self.box(element)
         return box["top"] >= 0 and box["bottom"] <= self.script("return innerHeight")
@@ -175,7 +200,9 @@ class Chromium(Browser):
     def faults(self):
         """Errors of scripts and of the content security policy, since the last call."""
         lines = self.driver.get_log("browser")
-        return [line["message"] for line in lines if line["level"] == "SEVERE" and line["source"] != "network"]
+        return [
+            line["message"] for line in lines if line["level"] == "SEVERE" and line["source"] != "network"
+        ]
 
 
 class Firefox(Browser):

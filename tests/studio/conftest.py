@@ -1,9 +1,11 @@
 import os
 from contextlib import contextmanager
+from threading import Lock
 
 import pytest
 from browsing import Chromium, Firefox
 
+from bibridge.studio import routes
 from bibridge.studio.server import serve
 
 
@@ -24,6 +26,26 @@ def chromium(tmp_path_factory):
 @pytest.fixture
 def firefox(tmp_path_factory):
     yield from started(Firefox, tmp_path_factory)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_training(no_loss_plots):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bibridge.tasks.cells.fates._CLASSIFIER_STEPS", 40)
+        yield
+
+
+@pytest.fixture
+def held_jobs(monkeypatch):
+    """A lock that makes the server's jobs wait, as slow ones would."""
+    lock, outcome_of = Lock(), routes.outcome_of
+
+    def once_free(*arguments):
+        with lock:
+            return outcome_of(*arguments)
+
+    monkeypatch.setattr(routes, "outcome_of", once_free)
+    return lock
 
 
 @pytest.fixture

@@ -18,8 +18,6 @@ def free_port():
 def test_the_command_serves_only_its_own_files_to_this_machine(cli, shapes_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "private.txt").write_text("private")
-    monkeypatch.setenv("GRADIO_ALLOWED_PATHS", str(tmp_path))
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
     port, uploads, bound, bind = free_port(), [], set(), socket.socket.bind
     monkeypatch.setattr(
         socket.socket, "bind", lambda self, address: bound.add(address[0]) or bind(self, address)
@@ -34,6 +32,13 @@ def test_the_command_serves_only_its_own_files_to_this_machine(cli, shapes_model
                 c["props"]["value"] for c in config["components"] if c["props"].get("label") == "Seed"
             ] == ["7"]
             assert client.get("/config", headers={"Host": "studio.invalid"}).status_code == 400
+            other_page = {"Origin": f"http://localhost:{port}"}
+            assert client.post("/jobs/draw", json={}, headers=other_page).status_code == 403
+            assert client.post("/jobs/draw", content=b"[").status_code == 400
+            not_uploaded = {"values": {"picture": {"path": str(tmp_path / "private.txt")}}}
+            assert (
+                "does not have this file" in client.post("/jobs/caption", json=not_uploaded).json()["error"]
+            )
             for path in ("private.txt", tmp_path / "private.txt", shapes_model / "config.json"):
                 assert client.get(f"/gradio_api/file={path}").status_code == 403
             assert client.post("/gradio_api/upload", files={"files": bytes(21 * 2**20)}).status_code == 413
@@ -54,6 +59,6 @@ def test_a_port_in_use_is_named(cli, shapes_model):
 
 
 def test_a_missing_extra_gives_the_install_command(cli, shapes_model, monkeypatch):
-    monkeypatch.setitem(sys.modules, "gradio", None)
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
     status, _, errors = cli("studio", "--model", shapes_model)
     assert status == 2 and 'pip install ".[studio]"' in errors

@@ -1,111 +1,166 @@
-"""One page, used tab by tab. Each test stands alone."""
+"""The studio of a model of captioned pictures. Each test starts from a new page."""
+
+import zipfile
 
 import pytest
+from browsing import PHONE
+from PIL import Image
 from selenium.webdriver.common.keys import Keys
-from toy_data import nearest_shape
+from toy_data import TINY, TRAIN_CAPTIONS, nearest_shape
+
+import bibridge
+from bibridge.studio.server import serve
 
 
-@pytest.fixture(scope="module")
-def page(browser, studio, shapes_pipeline):
-    with studio(shapes_pipeline, "<i>shapes</i>"):
-        yield browser
+@pytest.fixture
+def page(studio, shapes_pipeline):
+    with studio(shapes_pipeline, "<i>shapes</i>") as page:
+        yield page
 
 
-def give_picture(page, name, path):
-    for button in page.all(f"#{name}-picture button[aria-label='Remove Image']"):
-        button.click()
-    page.upload(f"{name}-picture", path)
-    page.find(f"#{name}-picture img[src*='{path.name}']")
+def raw(images):
+    return [image.convert("RGB").tobytes() for image in images]
 
 
-def test_draw_gives_the_pictures_of_the_api_scaled_up_crisply(page, shapes_pipeline):
-    page.tab("Draw")
+def draw_caption_and_edit(page, pipeline):
     page.type("Prompt", "Large Red Disc")
-    page.press("Draw")
-    page.find("figcaption", "Large Red Disc")
-    page.screenshot("draw")
-    expected = shapes_pipeline.imagine("large red disc", count=4)
-    assert [image.tobytes() for image in page.pictures()] == [image.tobytes() for image in expected]
+    page.run()
+    expected = pipeline.imagine("large red disc", count=4)
+    assert raw(page.pictures()) == raw(expected)
+    assert raw([Image.open(page.save("Save", "large-red-disc-seed0-1.png"))]) == raw(expected[:1])
+    page.press("Use")
+    page.tab("Caption")
+    page.run()
+    assert page.texts(".texts li") == ["large red disc\n4 of 4"]
+    page.tab("Edit")
+    page.until(lambda: page.value("New caption") == "large red disc")
+    page.type("New caption", "large green disc")
+    page.run()
+    first, *_, last = map(nearest_shape, page.pictures())
+    assert (first, last) == ("large red disc", "large green disc")
+    assert Image.open(page.save("Save the animation", "large-green-disc-edit-seed2.gif")).n_frames >= 4
+    assert len(page.all(".gallery button")) == 3
+
+
+def test_the_main_path_in_chromium(page, shapes_pipeline):
+    draw_caption_and_edit(page, shapes_pipeline)
+    page.all(".gallery button")[-1].click()
+    assert page.value("Prompt") == "Large Red Disc"
     shown = page.find(".result img")
     assert shown.size["width"] >= 128 and shown.value_of_css_property("image-rendering") == "pixelated"
+    with zipfile.ZipFile(page.save("Save all as ZIP", "large-red-disc-seed0.zip")) as archive:
+        assert raw(Image.open(archive.open(name)) for name in archive.namelist()) == raw(page.pictures())
 
-    page.press("Use the first picture")
+
+def test_the_main_path_in_firefox(firefox, shapes_pipeline, shapes):
+    with serve(shapes_pipeline, "shapes") as url:
+        firefox.open(url)
+        draw_caption_and_edit(firefox, shapes_pipeline)
+        firefox.upload("Picture", shapes / "small-blue-square.png")
+        firefox.until(lambda: firefox.value("Its caption") == "small blue square")
+
+
+def test_examples_can_be_clicked_and_each_press_has_a_new_seed_until_one_is_pinned(
+    studio, shapes_pipeline, shapes
+):
+    with studio(shapes_pipeline, seed=5, data=shapes) as page:
+        assert set(page.texts(".chip")) <= set(TRAIN_CAPTIONS)
+        page.type("Prompt", "smal gren discs")
+        page.find(".ideas", "nearest captions")
+        page.until(lambda: page.texts(".chip")[0] == "small green disc")
+        page.press("small green disc")
+        assert page.value("Prompt") == "small green disc"
+
+        page.tab("Vary")
+        (example := page.find(".ideas .thumb")).click()
+        source = shapes / f"{example.get_attribute('title').replace(' ', '-')}.png"
+        for seed, then_pin in ((5, False), (6, True), (6, False)):
+            page.run()
+            assert page.texts(".made-with") == [f"Strength 0.5 · Variations 4 · Seed {seed}"]
+            assert raw(page.pictures()) == raw(shapes_pipeline.vary(source, strength=0.5, count=4, seed=seed))
+            if then_pin:
+                page.press("Pin this seed")
+
+
+def test_nothing_of_the_last_picture_stays_but_what_was_typed(page, shapes, tmp_path):
     page.tab("Caption")
-    page.find("#caption-picture img")
-    page.press("Caption")
-    assert page.texts(".texts li") == ["large red disc"] * 3
-    page.screenshot("caption")
+    page.upload("Picture", shapes / "large-black-square.png")
+    page.run()
+    page.find(".texts", "large black square")
     page.tab("Edit")
-    page.until(lambda: page.field("Its caption").get_attribute("value") == "large red disc")
+    page.type("Its caption", "small black square")
+    page.type("New caption", "large green square")
+    page.upload("Picture", shapes / "small-green-disc.png")
+    page.until(lambda: page.value("Its caption") == "small green disc")
+    assert page.value("New caption") == "large green square"
+
+    (tmp_path / "notes.png").write_text("no picture")
+    page.upload("Picture", tmp_path / "notes.png")
+    assert page.texts(".error")[0].startswith("Cannot read notes.png: corrupt image")
+    assert page.value("Its caption") == "" and not page.all(".frame")
+    page.tab("Caption")
+    assert not page.all(".result :is(.texts, .save)")
+
+
+def test_a_late_answer_does_not_land_beside_another_prompt(page, held_jobs):
+    page.type("Prompt", "large red disc")
+    with held_jobs:
+        page.find(".primary").click()
+        page.find(".waiting")
+        page.type("Prompt", "small blue square")
+    page.find(".gallery button", "large red disc")
+    assert not page.all(".result img")
 
 
 def test_mistakes_and_unknown_words_are_said_and_text_stays_text(page):
-    page.tab("Draw")
-    page.type("Prompt", " ")
-    page.press("Draw")
-    page.find(".note-error", "The prompt is empty")
+    page.run()
+    page.find(".error", "The prompt is empty")
     markup = "<b id=bold>gren</b> ${6*7} {{value}}"
     page.type("Prompt", markup)
-    page.press("Draw")
-    page.find(".note-warning", "never saw the word 'gren'. Near ones: green")
-    page.screenshot("warning")
-    assert page.texts("figcaption")[0] == markup and page.all("#bold") == []
-    assert page.texts(".heading code") == ["<i>shapes</i>"]
+    page.run()
+    page.find(".warning", "never saw the word 'gren'. Near ones: green")
+    assert page.texts(".result h2") == page.texts(".gallery b") == [markup] and page.all("#bold") == []
+    assert page.texts("header code") == ["<i>shapes</i>"]
+    page.press("Sampling")
     page.type("Steps", "many")
-    page.press("Draw")
-    page.find(".note-error", "Steps must be a whole number, not 'many'")
-    page.type("Steps", "")
+    page.run()
+    page.find(".error", "Steps must be a whole number, not 'many'")
+    assert not page.all(".result .save")
 
 
-def test_caption_names_a_file_that_is_no_picture(page, tmp_path):
-    (tmp_path / "notes.png").write_text("no picture")
-    page.tab("Caption")
-    give_picture(page, "caption", tmp_path / "notes.png")
-    page.press("Caption")
-    assert page.texts(".note-error")[0].startswith("Cannot read notes.png: corrupt image")
-
-
-def test_vary_follows_the_strength_for_a_picture_and_a_text(page, shapes, shapes_pipeline):
-    page.tab("Vary")
-    give_picture(page, "vary", shapes / "small-green-disc.png")
-    page.type("Strength", 0.2)
-    page.press("Vary")
-    expected = shapes_pipeline.vary(shapes / "small-green-disc.png", strength=0.2)
-    assert [image.tobytes() for image in page.pictures()] == [image.tobytes() for image in expected]
-    page.screenshot("vary")
-    page.find("label", "a text").click()
-    page.type("Text", "large red disc")
-    page.press("Vary")
-    assert page.texts(".texts li") == ["large red disc"] * 4
-
-
-def test_edit_starts_from_the_inferred_caption(page, shapes):
-    page.tab("Edit")
-    give_picture(page, "edit", shapes / "large-black-square.png")
-    page.until(lambda: page.field("New caption").get_attribute("value") == "large black square")
-    page.type("New caption", "large green square")
-    page.press("Edit")
-    first, *_, last = map(nearest_shape, page.pictures())
-    page.screenshot("edit")
-    assert (first, last) == ("large black square", "large green square")
-
-
-def test_the_time_slider_shows_each_state_as_a_picture_and_a_text(page, shapes):
+def test_a_crossing_shows_both_ends_beside_the_noisy_state(page):
     page.tab("Bridge")
     page.type("Text", "small blue square")
-    page.press("Cross")
-    assert [nearest_shape(image) for image in page.pictures(".state img")] == ["small blue square"]
-    page.find(".time").send_keys(Keys.HOME)
-    assert page.texts(".state p") == ["small blue square"]
-    page.find(".time").send_keys(Keys.RIGHT)
-    page.find(".state", "step 1 of")
-    page.all(".stops button")[4].click()
-    page.find(".state", "t = 0.50")
-    page.screenshot("bridge")
+    page.run()
+    state, expected = page.pictures()
+    assert nearest_shape(expected) == "small blue square" and raw([state]) != raw([expected])
+    page.find(".timeline input").send_keys(Keys.HOME)
+    assert page.texts(".timeline output") + page.texts(".view p") == ["0% of the way", "small blue square"]
+    page.all(".stops button")[-1].click()
+    assert len(set(raw(page.pictures()))) == 1
+    assert Image.open(page.save("Save the animation", "small-blue-square-crossing-seed0.gif")).n_frames > 4
 
-    page.find("label", "a picture").click()
-    give_picture(page, "trace", shapes / "large-green-disc.png")
-    page.press("Cross")
-    page.find(".state", "t = 0.00")
-    assert page.texts(".state p") == ["large green disc"]
-    assert page.find(".time").get_property("value") == page.find(".time").get_attribute("max")
+
+def test_on_a_phone_every_result_and_error_comes_into_view(page, shapes):
+    page.look(PHONE, "dark")
+    page.run()
+    assert page.is_on_screen(page.find(".error"))
+    page.type("Prompt", "large red disc")
+    page.tab("Caption")
+    page.upload("Picture", shapes / "large-red-disc.png")
+    for title in ("Draw", "Caption", "Vary", "Edit", "Bridge"):
+        page.tab(title)
+        page.run()
+        assert page.is_on_screen(page.find(".result :is(img, li)")) and not page.scrolls_sideways()
+    assert page.box(page.find(".view p"))["width"] > 300
+    assert page.is_dark() and page.faint_texts() == []
+
+
+def test_abilities_that_a_model_lacks_are_explained(studio, shapes, tmp_path):
+    pipe = bibridge.train(shapes, tmp_path / "m", steps=1, set=TINY | {"network.directions": "reverse"})
+    with studio(pipe) as page:
+        page.find("[role=tab][aria-selected=true]", "Caption")
+        page.tab("Draw")
+        page.find(".note.absent", "never learned text to image")
+        page.tab("Bridge")
+        assert page.texts(".segments button") == ["a picture"]

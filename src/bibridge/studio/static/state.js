@@ -47,12 +47,17 @@ export const fieldOf = (tab, key) => tab.fields.find((field) => field.key === ke
 export const fieldsOf = (tab) => tab.fields.filter(({ when }) => !when || valueOf(tab, fieldOf(tab, when[0])) === when[1]);
 
 export function valueOf(tab, field) {
-  return state.values[field.slot] ?? suggestionFor(tab, field) ?? field.value;
+  return state.values[field.slot] ?? suggestionFor(tab, field)?.outcome?.result ?? field.value;
+}
+
+/** A suggestion that is still on its way is waited for. */
+async function settledValue(tab, field) {
+  return state.values[field.slot] ?? (await suggestionFor(tab, field)?.answered)?.result ?? field.value;
 }
 
 function suggestionFor(tab, { suggested_by: [name, key] = [] }) {
   const from = name && valueOf(tab, fieldOf(tab, key));
-  return from?.path ? lookUp(name, { [key]: from })?.result : undefined;
+  return from?.path && ask(name, { [key]: from });
 }
 
 /** What belongs to a changed value, as a mask does to its picture, goes with the old one. */
@@ -82,12 +87,12 @@ export function currentRun(tab) {
 export async function run(tab) {
   await Promise.all(fieldsOf(tab).map((field) => state.values[field.slot]?.arriving));
   state.runs[tab.key]?.request.abort();
-  const values = Object.fromEntries(fieldsOf(tab).map((field) => [field.key, valueOf(tab, field)]));
   const settings = { ...state.settings, seed: state.settings.seed.trim() || "0" };
   const entered = Object.fromEntries(tab.fields.map(({ slot }) => [slot, state.values[slot]]));
-  const own = { tab, values, settings, entered, sources: sourcesOf(tab), request: new AbortController() };
+  const own = { tab, settings, entered, sources: sourcesOf(tab), request: new AbortController() };
   change({ [tab.key]: own }, state.runs);
-  const outcome = await post(`jobs/${tab.key}`, JSON.stringify({ values, settings }), own.request.signal);
+  own.values = Object.fromEntries(await Promise.all(fieldsOf(tab).map(async (field) => [field.key, await settledValue(tab, field)])));
+  const outcome = await post(`jobs/${tab.key}`, JSON.stringify({ values: own.values, settings }), own.request.signal);
   if (own.request.signal.aborted) return;
   if (outcome.result) {
     state.gallery.unshift(own);
@@ -109,16 +114,21 @@ export function revisit(run) {
 }
 
 /** The outcome for these values, or undefined while it is on its way. */
-export function lookUp(name, values = {}) {
+export const lookUp = (name, values = {}) => ask(name, values).outcome;
+
+function ask(name, values) {
   const question = JSON.stringify({ values });
   if (state.lookups[name]?.question !== question) {
     const earlier = state.lookups[name];
     const own = (state.lookups[name] = { question, request: new AbortController(), earlier: earlier?.outcome ?? earlier?.earlier });
     earlier?.request.abort();
-    const ask = async () => change({ outcome: await post(`jobs/${name}`, question, own.request.signal) }, own);
-    setTimeout(ask, earlier ? TYPING_PAUSE_MS : 0);
+    own.answered = new Promise((resume) => setTimeout(resume, earlier ? TYPING_PAUSE_MS : 0)).then(async () => {
+      const outcome = await post(`jobs/${name}`, question, own.request.signal);
+      if (!own.request.signal.aborted) change({ outcome }, own);
+      return outcome;
+    });
   }
-  return state.lookups[name].outcome;
+  return state.lookups[name];
 }
 
 /** The old value goes at once, so that nothing is run on it or shown beside the new one. */

@@ -1,0 +1,38 @@
+import numpy as np
+from browsing import PHONE
+from PIL import Image
+from toy_pictures import SMALL, label_map, photo, write_pairs
+
+import bibridge
+
+
+def test_pairs_go_both_ways_and_a_painted_mask_keeps_the_rest(studio, tmp_path):
+    pipe = bibridge.train(out=tmp_path / "m", steps=5, set=SMALL, **write_pairs(tmp_path / "boxes", 12))
+    photo(100).save(tmp_path / "street.png")
+    label_map(101).save(tmp_path / "plan.png")
+    with studio(pipe, data=tmp_path / "boxes") as page:
+        page.find(".ideas .thumb").click()
+        page.run()
+        assert len(page.pictures()) == 2
+
+        page.tab("photos to maps")
+        page.upload("photos", tmp_path / "street.png")
+        page.run()
+        saved = Image.open(page.save("Save", "street-maps-seed1-1.png"))
+        expected = pipe.translate([tmp_path / "street.png"], reverse=True, count=2, seed=1)[0]
+        assert saved.mode == "P" and np.array_equal(saved, expected)
+
+        page.look(PHONE)
+        page.tab("Edit")
+        page.upload("maps, as it should be", tmp_path / "plan.png")
+        page.press("Paint what may change")
+        page.point(page.find(".painting"), (0.2, 0.1), (0.2, 0.9), press=True)
+        page.run()
+        changed = (np.asarray(page.pictures()[-1]) != np.asarray(photo(100))).any(2)
+        assert changed[2:14, 3].all() and not changed[:, 8:].any()
+        page.upload("photos", tmp_path / "boxes/photos/00.png")
+        assert not page.all("polyline") and not page.all(".result img")
+
+        page.tab("Bridge")
+        page.run()
+        assert len(page.pictures()) == 3 and not page.scrolls_sideways()
