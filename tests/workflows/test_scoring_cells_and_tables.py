@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -61,7 +62,17 @@ def test_a_cell_model_is_scored_on_all_test_clones_beside_trivial_baselines(cli,
     status, out, _ = cli("evaluate", cells, "--model", cell_model, "--out", tmp_path)
     report = json.loads((tmp_path / "evaluation.json").read_text())
     scores, results = values(report), by_name(report)
-    assert status == 0 and "672 pairs from 21 clones" in out and "Scoring protocol: clean" in out
+    assert status == 0 and "Scoring protocol: clean" in out
+    assert out.startswith(
+        "Does it predict what a progenitor becomes? On 21 held-out clones, the model is better"
+    )
+    assert "only 21 clones" in out and all(metric["meaning"] for metric in report["metrics"])
+    counted = re.match(
+        r"(\d+) distinct pairs of (\d+) early and (\d+) late cells in 21 clones", report["summary"]
+    )
+    distinct, early, late = map(int, counted.groups())
+    # A toy clone has 1 or 2 early cells, and 3 to 7 late ones.
+    assert 21 <= early <= 42 and 63 <= late <= distinct <= 2 * late < report["settings"]["pairs"]
     assert list(scores) == ["model", *TRIVIAL] and not report["warnings"]
     assert len({results[name]["mmd_bandwidth"] for name in ("model", "mean", "ot")}) == 1
     assert {results["model"]["scores"][key]["samples"] for key in ("forward_mmd", "fate_brier")} == {21}

@@ -17,8 +17,20 @@ from bibridge.tasks.cells.pair_scores import NO_LABELS
 
 _GROUP = "Fate probabilities"
 METRICS = (
-    Metric("fate_brier", "Brier score", "lower", _GROUP),
-    Metric("fate_calibration", "Calibration error", "lower", _GROUP),
+    Metric(
+        "fate_brier",
+        "Brier score",
+        "lower",
+        _GROUP,
+        meaning="The squared error of a cell's fate probabilities against its clone's real shares, from 0 to 2.",
+    ),
+    Metric(
+        "fate_calibration",
+        "Calibration error",
+        "lower",
+        _GROUP,
+        meaning="The share of probability that is misplaced. At 0, a fate given 30% follows 30% of the time.",
+    ),
 )
 _BINS, _PARTNERS, _FOLDS = 10, 64, 5
 _INVERSE_PENALTIES = np.logspace(-4, 2, 7)

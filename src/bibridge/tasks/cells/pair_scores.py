@@ -17,14 +17,32 @@ from bibridge.tasks.cells.cell_data import CellData
 from bibridge.tasks.cells.crossings import Crossing, Travellers
 
 GROUP = "Paired cells"
+_MSE = "The squared error of a sampled {} against a real one of the clone. It favours the average cell."
+_NEAREST = "How often the real late cell nearest to a sampled descendant {}."
+_CYCLE = "The squared error of {} cell after going to the other time and back. It favours no change."
 METRICS = (
-    Metric("forward_mse", "Forward MSE", "lower", GROUP),
-    Metric("reverse_mse", "Reverse MSE", "lower", GROUP),
-    Metric("forward_mmd", "Forward MMD", "lower", GROUP, 4),
-    Metric("fate_knn", "Fate kNN", "higher", GROUP),
-    Metric("clone_knn", "Clone kNN", "higher", GROUP),
-    Metric("cycle_mse_early", "Cycle MSE, early", "lower", GROUP),
-    Metric("cycle_mse_late", "Cycle MSE, late", "lower", GROUP),
+    Metric("forward_mse", "Forward MSE", "lower", GROUP, meaning=_MSE.format("descendant")),
+    Metric("reverse_mse", "Reverse MSE", "lower", GROUP, meaning=_MSE.format("progenitor")),
+    Metric(
+        "forward_mmd",
+        "Forward MMD",
+        "lower",
+        GROUP,
+        4,
+        "How far the sampled descendants, as a set, lie from the real ones. It shows a lack of spread.",
+    ),
+    Metric(
+        "fate_knn",
+        "Fate kNN",
+        "higher",
+        GROUP,
+        meaning=_NEAREST.format("has the type of the pair's real one"),
+    ),
+    Metric(
+        "clone_knn", "Clone kNN", "higher", GROUP, meaning=_NEAREST.format("is of the progenitor's own clone")
+    ),
+    Metric("cycle_mse_early", "Cycle MSE, early", "lower", GROUP, meaning=_CYCLE.format("an early")),
+    Metric("cycle_mse_late", "Cycle MSE, late", "lower", GROUP, meaning=_CYCLE.format("a late")),
 )
 RANKED = (
     ("forward_mse",),

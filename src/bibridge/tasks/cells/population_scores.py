@@ -17,9 +17,28 @@ from bibridge.tasks.cells.stages import Cells
 
 GROUP = "Generated and real cells"
 METRICS = (
-    Metric("told_apart", "Told apart", "lower", GROUP),
-    Metric("copying", "Copying", "lower", GROUP),
-    Metric("population_mmd", "Population MMD", "lower", GROUP, 4),
+    Metric(
+        "told_apart",
+        "Told apart",
+        "lower",
+        GROUP,
+        meaning="How well a classifier tells generated cells from real ones (AUROC). 0.5 is ideal, and 1 is always.",
+    ),
+    Metric(
+        "copying",
+        "Copying",
+        "lower",
+        GROUP,
+        meaning="How often a generated cell is nearer to a training cell than a real one is. 0.5 is ideal.",
+    ),
+    Metric(
+        "population_mmd",
+        "Population MMD",
+        "lower",
+        GROUP,
+        4,
+        "How far the generated cells, as a set, lie from the real ones.",
+    ),
 )
 RANKED = (("told_apart",), ("population_mmd",))
 _MOST_CELLS, _MOST_TRAINING_CELLS, _TREES, _NEIGHBOUR = 2000, 20_000, 100, 5

@@ -10,6 +10,7 @@ import numpy as np
 from bibridge.core.direction import Direction
 from bibridge.evaluation import defaults
 from bibridge.evaluation.bootstrap import Score
+from bibridge.evaluation.conclusions import Question
 from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.ranking import average_ranks
 from bibridge.evaluation.results import Metric, Report, Result
@@ -28,6 +29,7 @@ from bibridge.tasks.cells.pair_scores import PairScores
 from bibridge.tasks.cells.population_scores import PopulationScores
 
 _PROTOCOLS = ("clean", "paper")
+_BECOMES, _LOOKS_REAL = "Does it predict what a progenitor becomes?", "Do generated cells pass for real ones?"
 Fates = Callable[[FateScores], np.ndarray]
 
 
@@ -68,7 +70,14 @@ class CellScorer(EndpointScorer):
         self.metrics = [
             *pair_scores.METRICS * paired,
             *population_scores.METRICS * bool(self._population),
-            Metric("average_rank", "Average rank", "lower", first_group, 2),
+            Metric(
+                "average_rank",
+                "Average rank",
+                "lower",
+                first_group,
+                2,
+                "A network's mean place among the networks, over the scores that the notes below name.",
+            ),
             *(self._fates.metrics if self._fates else ()),
         ]
         real = self._population.real if self._population else self._pairs and self._pairs.pairs.x1
@@ -101,14 +110,18 @@ class CellScorer(EndpointScorer):
     def _describe_population(self, population: PopulationScores) -> None:
         self.units, self.resampled = len(population.real), "cells"
         self.extent = f"{self.units:,} late cells"
+        self.questions = [
+            Question(_LOOKS_REAL, "told_apart", "cells", ideal=0.5),
+            Question(_LOOKS_REAL, "population_mmd", "cells"),
+        ]
         self.settings |= {
             "late_cells": self.units,
             "times": [self.data.settings.from_time, self.data.settings.to_time],
         }
         self.notes.append(
             f"Told apart is the AUROC of extra trees on {self.units:,} generated and as many real late cells. "
-            "Copying is how often a generated cell is nearer to a training cell than a real one is. Both are "
-            "ideal at 0.5. ot copies the training cell that optimal transport pairs with the source."
+            "It is ideal at 0.5, and so is Copying. ot copies the training cell that optimal transport pairs with "
+            "the source."
         )
         if population.borrowed:
             self.notes.append(
@@ -119,7 +132,19 @@ class CellScorer(EndpointScorer):
     def _describe_pairs(self, scores: PairScores, protocol: str) -> None:
         pairs, clones = scores.pairs, len(scores.clones)
         self.units, self.resampled = len(np.unique(pairs.families)), "clone families"
-        self.extent = f"{len(pairs):,} pairs from {clones:,} clones"
+        # Pairs are drawn with replacement, so their number says nothing of how much data there is.
+        early, late = (len(np.unique(cells)) for cells in (pairs.early, pairs.late))
+        distinct = len(np.unique(np.c_[pairs.early, pairs.late], axis=0))
+        self.extent = (
+            f"{distinct:,} distinct pairs of {early:,} early and {late:,} late cells in {clones:,} clones"
+        )
+        units = "clones" if self.units == clones else self.resampled
+        self.questions = [
+            Question(_BECOMES, "fate_brier", units),
+            Question(_BECOMES, "clone_knn", units, "It puts {} of its samples in the right clone"),
+            *self.questions,
+            Question(_LOOKS_REAL, "forward_mmd", units),
+        ]
         self.settings |= {"pairs": len(pairs), "clones": clones, "families": self.units}
         self.settings["mmd_bandwidth"] = scores.bandwidth
         kernel = (
