@@ -72,9 +72,10 @@ def test_what_is_written_is_no_formula_and_reads_back(text, separator):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        ("piñata at 25°C", "cp1252"),
+        ("un niño pequeño con su perro", "cp1252"),
+        ("a dog runs on the grass\n" * 40 + "a piñata at 25°C for £5", "cp1252"),
         ("it\u2019s smørrebrød for €5", "cp1252"),
-        ("a £5 note", "cp1252"),
+        ("a man\u2019s hat", "cp1252"),
         ("id,höhe\n" + "s1,1.5\n" * 30, "cp1252"),
         ("mały żółty pies śpi na łące", "cp1250"),
         ("žlutý kůň běží přes řeku", "cp1250"),
@@ -101,6 +102,7 @@ def test_unicode_is_read_in_silence_whatever_the_flag_says(text, encoding):
 
 def test_the_flag_settles_a_guess():
     assert Decoder("cp1257").decode("šuo bėga".encode("cp1257"), "t") == "šuo bėga"
+    assert Decoder("cp1252").decode("a £5 note".encode("cp1252"), "t") == "a £5 note"
     mixed = "un café\n".encode() * 5 + "du thé\n".encode("cp1252")
     with pytest.warns(BibridgeWarning, match="cafÃ©"):
         Decoder().decode(mixed, "t")

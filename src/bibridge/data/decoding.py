@@ -7,6 +7,13 @@ import chardet
 
 from bibridge.runtime.errors import BibridgeError, warn
 
+# What editors and spreadsheets save in. Each rarer code page would be taken for some Western text.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "mac-roman"),
+    *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
+)
+
 
 class Decoder:
     """One serves a whole data set, so that a thousand caption files give one warning."""
@@ -30,18 +37,11 @@ class Decoder:
 
     def decode(self, content: bytes, name: str) -> str:
         """The text, without its byte-order mark."""
-        candidates = chardet.detect_all(
-            content,
-            ignore_threshold=True,
-            max_bytes=len(content) + 1,
-            prefer_superset=True,
-            compat_names=False,
-            # Plain ASCII can look like the first two, and Windows-1251 in small letters like the last.
-            exclude_encodings=["utf-7", "hz", "mac-cyrillic"],
-        )
-        guess = _likeliest(candidates)
-        is_unicode = guess is not None and guess.startswith("utf")
-        encoding = (guess if is_unicode else self.encoding or guess) or "utf-8"
+        found = chardet.detect(
+            content, max_bytes=len(content) + 1, compat_names=False, include_encodings=_ENCODINGS
+        )["encoding"]
+        is_unicode = found is not None and found.startswith("utf")
+        encoding = (found if is_unicode else self.encoding or found) or "utf-8"
         try:
             text = content.decode(encoding).lstrip("\ufeff")
         except UnicodeError as error:
@@ -50,7 +50,7 @@ class Decoder:
                 f"{name}, line {line}, is not text in {encoding}. "
                 "Save it as UTF-8, or name its encoding with --encoding."
             ) from error
-        guessed = guess and not (is_unicode or self.encoding or encoding in self._announced)
+        guessed = found and not (is_unicode or self.encoding or encoding in self._announced)
         if guessed and not text.isascii() and (words := re.search(r"\w{0,12}[^\0-\x7f].{0,24}", text)):
             self._announced.add(encoding)
             warn(
@@ -58,9 +58,3 @@ class Decoder:
                 "If that is wrong, name the encoding with --encoding, or save all of the text as UTF-8."
             )
         return text
-
-
-def _likeliest(candidates: list[chardet.DetectionDict]) -> str | None:
-    """One or two accents fit many code pages about equally, and Windows-1252 is by far the commonest."""
-    first, confidence = candidates[0], {each["encoding"]: each["confidence"] for each in candidates}
-    return "cp1252" if 2 * confidence.get("cp1252", -1) + 0.01 > first["confidence"] else first["encoding"]
