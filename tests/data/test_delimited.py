@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -65,7 +66,7 @@ def test_what_is_written_is_no_formula_and_reads_back(text, separator):
     write_rows(file := io.StringIO(newline=""), [HEADER, ["x", text]], separator)
     file.seek(0)
     written = list(csv.reader(file, delimiter=separator))[1][1]
-    assert not written.lstrip().startswith(tuple("=+-@\uff1d")) or written[1:].isdigit()
+    assert not written.lstrip().startswith(tuple("=+-@\uff1d")) or written.strip()[1:].isdigit()
     assert unguarded(parse_table(file.getvalue(), "table").body()[0].cells[1]) == text.strip()
 
 
@@ -86,9 +87,11 @@ def test_what_is_written_is_no_formula_and_reads_back(text, separator):
 )
 def test_a_code_page_is_read_and_named_once(text, encoding):
     decoder = Decoder()
-    with pytest.warns(BibridgeWarning, match=f"read as {encoding}.*--encoding") as caught:
+    with pytest.warns(BibridgeWarning, match="read as .*--encoding") as caught:
         assert [decoder.decode(text.encode(encoding), name) for name in "ab"] == [text, text]
     assert len(caught) == 1
+    # Several code pages may give the same text.
+    assert text.encode(encoding).decode(re.search(r"read as (\S+),", str(caught[0].message))[1]) == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
@@ -104,7 +107,7 @@ def test_the_flag_settles_a_guess():
     assert Decoder("cp1257").decode("šuo bėga".encode("cp1257"), "t") == "šuo bėga"
     assert Decoder("cp1252").decode("a £5 note".encode("cp1252"), "t") == "a £5 note"
     mixed = "un café\n".encode() * 5 + "du thé\n".encode("cp1252")
-    with pytest.warns(BibridgeWarning, match="cafÃ©"):
+    with pytest.warns(BibridgeWarning, match="gives 'caf.©"):
         Decoder().decode(mixed, "t")
     with pytest.raises(BibridgeError, match="t, line 6, is not text in utf-8"):
         Decoder("utf-8").decode(mixed, "t")

@@ -18,10 +18,16 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n|\r|\n)', re.IGNORECASE)
 _CODE_FENCE = re.compile(r"```\w*")
 # Apostrophes that were there before the guard get one more, so that taking one away is always right.
-_FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_FORMULA = re.compile(r"['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]\d+(\.\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 
 IsHeader = Callable[[list[str]], bool]
+
+
+class StoredNumber(str):
+    """A cell that was stored as a number, so that its point is a decimal one whatever text stands around it."""
+
+    __slots__ = ()
 
 
 class Row(NamedTuple):

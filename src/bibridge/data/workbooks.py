@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bibridge.data.delimited import IsHeader, Row, Table
+from bibridge.data.delimited import IsHeader, Row, StoredNumber, Table
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.limits import Limit, require_within
 
@@ -42,9 +42,15 @@ def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # Some programs state them wrongly.
     for line, values in enumerate(sheet.iter_rows(values_only=True), start=1):
         require_within(Limit.WORKSHEET_ROWS, f"A row number in sheet {sheet.title!r}", line, "Save it again.")
-        cells = ["" if value is None else str(value).strip().removesuffix(" 00:00:00") for value in values]
+        cells = [*map(_cell, values)]
         if filled := [place for place, cell in enumerate(cells) if cell]:
             yield Row(line, cells[: filled[-1] + 1], "")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return StoredNumber(value)
+    return "" if value is None else str(value).strip().removesuffix(" 00:00:00")
 
 
 def _padded(rows: list[Row]) -> Iterator[Row]:

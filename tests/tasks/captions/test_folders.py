@@ -6,7 +6,7 @@ from caption_files import read, tar_bytes, write
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
 from bibridge.tasks.captions.readers import open_source
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*was read as cp1252")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*was read as cp125[02]")
 IMAGES = {"images/a.png": 1, "images/b.png": 2}
 EXPECTED = [(1, ("a café, red",), None), (2, ("007",), None)]
 ROWS = [{"file_name": "images/a.png", "text": "a café, red"}, {"file_name": "images/b.png", "text": "007"}]

@@ -91,10 +91,11 @@ def test_numbers_in_any_dialect_read_back(
     writer = csv.writer(text, delimiter=separator, lineterminator=line_end, quoting=quoting)
     writer.writerows(row + [""] * padding for row in [["id"] * ids + names, *rows])
     path = tmp_path_factory.getbasetemp() / ("dialect.csv.gz" if packed else "dialect.csv")
-    content = text.getvalue().encode(encoding)
+    # Excel's "CSV (Macintosh)" is the one form that ends lines with CR alone.
+    content = text.getvalue().encode("mac-roman" if (encoding, line_end) == ("cp1252", "\r") else encoding)
     path.write_bytes(gzip.compress(content) if packed else content)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*was read as cp1252")
+        warnings.filterwarnings("ignore", ".*was read as (cp125[02]|mac-roman)")
         table = read(path)
     assert (table.columns, table.values.tolist()) == (names, values.tolist())
     assert table.ids == ([f"s{n}" for n in range(12)] if ids else None)
@@ -289,6 +290,17 @@ def test_workbooks():
             )
     data = prepare_tables("two.xlsx", recipe_type()(tables={"source": "before", "target": "after"}))
     assert data.source.values.tolist() == data.target.values.tolist() == VALUES.tolist()
+
+
+@pytest.mark.parametrize("suffix", [None, ".xlsx"])
+def test_numbers_stored_as_text_follow_their_table_and_stored_numbers_do_not(suffix):
+    frame = pd.DataFrame(
+        {"mass": ["4.007,61", "2,5"], "count": ["1.723", 413], "mixed": ["1,5", 1.234], "stored": [1.723, 2]}
+    )
+    if suffix:
+        frame.to_excel("table.xlsx", index=False)
+    table = read("table.xlsx" if suffix else frame)
+    assert table.values.tolist() == [[4007.61, 1723, 1.5, 1.723], [2.5, 413, 1.234, 2]]
 
 
 def test_columns_match_in_either_unicode_form():

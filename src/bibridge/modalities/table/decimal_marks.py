@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from bibridge.data.delimited import StoredNumber
 from bibridge.modalities.table.spelling import is_number, is_word, parse_number
 from bibridge.runtime.errors import BibridgeError, warn
 
@@ -17,13 +18,13 @@ def decimal_marks(
 ) -> dict[int, str]:
     """A column's own cells decide, then the flag that was `asked`, then the table's columns as `evidence`.
 
-    `separator` is empty where numbers were stored as such. `where` names a row of a column.
+    `separator` is that of a text file, or else empty. `where` names a row of a column.
     """
     proven = {place: _proven_mark(cells) for place, cells in columns.items()}
     unclear = {
         place: rows[0]
         for place, cells in columns.items()
-        if not proven[place] and (rows := _rows_with(",", cells) or (separator and _rows_with(".", cells)))
+        if not proven[place] and (rows := _rows_with(",", cells) or _rows_with(".", cells))
     }
     usual = unclear and ({"point": ".", "comma": ","}.get(asked or "") or _agreed_mark(evidence))
     if unclear and not usual:
@@ -41,7 +42,8 @@ def decimal_marks(
 
 def _rows_with(mark: str, cells: Sequence[str]) -> list[int]:
     """The first, if there is one."""
-    return next(([row] for row, cell in enumerate(cells) if mark in cell and is_number(cell)), [])
+    written = ((row, cell) for row, cell in enumerate(cells) if not isinstance(cell, StoredNumber))
+    return next(([row] for row, cell in written if mark in cell and is_number(cell)), [])
 
 
 def _proven_mark(cells: Iterable[str]) -> str | None:

@@ -1,6 +1,7 @@
 """Typed columns as a `Sheet`: DataFrames, Parquet files and arrays that are not plain numbers."""
 
 from collections.abc import Iterator
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bibridge.data.delimited import StoredNumber
 from bibridge.modalities.table.sheet import Sheet, as_texts
 from bibridge.runtime.errors import BibridgeError, first_line
 
@@ -41,7 +43,7 @@ def array_sheet(array: np.ndarray, name: str) -> Sheet:
         return Sheet(name, [header for header, _ in fields], [_cells(values) for _, values in fields])
     if array.ndim not in (1, 2):
         raise BibridgeError(f"{name} has the shape {array.shape}. Give a table of rows and columns.")
-    return Sheet(name, None, [as_texts(column) for column in np.atleast_2d(array.T)])
+    return Sheet(name, None, [_cells(column) for column in np.atleast_2d(array.T)])
 
 
 def read_parquet(path: Path) -> Sheet:
@@ -94,4 +96,7 @@ def _spread(header: str, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]
 
 
 def _cells(values: np.ndarray) -> np.ndarray | list[str]:
-    return values if values.dtype.kind in "biuf" else as_texts(values)
+    if values.dtype.kind in "biuf":
+        return values
+    texts = zip(values, as_texts(values), strict=True)
+    return [StoredNumber(text) if isinstance(value, Number) else text for value, text in texts]

@@ -2,6 +2,8 @@
 
 import re
 
+from bibridge.data.delimited import StoredNumber
+
 _MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", "-", "?", "."})
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _OTHER_MARK = {".": ",", ",": "."}
@@ -16,6 +18,7 @@ _WITH_MARK = {
 
 def parse_number(cell: str, mark: str) -> float | None:
     """The value of a cell, where `mark` is the decimal mark and the other one groups thousands."""
+    mark = "." if isinstance(cell, StoredNumber) else mark
     cell = _SPACING.sub("", cell).replace("\u2212", "-")
     if _WITH_MARK[mark].fullmatch(cell):
         return float(cell.replace(_OTHER_MARK[mark], "").replace(mark, "."))

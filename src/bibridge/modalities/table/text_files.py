@@ -82,7 +82,7 @@ def _sheet(table: Table, reading: Reading) -> Sheet:
     ]
     return Sheet(
         table.name,
-        [column[0] for column in filled] if header else None,
+        [str(column[0]) for column in filled] if header else None,
         [column[1:] for column in filled],
         lines=[row.line for row in rows],
         separator=table.separator,
