@@ -75,6 +75,26 @@ def test_a_recipe_file_may_serve_other_data_too_but_is_told_what_is_idle(two_tab
         assert bibridge.inspect(**two_tables, recipe="mine.toml")["pairs"] == 60
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('base = "LAPTOP"', "has base = 'LAPTOP', which is neither .* Did you mean 'laptop'"),
+        ('base = ""', "has base = '', which is neither"),
+        ("network.size = [1]", r"no network.size \[1\]"),
+    ],
+)
+def test_a_slip_in_a_recipe_is_quoted_as_it_was_written(two_tables, text, message):
+    Path("mine.toml").write_text(text)
+    with pytest.raises(bibridge.BibridgeError, match=message):
+        bibridge.inspect(**two_tables, recipe="mine.toml")
+
+
+def test_an_empty_recipe_gets_a_word(two_tables):
+    Path("mine.toml").touch()
+    with pytest.warns(bibridge.BibridgeWarning, match="mine.toml has no settings"):
+        bibridge.inspect(**two_tables, recipe="mine.toml")
+
+
 def test_control_codes_never_reach_the_terminal(cli, shapes, shapes_model):
     wild = "\x1b[2J\x9b\r\u202e"
     folder = Path(shutil.copytree(shapes, "data"))

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from bibridge.config.recipe import Recipe, default_recipe, recipe_type
-from bibridge.runtime.errors import BibridgeError, did_you_mean
+from bibridge.runtime.errors import BibridgeError, did_you_mean, warn
 from bibridge.runtime.limits import parse_nested
 
 # depth, width, heads. All but "tiny" and "small" are the authors'.
@@ -117,10 +117,18 @@ def _read_settings(
         settings = flatten(parse_nested(tomllib.loads, file.read_text(encoding="utf-8-sig"), name))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise BibridgeError(f"The recipe {name} is not valid TOML in UTF-8: {error}") from error
+    if not settings:
+        warn(f"The recipe {name} has no settings, so it changes nothing.")
     base = settings.pop("base", None if is_preset else default_base)
     if base is None:
         return layered({}, settings)
-    base = base if base in preset_names() else Path(name).resolve().parent / str(base)
+    if base not in preset_names():
+        written, base = base, Path(name).resolve().parent / os.path.expanduser(str(base))  # noqa: PTH111
+        if not os.path.isfile(base):  # noqa: PTH113 - pathlib raises on a name that is too long
+            raise BibridgeError(
+                f"The recipe {name} has base = {written!r}, which is neither a preset nor a file beside it. "
+                f"{did_you_mean(str(written), preset_names())}"
+            )
     return layered(_read_settings(base, default_base, (*followed, name), presets), settings)
 
 
@@ -128,7 +136,7 @@ def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
     """Flat settings, with what `upper` implies: a size's depth, width and heads, and the end of an old budget."""
     upper, implied = dict(upper), {}
     if (size := upper.pop("network.size", None)) is not None:
-        if size not in NETWORK_SIZES:
+        if str(size) not in NETWORK_SIZES:
             raise BibridgeError(
                 f"There is no network.size {size!r}. {did_you_mean(str(size), NETWORK_SIZES)}"
             )

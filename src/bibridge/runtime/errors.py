@@ -37,7 +37,8 @@ def warn(message: str) -> None:
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest choice, or the choices themselves when none is near."""
     choices = list(choices)
-    if nearest := difflib.get_close_matches(word, choices, n=1):
+    but_for_case = [choice for choice in choices if choice.casefold() == word.casefold()]
+    if nearest := but_for_case or difflib.get_close_matches(word, choices, n=1):
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {some_of(choices, limit=30)}."
 
