@@ -12,8 +12,12 @@ import pytest
 from caption_files import encoded, tar_bytes, write
 
 from bibridge import BibridgeError, read_pairs
+from bibridge.config.presets import load_recipe
 from bibridge.config.recipe import recipe_type
 from bibridge.data.larry import CLONES, COUNTS, GENES, METADATA, read_larry
+from bibridge.data.ten_x import read_ten_x
+from bibridge.tasks.pictures.reading import open_pictures
+from bibridge.tasks.pictures.settings import PictureSettings
 from bibridge.tasks.tables.table_data import prepare_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::bibridge.BibridgeWarning")
@@ -28,6 +32,9 @@ COCO = {"images": [{"id": 1, "file_name": "a.png"}], "annotations": [{"image_id"
 NUMBERS = "id,a,b\n" + "".join(f"s{n},{n}.5,{n * n}\n" for n in range(9))
 MARKET = "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 3\n2 2 4\n"
 LARRY = {COUNTS: MARKET, CLONES: MARKET, GENES: "A\nB\n", METADATA: "Time point\tWell\n2\t0\n6\t1\n"}
+TEN_X = {"matrix.mtx": MARKET, "features.tsv": "E1\tA\nE2\tB\n", "barcodes.tsv": "AC-1\nGT-2\n"}
+PAIR = {"before": "a.png", "after": {"path": "b.png"}, "split": "test"}
+RECIPE = 'base = "laptop"\n[train]\nsteps = 20\n[network]\nsize = "tiny"\n[cells]\ntimes = [2, "d4"]\n'
 
 
 def mutated(content, draw):
@@ -65,6 +72,14 @@ def larry(path):
     return read_larry(path.parent)
 
 
+def ten_x(path):
+    return read_ten_x(path.parent)
+
+
+def pictures(path):
+    return [entry.load() for entry in open_pictures(path, PictureSettings()).entries()]
+
+
 CASES = {
     "captions.csv": (captions, IMAGES, "Mine\nimage,text,split\na.png,\"['a, b', 'c']\",dev\nb.png,a dog,\n"),
     "tokens.txt": (captions, IMAGES, 'a.png#0\ta "cat"\nb.png#0\ta dog\nb.png#1\ta pup\n'),
@@ -80,6 +95,12 @@ CASES = {
     "packed.csv.gz": (tables, {}, gzip.compress(NUMBERS.encode(), mtime=0)),
     "book.xlsx": (tables, {}, NUMBERS),
     COUNTS: (larry, LARRY, MARKET),
+    METADATA: (larry, LARRY, LARRY[METADATA]),
+    "features.tsv": (ten_x, TEN_X, TEN_X["features.tsv"]),
+    "metadata.csv": (ten_x, TEN_X, "cell,day,type\nAC-1,2,a\nGT-2,6,b\n"),
+    "pairs.csv": (pictures, IMAGES, "Mine\nbefore,after,split\na.png,b.png,test\nb.png,a.png,\n"),
+    "pairs.jsonl": (pictures, IMAGES, f"{json.dumps(PAIR)}\n" * 2),
+    "recipe.toml": (load_recipe, {}, RECIPE),
 }
 
 

@@ -15,6 +15,7 @@ from bibridge.data import store_writer as prepare
 from bibridge.data.store import Store
 from bibridge.modalities.text.packing import PADDING
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.tensor_files import read_tensors, write_tensors
 from bibridge.tasks.captions.readers import open_source
 from bibridge.tasks.captions.stores import CaptionEncoding
 
@@ -84,7 +85,7 @@ def test_other_data_settings_or_codecs_are_noticed(store, tmp_path):
         bibridge.train(store.folder, tmp_path / "m", steps=1, set={"image.size": 32})
     copy = shutil.copytree(store.folder, tmp_path / "store")
     codec = copy / "encoding" / "x1-codec.safetensors"
-    codec.write_bytes(codec.read_bytes()[:-4] + bytes(4))
+    write_tensors(codec, {name: tensor + 1 for name, tensor in read_tensors(codec).items()})
     with pytest.raises(bibridge.BibridgeError, match="image codec .* is not the one that encoded"):
         bibridge.train(copy, tmp_path / "m", steps=1)
 

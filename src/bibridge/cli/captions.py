@@ -145,7 +145,8 @@ def edit(
 ) -> None:
     """Edit an image by changing its caption, or its partner."""
     require_amount(Limit.FRAMES, "frames", frames)
-    check_picture_out(out, overwrite and (result is None or names_picture(out)), frames, image, mask)
+    inputs = image, mask, to, caption  # For paired pictures, the last two are files.
+    check_picture_out(out, overwrite and (result is None or names_picture(out)), frames, *inputs)
     if result is not None:
         if not names_picture(result) or (
             out and out.resolve().with_suffix("") == result.resolve().with_suffix("")
@@ -153,7 +154,7 @@ def edit(
             raise BibridgeError(
                 f"--result must name a picture of its own, such as edited.png, and not {result}."
             )
-        require_free(result, overwrite, [image, mask, to, caption])
+        require_free(result, overwrite, inputs)
     made = options.open_pipeline(model, device).edit(
         image,
         to=to,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from bibridge.cli.printing import show
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import (
+    PICTURE_SUFFIXES,
     file_stem,
     is_one_of,
     require_folder,
@@ -21,15 +22,14 @@ from bibridge.runtime.limits import Limit, require_within
 if TYPE_CHECKING:
     from PIL import Image
 
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _LIKE_A_SUFFIX = re.compile(r"\.[a-zA-Z]{3,4}")
 
 
 def names_picture(out: Path | None) -> bool:
-    return out is not None and out.suffix.lower() in _PICTURE_SUFFIXES and not out.is_dir()
+    return out is not None and out.suffix.lower() in PICTURE_SUFFIXES and not out.is_dir()
 
 
-def check_picture_out(out: Path | None, overwrite: bool, pictures: int, *inputs: Path | None) -> None:
+def check_picture_out(out: Path | None, overwrite: bool, pictures: int, *inputs: Path | str | None) -> None:
     """Before the work, so that none is wasted."""
     if out is not None and names_picture(out):
         require_free(out, overwrite, inputs)
@@ -37,7 +37,7 @@ def check_picture_out(out: Path | None, overwrite: bool, pictures: int, *inputs:
         return require_within(Limit.SHEET, f"The count of pictures for {out}", pictures, cure)
     if out is not None and not out.is_dir() and (out.exists() or _LIKE_A_SUFFIX.fullmatch(out.suffix)):
         raise BibridgeError(
-            f"{out} is neither a folder nor the name of a picture. End it in {', '.join(_PICTURE_SUFFIXES)}, "
+            f"{out} is neither a folder nor the name of a picture. End it in {', '.join(PICTURE_SUFFIXES)}, "
             "or name a folder."
         )
     require_folder(out or Path())

@@ -20,6 +20,8 @@ from bibridge.runtime.shortages import NoRoom, full_disk_explained
 PARTIAL_PREFIX = ".partial-"
 LOCK_FILE = ".lock"
 _LONGEST_STEM = 48
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
+"""Those that pictures are written with."""
 
 # A name that ends like this is meant for a file, and no folder is made of it.
 _FILE_SUFFIX = re.compile(
@@ -132,8 +134,9 @@ def require_free(path: Path, overwrite: bool, inputs: Iterable[object] = ()) -> 
 
 def is_one_of(path: Path, inputs: Iterable[object]) -> bool:
     """Under any name, such as that of a link. Inputs that are no paths do not count."""
-    named = (Path(each).expanduser() for each in inputs if isinstance(each, str | os.PathLike))
-    return path.exists() and any(each.exists() and path.samefile(each) for each in named)
+    # pathlib raises on text that cannot be a path, such as a long caption.
+    named = (os.path.expanduser(each) for each in inputs if isinstance(each, str | os.PathLike))  # noqa: PTH111
+    return path.exists() and any(os.path.exists(each) and path.samefile(each) for each in named)  # noqa: PTH110
 
 
 def require_folder(folder: Path) -> None:

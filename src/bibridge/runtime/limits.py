@@ -18,6 +18,7 @@ class Limit(Enum):
     ANNOTATED_ROWS = 20_000_000, "samples in an .h5ad file"
     SAMPLING_STEPS = 100_000, "steps of a sampler"
     FRAMES = 1_000, "frames of an edit, or steps of a trace of cells"
+    TIMES = 200, "times in one model of cells"
     TRAINING_STEPS = 1_000_000_000, "steps of training"
     TRAINING_MINUTES = 1_000_000, "minutes of training"
     BATCH = 1_000_000, "pairs in a batch"
@@ -32,6 +33,10 @@ class Limit(Enum):
     COLUMNS = 1_000_000, "columns in a table"
     TABLE_BYTES = 2_000_000_000, "bytes of a gzipped table or a workbook, once it is unpacked"
     WORKSHEET_ROWS = 2_000_000, "rows in a worksheet"
+    CAPTION = 50_000, "characters in a caption"
+    CAPTION_FILE = 16 << 20, "bytes of a caption or JSON file, in a tar or beside an image"
+    TAR_IMAGE = 1 << 30, "bytes of an image in a tar"
+    PATTERN_NAMES = 1_000_000, "names that a range in braces stands for"
     NESTING = 100, "levels of nesting in JSON or TOML"
 
     def __init__(self, most: int, of: str) -> None:

@@ -17,7 +17,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bibridge.data.folders import list_files
 from bibridge.modalities.image.colours import in_srgb, to_eight_bits
-from bibridge.runtime.errors import BibridgeError, first_line, printable
+from bibridge.runtime.errors import BibridgeError, first_line, printable, some_of, warn
 from bibridge.runtime.limits import Limit
 
 MAX_PIXELS = Limit.PIXELS.most
@@ -32,6 +32,13 @@ IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp", ".tif", ".tiff"}
     | {".avif", ".heic", ".heif", ".jp2", ".pbm", ".pgm", ".ppm", ".pnm"}
 )
+# Captions, cached latents, labels and tables, which trainers keep beside their images.
+_NO_IMAGES = frozenset(
+    {".npz", ".npy", ".safetensors", ".pt", ".pth", ".pkl", ".cls", ".xml", ".xmp", ".toml", ".yaml", ".md"}
+    | {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".tar", ".gz", ".zip", ".bak", ".tags", ".py"}
+    | {".txt", ".text", ".caption", ".json"}
+)
+_SUFFIX = re.compile(r"\.[a-z][a-z0-9_]{0,11}$", re.IGNORECASE)
 # Not all that Pillow knows: some of its other formats start outside programs or hide their true size.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "JPEG2000", "PPM")
 _DEEP_COLOUR = re.compile("RGB[AX]?;16[BLN]")
@@ -119,8 +126,22 @@ def to_square(image: Image.Image, size: int) -> np.ndarray:
 
 
 def find_images(folder: str | Path) -> list[Path]:
-    """Every image file in a folder and below it, sorted."""
-    return [Path(folder, name) for name in list_files(Path(folder)) if is_image_name(name)]
+    """Every image file in a folder and below it, sorted. Those that may be pictures of other formats get a word."""
+    names = list_files(Path(folder))
+    stems = {name.rpartition(".")[0] for name in names if is_image_name(name)}
+    # A raw file beside its JPEG is no loss.
+    if others := [name for name in names if may_be_image(name) and name.rpartition(".")[0] not in stems]:
+        warn(
+            f"{folder}: left out {some_of(others)}, as no such format is read. Export any pictures among them as "
+            "JPEG or PNG."
+        )
+    return [Path(folder, name) for name in names if is_image_name(name)]
+
+
+def may_be_image(name: str) -> bool:
+    """Whether the suffix is none that we know, as .jxl, .psd and those of raw files are."""
+    found = _SUFFIX.search(name)
+    return found is not None and found[0].lower() not in IMAGE_SUFFIXES | _NO_IMAGES
 
 
 def is_image_name(name: str) -> bool:

@@ -101,7 +101,14 @@ class Tones(Format):
         if self.mode not in DEEP_MODES:
             picture = picture if picture.mode == self.mode else open_image(picture).convert(self.mode)
         elif picture.mode in DEEP_MODES:
-            picture = Image.fromarray(np.asarray(picture, np.float32))
+            picture = Image.fromarray(values := np.asarray(picture, np.float32))
+            span = self.high - self.low
+            if values.min() < self.low - span or values.max() > self.high + span:
+                warn(
+                    f"{name} has values from {values.min():g} to {values.max():g}, far outside the model's "
+                    f"{self.low:g} to {self.high:g}, so its results cannot be trusted. Check its units, and look "
+                    "for a number that stands for a missing value."
+                )
         else:
             raise BibridgeError(
                 f"{name} has 8 bits, and the model knows this side as {self.words} from {self.low:g} to "

@@ -7,6 +7,7 @@ from typing import Any
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.times import as_numbers, every_time, first_and_last_time, place_among
 from bibridge.runtime.errors import BibridgeError, some_of
+from bibridge.runtime.limits import Limit, require_within
 
 _TIME_KEYS = ("day", "timeinfo", "time", "timepoint")
 _CLONE_KEYS = ("clone", "cloneid", "xclone")
@@ -58,6 +59,8 @@ def _chosen_times(adata: Any, key: str, settings: CellSettings, has_clones: bool
         )
     if len(times[start : stop + 1]) > 2 and settings.protocol == "paper":
         raise BibridgeError("The paper's protocol has two times. Leave out --times, or use another recipe.")
+    cure = "Group them into a few, as pandas.cut does for a pseudotime, or list some with --times."
+    require_within(Limit.TIMES, f"The number of times in obs[{key!r}]", stop + 1 - start, cure)
     return times[start : stop + 1]
 
 

@@ -92,6 +92,8 @@ def _rows_of_times(adata: Any, settings: CellSettings) -> list[np.ndarray]:
             if settings.times
             else f"--from-time {times[0]} and --to-time {times[1]} are the same cells. Give two times."
         )
+    if timeless := int((read_categories(adata, str(settings.time_key), "--time-key").ids < 0).sum()):
+        warn(f"{timeless:,} cells have no time in obs[{settings.time_key!r}], and are left out.")
     return rows
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from bibridge.data.folders import list_files
 from bibridge.data.sources import Skip
 from bibridge.data.split_names import split_of_folders
-from bibridge.modalities.image.files import UnreadableImage, is_image_name, open_as_stored
+from bibridge.modalities.image.files import UnreadableImage, find_images, open_as_stored
 from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.tasks.captions.readers.fingerprints import fingerprint
 from bibridge.tasks.captions.readers.records import printable
@@ -81,8 +81,8 @@ def pictures_in(folder: Path) -> list[str]:
         raise BibridgeError(
             f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}. Name a folder of pictures."
         )
-    files = list_files(folder)
-    if not (names := list(filter(is_image_name, files))):
+    if not (names := [path.relative_to(folder).as_posix() for path in find_images(folder)]):
+        files = list_files(folder)
         raise BibridgeError(
             f"There are no pictures in {folder}"
             + (f", only {some_of(files)}." if files else ". It is empty.")

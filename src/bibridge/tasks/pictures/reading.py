@@ -37,7 +37,7 @@ def open_pictures(data: Any, settings: PictureSettings, live: bool = False) -> P
         return open_tables(root, tables, named)
     if not root.is_dir():
         raise BibridgeError(
-            f"{data} {'is no table' if root.exists() else 'does not exist'}. Give Parquet, CSV, TSV or JSON lines "
+            f"{data} {'is no table' if root.exists() else 'does not exist'}. Give Parquet, CSV, .xlsx or JSON lines "
             "with two columns of pictures, or two folders as --source and --target."
         )
     if not (settings.source and settings.target):

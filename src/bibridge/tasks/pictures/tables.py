@@ -12,13 +12,15 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from bibridge.data.decoding import Decoder
-from bibridge.data.delimited import lines_of, parse_table
+from bibridge.data.delimited import Table, lines_of, parse_table
 from bibridge.data.folders import list_files
 from bibridge.data.sources import Skip
 from bibridge.data.split_names import UnknownSplit, parse_split, split_of_data_file
+from bibridge.data.workbooks import WORKBOOK_SUFFIXES, read_workbook
 from bibridge.modalities.image.arrays import from_array, is_array
 from bibridge.modalities.image.files import MISSING_FILE, UnreadableImage, is_image_name, open_as_stored
-from bibridge.runtime.errors import BibridgeError, did_you_mean, first_line, refusal
+from bibridge.modalities.table.ids import name_key
+from bibridge.runtime.errors import BibridgeError, did_you_mean, first_line, refusal, some_of, warn
 from bibridge.runtime.limits import parse_nested
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.columns import Options, find_columns
@@ -27,7 +29,7 @@ from bibridge.tasks.captions.readers.locate import ImageLocator
 from bibridge.tasks.pictures.entries import NO_PICTURE, Entry, PicturePairs, Pictures
 
 _PARQUET, _JSON_LINES = (".parquet", ".pq"), (".jsonl", ".ndjson")
-_SUFFIXES = (*_PARQUET, *_JSON_LINES, ".csv", ".tsv")
+_SUFFIXES = (*_PARQUET, *_JSON_LINES, *WORKBOOK_SUFFIXES, ".csv", ".tsv")
 ROWS_TO_TELL = 8
 _ROWS_PER_READ = 16
 
@@ -68,7 +70,11 @@ def choose_columns(rows: Sequence[Row], named: tuple[str | None, str | None], wh
     if not rows:
         raise BibridgeError(f"{where} has no rows.")
     names = [str(name) for name in dict.fromkeys(name for row in rows for name in row)]
-    for name in filter(None, named):
+    spelled = {name_key(name): name for name in reversed(names)}
+    first, second = (
+        name if name in (None, *names) else spelled.get(name_key(name or ""), name) for name in named
+    )
+    for name in filter(None, named := (first, second)):
         if name not in names:
             raise BibridgeError(f"{where} has no column {name!r}. {did_you_mean(name, names)}")
     left = [name for name in picture_columns(rows) if name not in named]
@@ -160,11 +166,25 @@ def _rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[tuple[st
             if row is not None:
                 yield f"line {number}", row if isinstance(row, Mapping) else {}
     else:
-        table = parse_table(Decoder().read(path), str(path))
+        table = (
+            _first_sheet(path)
+            if path.suffix.lower() in WORKBOOK_SUFFIXES
+            else parse_table(Decoder().read(path), str(path))
+        )
         has_header = not any(map(is_image_name, table.header))
         names = table.header if has_header else [str(n + 1) for n in range(len(table.header))]
         for each in table.body() if has_header else table.rows[table.start :]:
             yield f"line {each.line}", dict(zip(names, each.cells, strict=False))
+
+
+def _first_sheet(path: Path) -> Table:
+    """Of those that name pictures."""
+    sheets = read_workbook(path)
+    listing = [title for title, sheet in sheets.items() if any(map(is_image_name, sheet.rows[-1].cells))]
+    first, *others = listing or [*sheets][:1]
+    if others:
+        warn(f"Reading sheet {first!r} of {path}, and not {some_of(others)}. Save each as a file of its own.")
+    return sheets[first]
 
 
 def _parquet_rows(path: Path, columns: Sequence[str] | None) -> Iterator[tuple[str, Row]]:

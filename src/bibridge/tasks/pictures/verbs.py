@@ -82,6 +82,10 @@ class PictureVerbs(Verbs):
     ) -> None:
         if reading.get("layer") or reading.get("expression", "auto") != "auto":
             raise BibridgeError("--expression and --layer are for cells. Leave them out for pictures.")
+        if reading.get("encoding"):
+            raise BibridgeError(
+                "--encoding is for text files, and translate reads only pictures. Leave it out."
+            )
         destination = Destination.of(data, out, count).readable()
         destination.write(self._translations(destination.sources, direction, count, choices))
 

@@ -10,7 +10,7 @@ from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.limits import Limit
 from bibridge.tasks.captions.readers import reasons
 
-MAX_CAPTION_CHARACTERS = 50_000
+MAX_CAPTION_CHARACTERS = Limit.CAPTION.most
 
 
 def clean_captions(

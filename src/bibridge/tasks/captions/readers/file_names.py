@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Literal
 
-from bibridge.modalities.image.files import IMAGE_SUFFIXES
+from bibridge.modalities.image.files import IMAGE_SUFFIXES, may_be_image
 
 Kind = Literal["image", "text", "json", "other"]
 """A file of the last kind may be an image in a format that cannot be read."""
@@ -16,12 +16,6 @@ _KINDS: dict[str, Kind] = {
 }
 _ROLES = {".image", ".img", ".meta", ".metadata", ".captions", *_KINDS}
 _ROLE_FOLDERS = {"images", "image", "imgs", "img", "captions", "caption", "texts", "text", "txt", "labels"}
-# Cached latents, labels and tables, which trainers keep beside their images.
-_NO_IMAGES = frozenset(
-    {".npz", ".npy", ".safetensors", ".pt", ".pth", ".pkl", ".cls", ".xml", ".xmp", ".toml", ".yaml", ".md"}
-    | {".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".tar", ".gz", ".zip", ".bak", ".tags", ".py"}
-)
-_SUFFIX = re.compile(r"\.[a-z][a-z0-9_]{0,11}$", re.IGNORECASE)
 _NOTICE = re.compile(r"(.*/)?(readme|licen[cs]e|notice)[^/]*", re.IGNORECASE)
 _COMPANION = r"(mask|cond|conditioning|control|seg|segmentation|depth|alpha|matte|canny|pose|label)"
 _COMPANION_PATH = re.compile(
@@ -31,13 +25,7 @@ _COMPANION_PATH = re.compile(
 
 
 def kind_of(name: str) -> Kind | None:
-    suffix = match[0].lower() if (match := _SUFFIX.search(name)) else None
-    return None if suffix is None or suffix in _NO_IMAGES else _KINDS.get(suffix, "other")
-
-
-def may_be_image(name: str) -> bool:
-    """Whether the suffix is none that we know, as .jxl, .psd and those of raw files are."""
-    return kind_of(name) == "other"
+    return "other" if may_be_image(name) else _KINDS.get(name[name.rfind(".") :].lower())
 
 
 def is_notice(name: str) -> bool:

@@ -16,12 +16,12 @@ from bibridge.modalities.image.files import (
     UNSUPPORTED_IMAGE,
     UnreadableImage,
     is_image_name,
+    may_be_image,
     open_image,
 )
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.columns import Options
-from bibridge.tasks.captions.readers.file_names import may_be_image
 from bibridge.tasks.captions.readers.fingerprints import fingerprint
 from bibridge.tasks.captions.readers.locate import ImageLocator, NotFound
 from bibridge.tasks.captions.readers.records import Record, check_row, in_parts, merge, printable

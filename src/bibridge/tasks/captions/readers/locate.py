@@ -12,9 +12,9 @@ from typing import NamedTuple
 from bibridge.data.folders import list_files
 from bibridge.data.sources import Split
 from bibridge.data.split_names import split_of_folders
-from bibridge.modalities.image.files import MISSING_FILE, UNSUPPORTED_IMAGE, is_image_name
+from bibridge.modalities.image.files import MISSING_FILE, UNSUPPORTED_IMAGE, is_image_name, may_be_image
 from bibridge.tasks.captions.readers import reasons
-from bibridge.tasks.captions.readers.file_names import is_companion, may_be_image
+from bibridge.tasks.captions.readers.file_names import is_companion
 
 _EXACT = float("inf")
 _LINK = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)

@@ -8,8 +8,9 @@ import bracex
 
 from bibridge.data.folders import is_litter
 from bibridge.runtime.errors import BibridgeError, some_of, warn
+from bibridge.runtime.limits import Limit
 
-MAX_NAMES = 1_000_000
+MAX_NAMES = Limit.PATTERN_NAMES.most
 
 
 def is_pattern(text: str) -> bool:

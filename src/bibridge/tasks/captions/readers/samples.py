@@ -8,6 +8,7 @@ from bibridge.data.sources import Skip, Split
 from bibridge.data.split_names import most_held_out, split_of_folders
 from bibridge.modalities.image.files import UNSUPPORTED_IMAGE, open_image
 from bibridge.runtime.errors import first_line
+from bibridge.runtime.limits import Limit
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.captions import clean_captions
@@ -16,7 +17,7 @@ from bibridge.tasks.captions.readers.file_names import Kind, is_companion, is_no
 from bibridge.tasks.captions.readers.json_tables import parse_json
 from bibridge.tasks.captions.readers.records import check_row, printable
 
-MAX_CAPTION_FILE_BYTES = 16 << 20
+MAX_CAPTION_FILE_BYTES = Limit.CAPTION_FILE.most
 
 
 @dataclass(slots=True)

@@ -19,6 +19,7 @@ from bibridge.data.sources import PairSource, Part, Skip
 from bibridge.data.split_names import split_of_data_file
 from bibridge.modalities.image.files import UNREADABLE_FILE
 from bibridge.runtime.errors import first_line
+from bibridge.runtime.limits import Limit
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.columns import Options
@@ -33,7 +34,7 @@ from bibridge.tasks.captions.readers.samples import (
 )
 from bibridge.tasks.captions.readers.tar_fields import Fields, find_fields
 
-MAX_IMAGE_BYTES = 1 << 30
+MAX_IMAGE_BYTES = Limit.TAR_IMAGE.most
 WINDOW_SAMPLES = 1000
 WINDOW_BYTES = 64 << 20
 _MEMBERS_THAT_SHOW_THE_FIELDS = 60
