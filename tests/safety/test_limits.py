@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import bibridge
+from bibridge.runtime.limits import Limit
 
 READERS = {
     ".npy": np.load,
@@ -67,4 +68,34 @@ def test_a_result_that_cannot_fit_is_refused_before_sampling(wide_pipeline, monk
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 10**9}))
     with pytest.raises(bibridge.BibridgeError, match="no room for out.npy: it takes at least 48.0 GB"):
         bibridge.translate_to_file(rows, wide_pipeline, "out.npy", count=5000)
+    assert not list(Path().iterdir())
+
+
+def test_the_manual_states_every_limit():
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+    rows = [line.split(" | ")[:2] for line in page.splitlines() if line[:2] == "| " and line[2].isdigit()]
+    assert rows == [[f"| {limit.most:,}", limit.of] for limit in Limit]
+
+
+@pytest.mark.parametrize(
+    ("command", "limit"),
+    [
+        ("imagine cat --count 1000000000", Limit.COUNT),
+        ("imagine cat --count 3000 --out sheet.png", Limit.SHEET),
+        ("edit a.png --to cat --frames 5000", Limit.FRAMES),
+        ("translate A --model ROWS --out o.csv --count 1000000000", Limit.COUNT),
+        ("translate A --model ROWS --out o.csv --steps 1000000000", Limit.SAMPLING_STEPS),
+        ("evaluate --source A --target B --model ROWS --count 1000000000", Limit.COUNT),
+        ("train --source A --target B --out m --steps 10000000000", Limit.TRAINING_STEPS),
+        ("train --source A --target B --out m --minutes 1e9", Limit.TRAINING_MINUTES),
+        ("train --source A --target B --out m --set train.batch_size=1000000000", Limit.BATCH),
+        ("train --source A --target B --out m --set network.depth=100000", Limit.NETWORK_DEPTH),
+        ("train --source A --target B --out m --set tables.components=1000000000", Limit.SETTING),
+        ("train emoji --out m --set image.size=100000", Limit.IMAGE_SIZE),
+    ],
+)
+def test_what_is_past_a_limit_is_refused_by_name(refused, rows_model, two_tables, command, limit):
+    named = {"ROWS": rows_model, "A": two_tables["source"], "B": two_tables["target"]}
+    said = refused(*(named.get(word, word) for word in command.split()))
+    assert f"the limit is {limit.most:,} {limit.of}" in said
     assert not list(Path().iterdir())
