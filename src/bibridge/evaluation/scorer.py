@@ -38,6 +38,8 @@ class Figures:
     """By title, the PNG panels of each. The page sets as many side by side as stay legible."""
     folded_tables: list[ScoreTable] = field(default_factory=list)
     template: str = "scores.html"
+    galleries: dict[str, list[tuple[str, list[str]]]] = field(default_factory=dict)
+    """By title, named rows of pictures as data URIs."""
 
 
 class Scorer(ABC):

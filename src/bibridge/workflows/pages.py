@@ -48,6 +48,7 @@ class ReportFiles:
             tables=figures.tables,
             folded_tables=figures.folded_tables,
             plots={title: list(map(data_uri, panels)) for title, panels in figures.plots.items()},
+            galleries=figures.galleries,
             wide_plot=ROUND_TRIPS,
             bars=partial(score_bars, report),
         )

@@ -1,6 +1,5 @@
 """The scores of paired pictures, both ways, beside the average picture and the source itself."""
 
-import base64
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +20,6 @@ from bibridge.evaluation.results import Metric, Report, Result
 from bibridge.evaluation.score_tables import score_tables
 from bibridge.evaluation.scorer import Figures, Scorer, unless_impossible
 from bibridge.modalities.image.inline import data_uri
-from bibridge.modalities.image.sheets import captioned_sheet
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.formats import Format, Labels, Tones
 from bibridge.modalities.picture.scores import edges, mean_iou, overlaps, psnr, ssim
@@ -162,26 +160,20 @@ class PictureScorer(Scorer):
         return {"kind": "pictures", "resampled": "pairs"} | super().describe(models, results)
 
     def figures(self, report: Report, results: Sequence[Result]) -> Figures:
-        plots = {}
+        galleries = {}
         for direction in Direction:
             source, target = self._formats(direction)
             pairs = [direction.order(*pair) for pair in islice(self._pairs(), _EXAMPLES)]
-            rows = [
-                ("source", [tile(source, pair[0]) for pair in pairs]),
-                ("true", [tile(target, pair[1]) for pair in pairs]),
+            galleries[f"Examples of {self._title(direction)}"] = [
+                ("given", [_to_uri(tile(source, pair[0])) for pair in pairs]),
+                ("true", [_to_uri(tile(target, pair[1])) for pair in pairs]),
                 *(
-                    (result.name, [_from_uri(uri) for uri in draw])
+                    (result.name, draw)
                     for result in results
                     for draw in result.examples.get(str(direction), ())
                 ),
             ]
-            tiles, names = (
-                [each for _, row in rows for each in row],
-                [name for name, row in rows for _ in row],
-            )
-            captioned_sheet(tiles, names, len(pairs)).save(sheet := io.BytesIO(), "PNG")
-            plots[f"Examples of {self._title(direction)}"] = [sheet.getvalue()]
-        return Figures(score_tables(report), plots)
+        return Figures(score_tables(report), {}, galleries=galleries)
 
     def _choose_split(self, is_training_data: bool) -> None:
         splits = self._data.splits
@@ -355,7 +347,3 @@ def _unchanged(source: Tones, target: Tones) -> Draws:
 def _to_uri(picture: Image.Image) -> str:
     picture.save(file := io.BytesIO(), "PNG")
     return data_uri(file.getvalue())
-
-
-def _from_uri(uri: str) -> Image.Image:
-    return Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2])))
