@@ -31,7 +31,6 @@ class Question:
     share: str = ""
     """Says the score in words, where it is a share: "It explains {} of the variance"."""
     chance: float | None = None
-    ideal: float | None = None
 
 
 def conclusion(report: Report, questions: Sequence[Question]) -> dict[str, Any]:
@@ -45,7 +44,7 @@ def conclusion(report: Report, questions: Sequence[Question]) -> dict[str, Any]:
     few = [_counted(count, units) for units, count in counts.items() if count < _ENOUGH_UNITS]
     return {
         "answers": [_answer(report, subject, question) for question in asked.values()],
-        "caution": f"This rests on only {_listed(few, 'and')}, so a real difference can go unseen, and another split "
+        "caution": f"These answers rest on only {_listed(few, 'and')}, so a real difference can go unseen, and another split "
         "may rank the methods otherwise."
         if few
         else None,
@@ -59,19 +58,21 @@ def _answer(report: Report, subject: Mapping[str, Any], question: Question) -> d
     for result in report["results"]:
         if result is not subject and question.key in result["scores"]:
             rivals.setdefault(outcome(report, result, metric), []).append(_plain(result["name"]))
-    for name, level in (("chance", question.chance), ("the ideal", question.ideal)):
+    sides = list(_VERBS)
+    for name, level in (("chance", question.chance), ("the ideal", metric["ideal"])):
         if level is not None and score["interval"]:
             side = _against_level(score["interval"], level, metric["better"])
             # Only luck takes a score past its ideal.
             side = "tied" if side == "won" and name != "chance" else side
             rivals.setdefault(side, []).insert(0, f"{name} ({level:.3g})")
+            sides.sort(key=side.__ne__)  # A known level answers the question, so it is said first.
 
     kind = {"test": "held-out ", "validation": "validation ", "train": "training "}.get(report["split"], "")
     on = f"On {_counted(score['samples'], kind + question.units)}"
     who = _plain(subject["name"]) if report["baseline"] else "the model"
     claims = [
-        f"{verb} {_listed(rivals[side], 'or' if side == 'tied' else 'and')}"
-        for side, verb in _VERBS.items()
+        f"{_VERBS[side]} {_listed(rivals[side], 'or' if side == 'tied' else 'and')}"
+        for side in sides
         if side in rivals
     ]
     if claims:
@@ -100,7 +101,7 @@ def _reading(question: Question, metric: Mapping[str, Any], score: Mapping[str, 
     value = form.format(score["value"])
     if score["interval"]:
         value += f" ({form} to {form})".format(*score["interval"])
-    return question.share.format(value) if is_share else f"Its score on {metric['label']} is {value}"
+    return question.share.format(value) if is_share else f"{metric['label']}: {value}"
 
 
 def _plain(name: str) -> str:

@@ -24,6 +24,8 @@ class Metric:
     decimals: int = 3
     meaning: str = ""
     """Its definition, for the page."""
+    ideal: float | None = None
+    """Where there is one, a score that passes it is no better for that."""
 
 
 @dataclass
@@ -60,9 +62,18 @@ def outcome(report: Report, result: Mapping[str, Any], metric: Mapping[str, Any]
     """Whether the report's own model "won", "tied" or "lost" its paired test against `result`, if there was one."""
     if not (difference := result["scores"][metric["key"]].get("difference")):
         return None
+    value = result["scores"][metric["key"]]["value"]
     if difference["p_value"] >= 1 - report["bootstrap"]["confidence"]:
         return "tied"
+    if merit(value, metric) == merit(value - difference["value"], metric):
+        return None
     return "lost" if (difference["value"] > 0) == (metric["better"] == "higher") else "won"
+
+
+def merit(value: float, metric: Mapping[str, Any]) -> float:
+    """Higher is better, up to the metric's ideal."""
+    sign = 1 if metric["better"] == "higher" else -1
+    return sign * value if metric["ideal"] is None else min(sign * value, sign * metric["ideal"])
 
 
 def _plain(result: Result, baseline: Result | None) -> dict[str, Any]:

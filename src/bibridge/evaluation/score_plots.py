@@ -48,7 +48,7 @@ def cloud_panels(real: np.ndarray, generated: Mapping[str, np.ndarray]) -> list[
         axes = figure.add_axes((0.02, 0.02, 0.96, 0.85), xticks=[], yticks=[])
         axes.scatter(real[:, 0], real[:, 1], s=size, color="#d0d0d0", linewidths=0)
         axes.scatter(
-            points[:, 0], points[:, 1], s=size, color="C0" if place else "black", alpha=0.5, linewidths=0
+            points[:, 0], points[:, 1], s=size, color="C0" if place else "black", alpha=0.7, linewidths=0
         )
         axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
         axes.spines[:].set_color("#d0d0d0")
@@ -66,7 +66,7 @@ def calibration_panels(curves: Mapping[str, np.ndarray]) -> list[bytes]:
         figure = _figure(_SQUARE)
         axes = _plain(figure.add_subplot(aspect="equal", xlabel="predicted", ylabel="observed"))
         axes.plot([0, 1], [0, 1], color="#d0d0d0", linewidth=1, zorder=0)
-        sizes = np.clip(4 * np.sqrt(curve[:, 2]), 6, 120)
+        sizes = np.clip(8 * np.sqrt(curve[:, 2]), 20, 150)
         axes.scatter(curve[:, 0], curve[:, 1], s=sizes, linewidths=0, alpha=0.8)
         axes.set_title(name, fontsize=13, parse_math=False)
         panels.append(_png(figure))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from bibridge.evaluation.results import Report, outcome
+from bibridge.evaluation.results import Report, merit, outcome
 
 _ARROWS = {"higher": "\N{UPWARDS ARROW}", "lower": "\N{DOWNWARDS ARROW}"}
 _MOST_COLUMNS_WITH_INTERVALS = 3
@@ -81,7 +81,9 @@ def missing_scores(report: Report) -> list[str]:
     for result in report["results"]:
         for key, reason in result["missing"].items():
             whole = all(
-                result["missing"].get(other) == reason for other in groups if groups[other] == groups[key]
+                other not in result["scores"] and result["missing"].get(other, reason) == reason
+                for other in groups
+                if groups[other] == groups[key]
             )
             what, who = reasons.setdefault(reason, ({}, {}))
             what[groups[key] if whole else labels[key]] = who[result["name"]] = None
@@ -149,16 +151,18 @@ def _level(report: Report) -> float:
 
 
 def _cell(report: Report, result: dict[str, Any], metric: dict[str, Any]) -> Cell:
-    key, sign = metric["key"], 1 if metric["better"] == "higher" else -1
+    key = metric["key"]
     if (score := result["scores"].get(key)) is None:
         return Cell()
     form = f"{{:.{metric['decimals']}f}}"
-    values = [sign * other["scores"][key]["value"] for other in report["results"] if key in other["scores"]]
+    merits = [
+        merit(other["scores"][key]["value"], metric) for other in report["results"] if key in other["scores"]
+    ]
     difference = score.get("difference")
     return Cell(
         form.format(score["value"]),
         f"[{form}, {form}]".format(*score["interval"]) if score["interval"] else "",
-        form.format(score["value"]) == form.format(sign * max(values)) != form.format(sign * min(values)),
+        form.format(merit(score["value"], metric)) == form.format(max(merits)) != form.format(min(merits)),
         outcome(report, result, metric),
         f"{difference['p_value']:.3f}" if difference else "",
     )

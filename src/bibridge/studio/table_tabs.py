@@ -103,7 +103,7 @@ def _translate(
         "title": f"{made} from {'your rows' if start == 'typed' else file.name}",
         "ids": (sources.ids or [str(row + 1) for row in range(length)])[:_ROWS_SHOWN],
         "columns": columns[:_COLUMNS_SHOWN],
-        "cells": np.char.mod("%.5g", np.moveaxis(quantiles, 0, -1)).tolist(),
+        "cells": np.vectorize(_short)(np.moveaxis(quantiles, 0, -1)).tolist(),
         "shape": values.shape,
         "saves": [
             offer("Save every sample", ".csv", values),
@@ -111,6 +111,10 @@ def _translate(
         ],
         "cover": {"text": f"{length:,} \N{MULTIPLICATION SIGN} {len(columns):,}"},
     }
+
+
+def _short(number: float) -> str:
+    return f"{number:.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.5g}"
 
 
 def _side_name(codec: TableCodec) -> str:

@@ -5,6 +5,8 @@ import { h } from "./dom.js";
 import { button, image, number, saveLink, timeline } from "./parts.js";
 import { change, pinSeed, setValues, state } from "./state.js";
 
+const MOST_COLUMNS_ACROSS = 4;
+
 export function resultView(run) {
   const { result } = run.outcome;
   return h("div", { class: "outcome" }, KINDS[result.kind](result, run), footer(run));
@@ -72,8 +74,12 @@ const KINDS = {
 
   table({ ids, columns, cells, shape: [rows, count, width] }) {
     const cell = ([low, median, high]) => h("td", null, h("b", null, median), h("small", null, `${low} to ${high}`));
-    const heading = h("tr", null, h("th", null, "Row"), columns.map((name) => h("th", null, name)));
-    const body = cells.map((row, place) => h("tr", null, h("th", null, ids[place]), row.map(cell)));
+    // The longer list runs down the page, which is where there is room.
+    const turned = columns.length > Math.max(ids.length, MOST_COLUMNS_ACROSS);
+    const [across, down] = turned ? [ids.map((id) => `Row ${id}`), columns] : [columns, ids];
+    const heading = h("tr", null, h("th", null, turned ? "Column" : "Row"), across.map((name) => h("th", null, name)));
+    const line = (one) => across.map((_, other) => cell(turned ? cells[other][one] : cells[one][other]));
+    const body = down.map((name, place) => h("tr", null, h("th", null, name), line(place)));
     const extent = `${ids.length} of ${number(rows)} rows, ${columns.length} of ${number(width)} columns`;
     return [
       h("div", { class: "scroll", tabindex: 0 }, h("table", null, heading, body)),

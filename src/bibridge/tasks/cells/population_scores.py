@@ -23,13 +23,15 @@ METRICS = (
         "lower",
         GROUP,
         meaning="How well a classifier tells generated cells from real ones (AUROC). 0.5 is ideal, and 1 is always.",
+        ideal=0.5,
     ),
     Metric(
         "copying",
         "Copying",
         "lower",
         GROUP,
-        meaning="How often a generated cell is nearer to a training cell than a real one is. 0.5 is ideal.",
+        meaning="How often a generated cell is nearer to a training cell than a real one is. Up to 0.5 is fine.",
+        ideal=0.5,
     ),
     Metric(
         "population_mmd",

@@ -111,7 +111,7 @@ class CellScorer(EndpointScorer):
         self.units, self.resampled = len(population.real), "cells"
         self.extent = f"{self.units:,} late cells"
         self.questions = [
-            Question(_LOOKS_REAL, "told_apart", "cells", ideal=0.5),
+            Question(_LOOKS_REAL, "told_apart", "cells"),
             Question(_LOOKS_REAL, "population_mmd", "cells"),
         ]
         self.settings |= {
