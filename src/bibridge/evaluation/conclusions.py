@@ -44,8 +44,8 @@ def conclusion(report: Report, questions: Sequence[Question]) -> dict[str, Any]:
     few = [_counted(count, units) for units, count in counts.items() if count < _ENOUGH_UNITS]
     return {
         "answers": [_answer(report, subject, question) for question in asked.values()],
-        "caution": f"These answers rest on only {_listed(few, 'and')}, so a real difference can go unseen, and another split "
-        "may rank the methods otherwise."
+        "caution": f"These answers rest on only {_listed(few, 'and')}, so a real difference can go unseen, and "
+        "another split may rank the methods otherwise."
         if few
         else None,
     }

@@ -41,7 +41,7 @@ class ScoreTable:
 
     @property
     def headings(self) -> list[str]:
-        return [f"{metric['label']} {_ARROWS[metric['better']]}" for metric in self.metrics]
+        return [f"{metric['label']}\N{NO-BREAK SPACE}{_ARROWS[metric['better']]}" for metric in self.metrics]
 
 
 def score_tables(report: Report) -> list[ScoreTable]:
