@@ -52,9 +52,13 @@ class Rows:
             self.read(index, reading) for index in range(0, len(self), -(-len(self) // _ROWS_TO_PROBE) or 1)
         ]
 
+    def repeats(self, content: Callable[[Any], object], reading: int = 0) -> bool:
+        """Whether that reading gives the rows of the first one. `content` is equal for rows that are alike."""
+        return list(map(content, self.probe())) == list(map(content, self.probe(reading)))
+
 
 def announce_mode(rows: Rows | None, settings: TrainSettings, content: Callable[[Any], object]) -> None:
-    """Say how a data set is read. `content` is equal for rows that are alike."""
+    """Say how a data set is read."""
     if rows is None:
         if settings.live:
             raise BibridgeError(
@@ -67,9 +71,7 @@ def announce_mode(rows: Rows | None, settings: TrainSettings, content: Callable[
         say(f"Live mode: the data set is read anew at every step, {where}.")
     elif not isinstance(rows.dataset, list | tuple):
         say("The data set is read once, and stored. live=True reads it at every step.")
-        if any(
-            content(one) != content(other) for one, other in zip(rows.probe(), rows.probe(1), strict=True)
-        ):
+        if not rows.repeats(content, reading=1):
             warn(
                 "This data set gives other rows each time that it is read, and one reading is kept for the whole run. "
                 "Pass live=True to train on its random augmentation."

@@ -81,6 +81,14 @@ def test_tables_of_pictures_and_of_paths(tmp_path):
         found(tmp_path / "t.csv", text_column="b")
 
 
+def test_a_table_of_paths_is_read_in_the_named_encoding(tmp_path):
+    label_map(0).save(tmp_path / "łódź.png")
+    photo(0).save(tmp_path / "żółć.png")
+    (tmp_path / "t.csv").write_bytes("ślad,zdjęcie\nłódź.png,żółć.png\n".encode("cp1250"))
+    for columns in ({}, {"source": "ślad", "target": "zdjęcie"}):
+        assert bibridge.inspect(tmp_path / "t.csv", encoding="cp1250", **columns)["pairs"] == 1
+
+
 def test_pairs_in_python():
     maps, photos = [label_map(seed) for seed in range(5)], [photo(seed) for seed in range(5)]
     assert (

@@ -31,7 +31,7 @@ def test_the_network_is_shown_the_posterior_mean_of_gaussian_pictures():
     noisy = true + 0.5 * torch.randn(true.shape, generator=random)
     seen = Observation(noisy, noisy, torch.full((1, 1, 1, 1), 4.0), torch.tensor(0.5).log())
     error = (SpectralHead(torch.eye(3), power).shown(seen) - true).square().mean()
-    assert error == pytest.approx((1 / (1 / power + 4)).mean(), rel=0.03)
+    assert error.item() == pytest.approx((1 / (1 / power + 4)).mean().item(), rel=0.03)
 
 
 def test_new_pairs_are_all_scored_and_the_model_beats_the_average(boxes, tmp_path):

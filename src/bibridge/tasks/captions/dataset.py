@@ -8,12 +8,14 @@ from typing import Any
 from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
+from bibridge.data.live import announce_mode
 from bibridge.data.sources import PairSource
 from bibridge.data.store import Store, is_store
 from bibridge.data.store_writer import prepare_store
 from bibridge.evaluation.scorer import Scorer
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.fine_tuning import adopting, announce_new_words, as_it_reads
+from bibridge.tasks.captions.live import in_its_mode, live_pairs
 from bibridge.tasks.captions.preview import sample_sheets
 from bibridge.tasks.captions.readers.detect import open_source
 from bibridge.tasks.captions.replay import with_replay
@@ -46,12 +48,14 @@ class Captions(Dataset):
 class CaptionedImages(Captions):
     def __init__(self, request: Request, recipe: Recipe) -> None:
         self.request, self.recipe, self.source = request, recipe, open_pairs(request.data, recipe)
+        if not request.scored:
+            self.source = in_its_mode(self.source, recipe)
         if request.origin:
             self.source = as_it_reads(request.origin, self.source)
         self._compared: Store | None = None
 
     def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
-        pairs = stored_pairs(self.store(recipe, workspace.folder / "store", workspace.is_fresh), recipe)
+        pairs = self._pairs_of(self.store(recipe, workspace.folder / "store", workspace.is_fresh), recipe)
         if self.request.origin:
             announce_new_words(self.request.origin, pairs)
             return with_replay(self.request.origin, pairs, recipe)
@@ -71,7 +75,13 @@ class CaptionedImages(Captions):
             encoded_as = changed(recipe, {"repa.weight": float(folder == with_features)})
             stores[folder] = self.store(encoded_as, folder, workspace.is_fresh)
         self._compared = stores[folders[0]]
-        return [stored_pairs(stores[folder], recipe) for folder, recipe in zip(folders, recipes, strict=True)]
+        return [
+            self._pairs_of(stores[folder], recipe) for folder, recipe in zip(folders, recipes, strict=True)
+        ]
+
+    def _pairs_of(self, store: Store, recipe: Recipe) -> TrainingData:
+        pairs = stored_pairs(store, recipe)
+        return replace(pairs, train=live_pairs(self.source, store, recipe)) if recipe.train.live else pairs
 
     def store(self, recipe: Recipe, folder: Path, replaceable: bool = False) -> Store:
         processes = self.request.processes
@@ -97,6 +107,7 @@ class EncodedCaptions(Captions):
     """A store, or one of the authors' folders. It is trained on where it lies."""
 
     def __init__(self, request: Request, recipe: Recipe, pairs: TrainingData) -> None:
+        announce_mode(None, recipe.train, id)
         self.recipe, self._name, self._pairs = recipe, request.data, pairs
         if request.origin:
             self._pairs = adopting(request.origin, pairs, str(request.data))

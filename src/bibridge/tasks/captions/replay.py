@@ -31,6 +31,10 @@ class Interleaved:
     old: PairStream
     share: float
 
+    @property
+    def reads_ahead(self) -> bool:
+        return getattr(self.new, "reads_ahead", True)
+
     def __len__(self) -> int:
         return round(len(self.new) / (1 - self.share))
 

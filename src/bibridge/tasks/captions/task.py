@@ -46,7 +46,15 @@ class CaptionTask(Task):
     flags = MappingProxyType(
         {key: f"data.{key}" for key in ("image_column", "text_column", "image_root", "encoding")}
     )
-    own_settings = ("data", "text", "image", "train.jitter", "sampling.trim_margins")
+    own_settings = (
+        "data",
+        "text",
+        "image",
+        "train.jitter",
+        "train.live",
+        "train.workers",
+        "sampling.trim_margins",
+    )
     score_options = CaptionScoreOptions.of
 
     def claim(self, data: Any, flagged: bool) -> Claim:

@@ -88,7 +88,8 @@ def open_objects(data: Any, named: tuple[str | None, str | None], live: bool) ->
     @cache
     def fingerprint() -> str:
         # A live data set may draw from a generator of its own, which no seed of ours reaches.
-        contents = [] if live else (content_digest([_named(row).get(c) for c in columns]) for row in rows)
+        readable = [] if live and not rows.repeats(content_digest) else rows
+        contents = (content_digest([_named(row).get(column) for column in columns]) for row in readable)
         return digest([len(rows), list(columns), *contents])
 
     return PicturePairs(name, "Python objects", columns, read, fingerprint, PictureRows(rows, reader))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from bibridge.data.decoding import Decoder
 from bibridge.data.folders import list_files
 from bibridge.modalities.image.arrays import is_array
 from bibridge.modalities.image.files import is_image_name
@@ -23,6 +24,9 @@ from bibridge.tasks.pictures.tables import (
     tables_at,
 )
 
+# For telling what a table holds, which the suffixes of its file names say in any code page.
+_ANY_BYTES = Decoder("latin-1")
+
 
 def open_pictures(data: Any, settings: PictureSettings, live: bool = False) -> PicturePairs:
     named = settings.source, settings.target
@@ -34,7 +38,7 @@ def open_pictures(data: Any, settings: PictureSettings, live: bool = False) -> P
         return open_objects(data, named, live)
     root = Path() if data is None else _path(data)
     if data is not None and not _are_folders(root, named) and (tables := tables_at(root)):
-        return open_tables(root, tables, named)
+        return open_tables(root, tables, named, Decoder(settings.encoding))
     if not root.is_dir():
         raise BibridgeError(
             f"{data} {'is no table' if root.exists() else 'does not exist'}. Give Parquet, CSV, .xlsx or JSON lines "
@@ -57,7 +61,10 @@ def names_pictures(data: Any, flags: Mapping[str, Any]) -> bool:
         if any(folder.is_dir() and _is_of_pictures(folder) for folder in folders):
             return True
     rows = _first_rows(data)
-    return any(is_picture(row.get(str(side))) for row in rows for side in sides)
+    named = [side for side in map(str, sides) if rows and side in rows[0]]
+    if sides and not named:  # A slip, or a name in another code page: the pictures' own reader says which.
+        return len(picture_columns(rows)) > 1
+    return any(is_picture(row.get(side)) for row in rows for side in named)
 
 
 def has_two_picture_columns(data: Any) -> bool:
@@ -100,6 +107,6 @@ def _first_rows(data: Any) -> list[Row]:
     try:
         if not is_path(data):
             return first_objects(data)
-        return first_rows(tables[0]) if (tables := tables_at(_path(data))) else []
+        return first_rows(tables[0], _ANY_BYTES) if (tables := tables_at(_path(data))) else []
     except (BibridgeError, OSError):
         return []

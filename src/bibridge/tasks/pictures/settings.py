@@ -13,14 +13,15 @@ Kind = Literal["auto", "tones", "labels"]
 
 class PictureSettings(HoldOutSettings):
     section = "pictures"
-    free_to_change = ("source", "target")
+    free_to_change = ("source", "target", "encoding")
     kept = ("size", "crop", "source_kind", "target_kind")
-    not_inherited = ("source", "target", "side_by_side")
+    not_inherited = ("source", "target", "side_by_side", "encoding")
     limits: ClassVar = dict.fromkeys(("size", "crop"), Limit.IMAGE_SIZE)
 
     source: str | None = None
     target: str | None = None
     side_by_side: bool = False
+    encoding: str | None = None
     source_kind: Kind = "auto"
     target_kind: Kind = "auto"
     size: PositiveInt | None = None

@@ -29,7 +29,7 @@ from bibridge.tasks.pictures.objects import RowReader
 Item = tuple[Entry, Split, int]
 _PIXELS_PER_SHARD = 2**21
 _FEWEST_PER_SHARD = 8
-_NOT_ENCODING = {"source", "target", "flip"}
+_NOT_ENCODING = {"source", "target", "encoding", "flip"}
 _OPEN_SHARDS = 64
 
 

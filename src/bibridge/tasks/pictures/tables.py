@@ -43,8 +43,8 @@ def tables_at(path: Path) -> list[Path]:
     return [path] if path.suffix.lower() in _SUFFIXES and path.is_file() else []
 
 
-def first_rows(path: Path) -> list[Row]:
-    return [row for _, row in islice(_rows(path), ROWS_TO_TELL)]
+def first_rows(path: Path, decoder: Decoder) -> list[Row]:
+    return [row for _, row in islice(_rows(path, decoder), ROWS_TO_TELL)]
 
 
 def picture_columns(rows: Sequence[Row]) -> list[str]:
@@ -88,17 +88,19 @@ def choose_columns(rows: Sequence[Row], named: tuple[str | None, str | None], wh
     return source, target
 
 
-def open_tables(path: Path, tables: Sequence[Path], named: tuple[str | None, str | None]) -> PicturePairs:
-    rows = first_rows(tables[0])
+def open_tables(
+    path: Path, tables: Sequence[Path], named: tuple[str | None, str | None], decoder: Decoder
+) -> PicturePairs:
+    rows = first_rows(tables[0], decoder)
     columns = choose_columns(rows, named, str(tables[0]))
     split_column = find_columns(tuple(rows[0]), Options()).split
     listed = [column for column in columns if any(isinstance(_content(row.get(column)), str) for row in rows)]
-    files = {table: _locate(table, listed) for table in tables}
+    files = {table: _locate(table, decoder, listed) for table in tables}
 
     def read() -> Iterator[Entry | Skip]:
         for table in tables:
             name = table.relative_to(path).as_posix() if path.is_dir() else table.name
-            for place, row in _rows(table, [*columns, *filter(None, [split_column])]):
+            for place, row in _rows(table, decoder, [*columns, *filter(None, [split_column])]):
                 cells = [_content(row.get(column)) for column in columns]
                 paths = [cell for cell in cells if isinstance(cell, str) and cell]
                 item = f"{name} {place}" + (f" ({', '.join(paths)})" if paths else "")
@@ -139,11 +141,11 @@ def _content(cell: Any) -> Any:
     return (cell.get("bytes") or cell.get("path")) if isinstance(cell, Mapping) else cell
 
 
-def _locate(table: Path, columns: Sequence[str]) -> dict[str, Path]:
+def _locate(table: Path, decoder: Decoder, columns: Sequence[str]) -> dict[str, Path]:
     """The file that each name means. One that is not found is named as if it lay beside the table."""
     cells = (
         _content(row.get(column))
-        for _, row in (_rows(table, columns) if columns else ())
+        for _, row in (_rows(table, decoder, columns) if columns else ())
         for column in columns
     )
     locator = ImageLocator(table.parent, None, look_around=True)
@@ -153,12 +155,12 @@ def _locate(table: Path, columns: Sequence[str]) -> dict[str, Path]:
     }
 
 
-def _rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[tuple[str, Row]]:
+def _rows(path: Path, decoder: Decoder, columns: Sequence[str] | None = None) -> Iterator[tuple[str, Row]]:
     """Each with where it is. Parquet is read a little at a time."""
     if path.suffix.lower() in _PARQUET:
         yield from _parquet_rows(path, columns)
     elif path.suffix.lower() in _JSON_LINES:
-        for number, line in enumerate(lines_of(Decoder().read(path)), start=1):
+        for number, line in enumerate(lines_of(decoder.read(path)), start=1):
             try:
                 row = parse_nested(json.loads, line, path) if line.strip() else None
             except json.JSONDecodeError as error:
@@ -169,7 +171,7 @@ def _rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[tuple[st
         table = (
             _first_sheet(path)
             if path.suffix.lower() in WORKBOOK_SUFFIXES
-            else parse_table(Decoder().read(path), str(path))
+            else parse_table(decoder.read(path), str(path))
         )
         has_header = not any(map(is_image_name, table.header))
         names = table.header if has_header else [str(n + 1) for n in range(len(table.header))]

@@ -102,7 +102,7 @@ class PictureTask(Task):
             Direction.REVERSE: 'sources = pipe.translate(["target.png"], reverse=True)',
         }
     )
-    flags = MappingProxyType({key: f"pictures.{key}" for key in _READING})
+    flags = MappingProxyType({key: f"pictures.{key}" for key in (*_READING, "encoding")})
     own_settings = ("pictures", "train.live", "train.workers")
     own_presets = ("pictures", "pictures-gpu")
     score_options = PictureScoreOptions
@@ -173,7 +173,8 @@ def _as_in_training(request: Request) -> dict[str, Any]:
     own = request.scored.history.get("recipe", {}).get("pictures", {})
     reads_alike = not any(f"pictures.{key}" in request.overrides for key in _READING)
     reads_alike = reads_alike and not isinstance(request.data, TwoLists)
-    return {f"pictures.{key}": value for key, value in own.items() if reads_alike or key not in _READING}
+    kept = {f"pictures.{key}": value for key, value in own.items() if reads_alike or key not in _READING}
+    return kept | {key: value for key, value in request.overrides.items() if key == "pictures.encoding"}
 
 
 def _facts_of(source: PictureCodec, target: PictureCodec) -> dict[str, Any]:

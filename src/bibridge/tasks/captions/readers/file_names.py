@@ -37,6 +37,10 @@ def is_companion(name: str) -> bool:
     return _COMPANION_PATH.search(name) is not None
 
 
+def is_role_folder(name: str) -> bool:
+    return name.casefold() in _ROLE_FOLDERS
+
+
 def sample_key(name: str) -> str:
     """Equal for a.jpg, A.txt, a.jpg.txt, a.caption.txt and captions/a.txt. Other dots belong to the name."""
     *folders, stem = unicodedata.normalize("NFC", name).casefold().rpartition(".")[0].split("/")

@@ -13,6 +13,7 @@ from bibridge.data.workbooks import WORKBOOK_SUFFIXES
 from bibridge.modalities.image.files import is_image_name
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.tasks.captions.entries import Entry
+from bibridge.tasks.captions.readers.class_folders import open_class_folders
 from bibridge.tasks.captions.readers.columns import Options
 from bibridge.tasks.captions.readers.listings import Listing, open_listings
 from bibridge.tasks.captions.readers.parquet import open_parquet
@@ -111,7 +112,11 @@ def open_folder(name: str, root: Path, options: Options) -> PairSource:
         return shards
     if any(map(has_only_other_formats, samples)):  # Each is then skipped for that reason.
         return open_sidecars(name, root, samples, options)
-    raise _nothing_found(name, contents, images, others)
+    # A table that could not be read is a mistake to report, and no reason to fall back on the folders' names.
+    _raise_for_refused_table(contents)
+    if classes := open_class_folders(name, options.image_root or root, images):
+        return classes
+    raise _nothing_found(name, images, others)
 
 
 def _read_listings(contents: Contents, options: Options) -> list[Listing]:
@@ -156,17 +161,20 @@ def _warn_of_unread(name: str, read: str, contents: Contents, sidecars: list[str
         warn(f"Reading {name} by {read}, so these are not read: {some_of(unread)}.")
 
 
-def _nothing_found(name: str, contents: Contents, images: list[str], others: list[str]) -> BibridgeError:
+def _raise_for_refused_table(contents: Contents) -> None:
     def likelihood(path: Path) -> tuple[bool, bool]:
         return path.stem.lower() in ("metadata", "captions"), path.suffix.lower() in _DATA_SUFFIXES
 
     if contents.refused and any(likelihood(likeliest := max(contents.refused, key=likelihood))):
-        return contents.refused[likeliest]
+        raise contents.refused[likeliest]
+
+
+def _nothing_found(name: str, images: list[str], others: list[str]) -> BibridgeError:
     found = f"{len(images):,} images but no captions for them" if images else "no images"
     return BibridgeError(
         f"No pairs in {name}: found {found}" + (f" (other files: {some_of(others)})" if others else "") + ". "
         "Expected images with a table such as metadata.csv (columns file_name and text), images with a .txt "
-        "file of the same name beside each, WebDataset tars, or Parquet files."
+        "file of the same name beside each, a folder of images for each class, WebDataset tars, or Parquet files."
     )
 
 
