@@ -16,6 +16,7 @@ LARGE, SHAPE = {"width": 384, "heads": 6, "patch": 2}, (4, 32, 32)
     ("network", "has_it", "gain", "switch", "chosen"),
     [
         (LARGE, True, 3.0, "", torch.bfloat16),
+        ({"kind": "picture-unet", "width": 32}, True, 3.0, "", torch.bfloat16),
         (LARGE, True, 1.1, "", torch.float32),
         (LARGE, True, 3.0, "0", torch.float32),
         # A gain of None would fail the comparison, so these also show that no trial is run.

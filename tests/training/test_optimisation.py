@@ -6,7 +6,7 @@ from bibridge.networks.muon import Muon, orthogonalise
 from bibridge.training.optimisation import rate_factor
 
 
-@pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
+@pytest.mark.parametrize("shape", [(8, 24), (24, 8), (8, 72)])
 def test_orthogonalising_keeps_the_singular_vectors(shape):
     matrices = torch.randn(3, *shape, generator=torch.Generator().manual_seed(0))
     u, _, vh = torch.linalg.svd(matrices, full_matrices=False)
@@ -14,6 +14,13 @@ def test_orthogonalising_keeps_the_singular_vectors(shape):
     values = core.diagonal(dim1=1, dim2=2)
     assert 0.6 < values.min() < values.max() < 1.25
     torch.testing.assert_close(core, values.diag_embed(), atol=1e-3, rtol=0)
+
+
+def test_a_wide_matrix_of_low_rank_is_orthogonalised_as_its_square_part_is():
+    left, right = torch.randn(2, 1, 32, 3, generator=torch.Generator().manual_seed(0))
+    square = left @ right.mT
+    wide = orthogonalise(torch.nn.functional.pad(square, (0, 256)))
+    torch.testing.assert_close(wide[..., :32], orthogonalise(square), atol=3e-3, rtol=0)
 
 
 @pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="this torch has no Muon to compare with")

@@ -94,6 +94,8 @@ class Network(nn.Module):
     """Whether it has a projection for REPA."""
     compiles_on_cpu: ClassVar[bool] = False
     """Whether compiling makes it faster there."""
+    least_width_for_bfloat16: ClassVar[int] = 256
+    """From here on its products are enough of the work that a CPU gains by bfloat16."""
     takes_outlines: ClassVar[bool] = False
     """Whether it is also built with the `outlines` of both codecs, and the `transport`."""
 

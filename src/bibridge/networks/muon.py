@@ -15,6 +15,8 @@ from bibridge.runtime.sliced_tensors import is_sharded, my_slice, sharded_like, 
 _MOMENTUM = 0.95
 _QUINTIC = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
+# Columns for each row. A 3x3 convolution has 9.
+_WIDE = 8
 
 
 class Muon(torch.optim.Optimizer):
@@ -64,8 +66,30 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(fast_dtype(matrices.device))
+    if x.is_cpu and x.shape[2] >= _WIDE * x.shape[1]:
+        return (_whitener(x @ x.mT) @ x).to(matrices.dtype)
     a, b, c = _QUINTIC
     for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x.to(matrices.dtype)
+
+
+def _whitener(gram: Tensor) -> Tensor:
+    """(N, rows, rows): the product of all the iterations' factors, which depend on the Gram matrix alone.
+
+    This leaves two products with the wide matrix in place of ten. It squares the condition number, so it needs float32.
+    """
+    a, b, c = _QUINTIC
+
+    def factor_of(gram: Tensor) -> Tensor:
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        return factor
+
+    product = factor = factor_of(gram)
+    for _ in range(_ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = factor_of(gram)
+        product = factor @ product
+    return product

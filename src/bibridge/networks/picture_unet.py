@@ -29,6 +29,7 @@ class PictureUNet(Network):
     """
 
     ranks = (3,)
+    least_width_for_bfloat16 = 32
 
     @staticmethod
     def tokens(settings: NetworkSettings, shape: Sequence[int]) -> int:

@@ -16,7 +16,7 @@ SWITCH = "BIBRIDGE_CPU_BFLOAT16"
 """1 or 0 overrules the choice on a CPU."""
 _INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")
 # In a smaller network the products are too small a part of the work to pay for converting their factors.
-_LEAST_WIDTH, _FEWEST_TOKENS = 256, 16
+_FEWEST_TOKENS = 16
 # Far from both 1 and the 3 of good hardware, so that two runs on one machine choose, and round, alike.
 _LEAST_GAIN = 1.6
 
@@ -27,9 +27,8 @@ def network_dtype(settings: NetworkSettings, shape: Sequence[int], device: torch
         return fast_dtype(device)
     if (asked := os.environ.get(SWITCH)) in ("0", "1"):
         return torch.bfloat16 if asked == "1" else torch.float32
-    is_large = (
-        settings.width >= _LEAST_WIDTH and NETWORKS[settings.kind].tokens(settings, shape) >= _FEWEST_TOKENS
-    )
+    kind = NETWORKS[settings.kind]
+    is_large = settings.width >= kind.least_width_for_bfloat16 and kind.tokens(settings, shape) >= _FEWEST_TOKENS
     gains = is_large and cpu_has_bfloat16() and bfloat16_gain() >= _LEAST_GAIN
     return torch.bfloat16 if gains else torch.float32
 
