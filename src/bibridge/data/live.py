@@ -107,6 +107,8 @@ class LiveStream:
             worker_init_fn=_leave_stopping_to_the_trainer,
             generator=torch.Generator(),
         )
+        # Starts the workers now. Forked later from the trainer's reading thread, they would fail on their way out.
+        list(self._loader)
 
     def __len__(self) -> int:
         return len(self._order)

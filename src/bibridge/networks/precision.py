@@ -28,7 +28,9 @@ def network_dtype(settings: NetworkSettings, shape: Sequence[int], device: torch
     if (asked := os.environ.get(SWITCH)) in ("0", "1"):
         return torch.bfloat16 if asked == "1" else torch.float32
     kind = NETWORKS[settings.kind]
-    is_large = settings.width >= kind.least_width_for_bfloat16 and kind.tokens(settings, shape) >= _FEWEST_TOKENS
+    is_large = (
+        settings.width >= kind.least_width_for_bfloat16 and kind.tokens(settings, shape) >= _FEWEST_TOKENS
+    )
     gains = is_large and cpu_has_bfloat16() and bfloat16_gain() >= _LEAST_GAIN
     return torch.bfloat16 if gains else torch.float32
 

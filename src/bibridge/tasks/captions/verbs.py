@@ -121,7 +121,8 @@ class CaptionVerbs(Verbs):
         sampling = Sampling.along_path(self.model, *choices)
         require_editable(sampling)
         if masked := None if mask is None else MaskedImage(image, mask, pictures):
-            sampling, image = masked.keeping(sampling), masked.square
+            # The path is not told what is kept: that would pull the rest back to the old caption.
+            image = masked.square
         latent = masked.endpoint if masked else _encode(self.model, as_images([image]))
 
         if caption is None:
