@@ -1,6 +1,6 @@
 """Pairs that are already in Python: a data set, a DataLoader, a DataFrame, or two lists."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -88,7 +88,7 @@ def open_objects(data: Any, named: tuple[str | None, str | None], live: bool) ->
     @cache
     def fingerprint() -> str:
         # A live data set may draw from a generator of its own, which no seed of ours reaches.
-        readable = [] if live and not rows.repeats(content_digest) else rows
+        readable: Iterable[Any] = [] if live and not rows.repeats(content_digest) else rows
         contents = (content_digest([_named(row).get(column) for column in columns]) for row in readable)
         return digest([len(rows), list(columns), *contents])
 

@@ -81,7 +81,7 @@ class _Reader:
         elif isinstance(data, Mapping):
             data, self._stays = _mapping_rows(data, options), True
         self.rows, self.row_format = Rows.of(data), RowFormat(options)
-        self._data = data.dataset if isinstance(data, DataLoader) else data
+        self._data: Any = data.dataset if isinstance(data, DataLoader) else data
 
     def records(self) -> Iterator[tuple[int, Record | Skip]]:
         """Each with the index of its row."""

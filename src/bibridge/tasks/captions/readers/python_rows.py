@@ -1,7 +1,7 @@
 """What one row of a data set in Python holds, whatever its shape."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
@@ -84,7 +84,7 @@ class RowFormat:
         if hasattr(row, image) and hasattr(row, text):
             return getattr(row, image), getattr(row, text), getattr(row, "split", None)
         if isinstance(row, tuple | list) and len(row) in (2, 3):
-            first, second, third = (*row, None)[:3]
+            first, second, third = row[0], row[1], row[2] if len(row) == 3 else None
             split = None if _class_number(third) is not None else third
             is_swapped = isinstance(first, str) and (
                 isinstance(second, Image.Image | Path) or (is_array(second) and second.ndim > 1)
@@ -119,4 +119,4 @@ def _class_names(data: Any, options: Options) -> list[str]:
     names = getattr(feature, "names", getattr(data, "classes", None))
     if names is None and hasattr(data, "dataset"):
         return _class_names(data.dataset, options)
-    return list(map(str, names)) if hasattr(names, "__len__") else []
+    return list(map(str, names)) if isinstance(names, Collection) else []
