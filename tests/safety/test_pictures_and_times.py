@@ -48,6 +48,13 @@ def test_a_table_of_pairs_as_people_save_it(folders, suffix):
     assert (report["pairs"], report["source"]) == (4, "colour pictures")
 
 
+def test_naming_a_column_of_captions_makes_two_columns_of_pictures_captioned_images(folders):
+    mask, photo = (folder / "00.png" for folder in folders.values())
+    Path("table.csv").write_text(f"image,mask,story\n{photo},{mask},two boxes\n")
+    report = bibridge.inspect("table.csv", text_column="story")
+    assert (report["format"], report["pairs"]) == ("CSV table", 1)
+
+
 @pytest.mark.parametrize("flag", ["--to", "--caption", "--mask"])
 def test_an_edit_replaces_none_of_its_inputs(refused, model, folders, flag):
     mine = shutil.copy(folders["source"] / "01.png", "mine.png")
@@ -101,6 +108,11 @@ def cells_at(times):
 def test_a_pseudotime_is_not_a_time_course():
     with pytest.raises(BibridgeError, match="is 300, and the limit is 200 times .* Group them"):
         bibridge.inspect(cells_at(np.linspace(0, 1, 300)), times="all")
+
+
+def test_a_wrong_time_is_traced_to_its_flag():
+    with pytest.raises(BibridgeError, match=r"No cell has the time 5 \(--times\)"):
+        bibridge.inspect(cells_at([2, 4, 6] * 9), times="2,5,")
 
 
 def test_cells_without_a_time_are_counted():

@@ -137,6 +137,8 @@ class Task(ABC):
     """The keywords of the workflows that say how to read its data, and the setting that each stands for."""
     own_settings: tuple[str, ...] = ()
     """Sections and dotted keys that it reads. A task that does not list them too refuses them."""
+    yields_to: tuple[str, ...] = ()
+    """Other tasks' flags which show that data of its form is not meant for it."""
     own_presets: tuple[str, ...] = ()
     """Those that suit it, and no task that does not list them too."""
     rank: int | None = None

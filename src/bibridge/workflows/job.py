@@ -143,9 +143,11 @@ def _claiming(data: Any, flags: Mapping[str, Any], written: Mapping[str, Any]) -
         }
         for task in _tasks()
     }
+    named = {name for own in asked.values() for name in own}
     claims = {
         task: Claim.NAMED if own and task.is_named_by(data, own) else task.claim(data, bool(own))
         for task, own in asked.items()
+        if own or named.isdisjoint(task.yields_to)
     }
     surest = max(claims.values())
     first, *others = (task for task, claim in claims.items() if claim == surest)

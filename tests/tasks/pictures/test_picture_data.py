@@ -77,8 +77,8 @@ def test_tables_of_pictures_and_of_paths(tmp_path):
         assert found(tmp_path / table, source="a", target="b") == found(tmp_path / table) == (5, SIDES)
     with pytest.raises(BibridgeError, match="no column 'bb'. Did you mean 'b'"):
         found(tmp_path / "t.csv", source="a", target="bb")
-    with pytest.raises(BibridgeError, match="--text-column cannot be used with paired pictures"):
-        found(tmp_path / "t.csv", text_column="b")
+    with pytest.raises(BibridgeError, match="--image-column cannot be used with paired pictures"):
+        found(tmp_path / "t.csv", image_column="b")
 
 
 def test_a_table_of_paths_is_read_in_the_named_encoding(tmp_path):

@@ -151,6 +151,7 @@ def test_flags_say_whether_a_column_holds_ids():
     [
         (("id,x", "{n},{v}"), ("id,y", "s{n},{v}"), "disagree.*paired by position"),
         (("patient,x", "{n},{v}"), ("y", "{v}"), "looks like ids.*--id-column 'patient'"),
+        (("patient,x", "{n!s:.1},{v}"), ("patient,y", "{n!s:.1},{v}"), "'patient', but in another order"),
     ],
 )
 def test_doubtful_pairing_by_position_is_warned_of(source, target, message):
@@ -301,6 +302,11 @@ def test_numbers_stored_as_text_follow_their_table_and_stored_numbers_do_not(suf
         frame.to_excel("table.xlsx", index=False)
     table = read("table.xlsx" if suffix else frame)
     assert table.values.tolist() == [[4007.61, 1723, 1.5, 1.723], [2.5, 413, 1.234, 2]]
+
+
+def test_a_fill_value_that_would_overflow_is_not_trained_on():
+    with pytest.raises(BibridgeError, match=r"as large as 1.8e\+308.*stands for a missing value"):
+        prepare_tables((VALUES, np.r_[VALUES[1:], [[1, 1, -1.797e308]]]), recipe_type()())
 
 
 def test_columns_match_in_either_unicode_form():

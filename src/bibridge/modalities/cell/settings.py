@@ -67,7 +67,7 @@ class CellSettings(HoldOutSettings):
         if times is None or (isinstance(times, str) and times.casefold() == "all"):
             return times and "all"
         listed = times.split(",") if isinstance(times, str) else times if np.iterable(times) else [times]
-        return tuple(str(time).strip() for time in listed)
+        return tuple(str(time).strip() for time in listed if str(time).strip())
 
     @property
     def observed_times(self) -> tuple[str, ...]:

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bibridge.modalities.cell.settings import CellSettings
-from bibridge.modalities.cell.times import as_numbers, every_time, first_and_last_time, place_among
+from bibridge.modalities.cell.times import (
+    as_numbers,
+    every_time,
+    first_and_last_time,
+    place_among,
+    rows_at_time,
+)
 from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.runtime.limits import Limit, require_within
 
@@ -59,6 +65,9 @@ def _chosen_times(adata: Any, key: str, settings: CellSettings, has_clones: bool
         )
     if len(times[start : stop + 1]) > 2 and settings.protocol == "paper":
         raise BibridgeError("The paper's protocol has two times. Leave out --times, or use another recipe.")
+    if isinstance(settings.times, tuple):
+        for time in times[start : stop + 1]:  # While a wrong one can still be traced to its flag.
+            rows_at_time(adata, key, time, "--times")
     cure = "Group them into a few, as pandas.cut does for a pseudotime, or list some with --times."
     require_within(Limit.TIMES, f"The number of times in obs[{key!r}]", stop + 1 - start, cure)
     return times[start : stop + 1]

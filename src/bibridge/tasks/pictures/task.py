@@ -104,6 +104,7 @@ class PictureTask(Task):
     )
     flags = MappingProxyType({key: f"pictures.{key}" for key in (*_READING, "encoding")})
     own_settings = ("pictures", "train.live", "train.workers")
+    yields_to = ("text_column",)
     own_presets = ("pictures", "pictures-gpu")
     score_options = PictureScoreOptions
 

@@ -134,8 +134,29 @@ def _by_position(
                 f"{table.name}: column {column} looks like ids, but is modelled as a measurement, and the "
                 f"rows are paired by position. If it holds ids, give --id-column {column}."
             )
+    if not trained and (shared := _shuffled_column(source, target)):
+        warn(
+            f"Both tables have the same values in column {shared!r}, but in another order, and the rows are paired "
+            "by position. If it holds ids, sort both tables by it, or give each row its own and add --id-column."
+        )
     lacking = "neither table has" if without[1:] else f"{without[0].name} has no"
     return LinedUp(source, target, f"position, since {lacking} ids")
+
+
+def _shuffled_column(source: NumericTable, target: NumericTable) -> str | None:
+    """Ids that repeat, as a patient's do over several visits, pass for a measurement."""
+    if not (isinstance(source.values, np.ndarray) and isinstance(target.values, np.ndarray)):
+        return None
+    theirs = dict(zip(target.columns or (), target.values.T, strict=False))
+    for name, ours in zip(source.columns or (), source.values.T, strict=False):
+        shuffled = name in theirs and (ours != theirs[name]).any()
+        if (
+            shuffled
+            and np.array_equal(np.sort(ours), np.sort(theirs[name]))
+            and len(set(ours)) >= _LEAST_ROWS
+        ):
+            return name
+    return None
 
 
 def _starts_with_serial_numbers(table: NumericTable) -> bool:

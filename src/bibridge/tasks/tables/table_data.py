@@ -21,6 +21,9 @@ from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.tasks.tables.lining_up import line_up
 from bibridge.tasks.tables.pairing import are_apart, read_sides, read_sides_again
 
+# The sum of the squares must be finite.
+_LARGEST_VALUE = 1e140
+
 
 @dataclass(frozen=True)
 class TableData:
@@ -114,6 +117,12 @@ def _fit(
             f"Only {len(train)} of the {len(source):,} rows of {source.name} can be trained on. "
             "Give more rows, one pair to a row, or hold fewer out."
         )
+    for table in (source, target):
+        if (largest := abs(table.values).max()) > _LARGEST_VALUE:
+            raise BibridgeError(
+                f"{table.name} has values as large as {largest:.3g}, too large to compute with. Check their units, "
+                "and look for a number that stands for a missing value."
+            )
     codecs = [TableCodec.fit(table.take(train), settings, trained_on) for table in (source, target)]
     for codec in codecs:
         codec.pad_to(max(each.width for each in codecs))
