@@ -46,13 +46,13 @@ const KINDS = {
   },
   mask(field, value) {
     const { painting, brush } = state.view;
-    const size = { type: "range", min: 0.03, max: 0.4, step: 0.01, value: brush, "aria-label": "Brush size" };
+    const size = { type: "range", min: 0.03, max: 0.4, step: 0.01, value: brush, oninput: (event) => change({ brush: event.target.valueAsNumber }, state.view) };
     return h(
       "div",
       { class: "tools" },
       button("Paint what may change", () => change({ painting: !painting }, state.view), { "aria-pressed": String(painting) }),
       value && button("Clear", () => setValue(field, undefined)),
-      painting && h("input", { ...size, oninput: (event) => change({ brush: event.target.valueAsNumber }, state.view) }),
+      painting && h("label", { class: "brush" }, "Brush size", h("input", size)),
     );
   },
 };
