@@ -1,8 +1,10 @@
 """The photos recipe, with tiny random encoders: the U-Net, the autoencoder and the writer on the toy shapes."""
 
+import io
 import json
 import shutil
 
+import httpx
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,7 @@ from bibridge.core.direction import Direction
 from bibridge.modalities.image.encoder import PictureEncoder
 from bibridge.modalities.text.encoder import SentenceEncoder
 from bibridge.sampling.sampling import Sampling
+from bibridge.studio.server import serve
 
 transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.usefixtures("no_loss_plots")
@@ -200,3 +203,23 @@ def test_the_default_recipe_names_this_one_for_photographs(grain, advised, tmp_p
     ]
     bibridge.prepare(pairs, tmp_path / "store", set=TINY, device="cpu")
     assert ("--recipe photos" in capsys.readouterr().err) == advised
+
+
+def test_the_studio_shows_a_crossing_either_way(pipe, shapes):
+    """Both ways need the encoders' features, and the writer has no guess but its final one."""
+    with serve(pipe, "photos") as url, httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+        (path,) = client.post(
+            "/gradio_api/upload", files={"files": (shapes / "large-red-disc.png").read_bytes()}
+        ).json()
+        values = {"prompt": "large red disc", "picture": {"path": path}}
+        drawn, read = (
+            client.post("/jobs/bridge", json={"values": values | {"start": start}}).json()["result"][
+                "moments"
+            ]
+            for start in ("text", "image")
+        )
+        expected = Image.open(io.BytesIO(client.get(drawn[len(drawn) // 2]["views"][2]["url"]).content))
+    assert nearest_shape(expected) == "large red disc"
+    assert (
+        len({moment["views"][2]["text"] for moment in read}) == 1 and read[0]["views"][2]["text"] in CAPTIONS
+    )
