@@ -7,7 +7,7 @@ from toy_cells import FATES, branching_cells
 import bibridge
 from bibridge.core.direction import Direction
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.cells.cell_map import CellMap
+from bibridge.tasks.cells.cell_map import TrainingCells
 
 pytestmark = pytest.mark.usefixtures("less_waiting")
 
@@ -64,12 +64,18 @@ def test_methods_are_compared_without_clones(cells, tmp_path):
     assert sum(each["scores"]["average_rank"]["value"] for each in report["results"][:2]) == pytest.approx(3)
 
 
-def test_the_studios_map_follows_a_cell_of_any_time(pipe):
-    cells, sampling = CellMap(pipe._model, Direction.FORWARD), Sampling.of(pipe._model)
-    last = len(cells.endpoints) - 1
-    assert (cells.label(0), cells.label(last)) == ("Progenitor, time 2", "Progenitor, time 4")
-    assert list(cells.sample(sampling, last, 8).probabilities) == FATES
-    near, far = (np.abs(cells.sample(sampling, 0, 8, time).places).mean() for time in ("4", "6"))
+def test_the_studios_map_follows_a_cell_of_any_time(pipe, cells):
+    on_map, sampling, day = TrainingCells(pipe._model), Sampling.of(pipe._model), cells.obs.day
+    assert [on_map.times.names[time] for time in on_map.times.ids] == [
+        str(day[name]) for name in on_map.names
+    ]
+    early, middle = (next(name for name in on_map.names if day[name] == own) for own in (2, 4))
+
+    def follow(name, to_time):
+        return on_map.follow(sampling, name, Direction.FORWARD, to_time, 8)
+
+    assert list(follow(middle, None).probabilities) == FATES
+    near, far = (np.abs(follow(early, time).places[-1]).mean() for time in ("4", "6"))
     assert near < far
-    with pytest.raises(bibridge.BibridgeError, match="Choose a later time"):
-        cells.sample(sampling, last, 8, "4")
+    with pytest.raises(bibridge.BibridgeError, match="or a later time"):
+        follow(middle, "4")
