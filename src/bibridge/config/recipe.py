@@ -96,6 +96,7 @@ class SamplingSettings(Settings):
     guidance: NonNegativeFloat = 0.0
     guided_share: Annotated[float, Field(gt=0, le=1)] = 0.6
     fresh_noise: Share = 0.0
+    noise_scale: Share = 1.0
     path_steps: PositiveInt = 50
     largest_noise: PositiveFloat = 60.0
     smallest_noise: PositiveFloat = 0.02

@@ -75,6 +75,16 @@ class StratifiedNoise:
         return _to_normal(uniform.clamp_(2**-24, 1 - 2**-24)).reshape(like.shape).to(like)
 
 
+class ScaledNoise:
+    """With less noise than it was trained on, a model keeps nearer to its likeliest targets."""
+
+    def __init__(self, noise: Noise, scale: float) -> None:
+        self._noise, self._scale = noise, scale
+
+    def normal(self, like: Tensor) -> Tensor:
+        return self._scale * self._noise.normal(like)
+
+
 class RecordedNoise:
     """Plays back given draws, in order."""
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
 from bibridge.core.integrate import Stepper, trace
-from bibridge.core.noise import Noise, SeededNoise
+from bibridge.core.noise import Noise, ScaledNoise, SeededNoise
 from bibridge.core.predictor import Predictor, guided_early
 from bibridge.core.round_trip import round_trip
 from bibridge.core.steppers import stepper_for
@@ -152,6 +152,10 @@ class Sampling:
     def noise(self, first_row: int, rows: int, purpose: str = "sample") -> SeededNoise:
         return SeededNoise(self.seed, torch.arange(first_row, first_row + rows), purpose)
 
+    def scaled(self, noise: Noise) -> Noise:
+        scale = self.model.config.sampling.noise_scale
+        return noise if scale == 1 else ScaledNoise(noise, scale)
+
     def cross(
         self,
         sources: Tensor,
@@ -213,6 +217,7 @@ class Sampling:
             return states_in_turn(
                 transport, head, transport.start(sources, noise), target, grid, direction, noise
             )
+        noise = self.scaled(noise)
         grid, start = self.grid(direction), transport.start(sources, noise)
         predictor = self.predictor(label, features)
         share = self.model.config.sampling.guided_share if self.sampler == "multistep" else 1

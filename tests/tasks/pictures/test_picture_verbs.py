@@ -37,6 +37,16 @@ def test_draws_differ_and_do_not_depend_on_their_neighbours(boxes):
     assert np.abs(third - np.int16(after_another_size)).max() <= 1
 
 
+def test_less_noise_brings_draws_closer_together(boxes, monkeypatch):
+    def spread(scale):
+        config = boxes._model.config
+        sampling = config.sampling.model_copy(update={"noise_scale": scale})
+        monkeypatch.setattr(boxes._model, "config", config.model_copy(update={"sampling": sampling}))
+        return np.std(boxes.translate(label_map(1), count=8), axis=0).mean()
+
+    assert spread(0) < 0.1 and 0.3 < spread(0.5) / spread(1) < 0.7
+
+
 def test_tensors_are_read_as_their_pictures_are(boxes):
     pixels = torch.from_numpy(np.stack([photo(1), photo(2)])).permute(0, 3, 1, 2)
     expected = boxes.translate([photo(1), photo(2)], reverse=True)

@@ -73,7 +73,8 @@ def open_objects(data: Any, named: tuple[str | None, str | None], live: bool) ->
             f"Cannot read pairs of pictures from {type(data).__name__}. Give a list, a DataFrame or a data set that "
             "can be indexed, whose rows are (source, target) or have two columns of pictures."
         )
-    name, some = f"the {type(data).__name__}", [_named(row) for row in rows.probe()]
+    name = "the two lists" if isinstance(data, TwoLists) else f"the {type(data).__name__}"
+    some = [_named(row) for row in rows.probe()]
     columns = choose_columns(some[:ROWS_TO_TELL], named, name.capitalize())
     signed = tuple(are_signed(row.get(column) for row in some) for column in columns)
     reader = RowReader(columns, find_columns(tuple(some[0]), Options()).split, signed)

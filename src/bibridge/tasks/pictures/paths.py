@@ -48,7 +48,7 @@ def variations(
     for first in range(0, count, size):
         pictures = picture.expand(min(size, count - first), -1, -1, -1)
         partners = sampling.cross(pictures, home.opposite, first)
-        noise = sampling.noise(first, len(pictures), "vary")
+        noise = sampling.scaled(sampling.noise(first, len(pictures), "vary"))
         state = bridge.draw(bridge.start(partners, noise), pictures, back[0], home, noise.normal(pictures))
         predictor = keeping(sampling, picture, weights).predictor()
         yield finite(integrate(predictor, state, back, sampling.stepper, noise, partners))
