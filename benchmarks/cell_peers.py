@@ -26,16 +26,15 @@ RUNNERS, BAR = Path(__file__).resolve().parent / "peers", 0.355
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 
 
-def write_questions(adata: anndata.AnnData, folder: Path) -> pd.DataFrame:
-    """Writes the cells with and without barcodes, and returns the answers, which neither file holds."""
+def few_clones_and_answers(adata: anndata.AnnData) -> tuple[anndata.AnnData, pd.DataFrame]:
+    """The cells with only the barcodes that link the days, and the fate shares of the other day-2 cells' clones."""
     obs = adata.obs[["day", "clone", "cell_type"]].copy()
     linking = obs.groupby("clone", observed=True).day.transform("nunique") == 2
     obs["clone"] = obs.clone.where(linking).cat.remove_unused_categories()
-    for name, columns in (("clones", obs), ("no-clones", obs.drop(columns="clone"))):
-        anndata.AnnData(obs=columns, obsm={"X_pca": adata.obsm["X_pca"]}).write_h5ad(folder / f"{name}.h5ad")
     counts = adata.obsm["clone_fates_day4"]
     counts = counts[(obs.day == 2) & ~linking & (counts.sum(axis=1) > 0)]
-    return counts.div(counts.sum(axis=1), axis=0)
+    cells = anndata.AnnData(obs=obs, obsm={"X_pca": adata.obsm["X_pca"]})
+    return cells, counts.div(counts.sum(axis=1), axis=0)
 
 
 def measure(name: str, python: str, runner: str, given: str, folder: Path, *settings: str) -> dict:
@@ -63,7 +62,10 @@ def main() -> int:
 
     (folder := arguments.work).mkdir(parents=True, exist_ok=True)
     adata = anndata.read_h5ad(arguments.cells / "larry_50pc_9404.h5ad")
-    answers = write_questions(adata, folder)
+    cells, answers = few_clones_and_answers(adata)
+    cells.write_h5ad(folder / "clones.h5ad")
+    del cells.obs["clone"]
+    cells.write_h5ad(folder / "no-clones.h5ad")
     clones = adata.obs.clone_index[answers.index].to_numpy()
     runs = {
         "cospar": (arguments.cospar, "run_cospar.py", "clones", folder),

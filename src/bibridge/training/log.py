@@ -1,6 +1,7 @@
 """The losses of a run, as JSON Lines and as a plot."""
 
 import json
+import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from bibridge.runtime.files import atomic, write_text
 from bibridge.training.trackers import Tracker
 
 _MOST_POINTS = 200
+_LARGEST_SHARE_SPENT_PLOTTING = 0.03
 
 
 class LossLog:
@@ -19,6 +21,7 @@ class LossLog:
         """Lines after `step` belong to work that was lost, and are dropped."""
         self._path, self._plot = folder / "log.jsonl", folder / "loss.png"
         self._tracker = tracker
+        self._plotted_at = self._plot_took = 0.0
         self._records: list[dict[str, float]] = []
         self._recent: dict[str, list[float]] = defaultdict(list)
         for line in self._path.read_text(errors="replace").splitlines() if self._path.exists() else []:
@@ -47,7 +50,15 @@ class LossLog:
         if self._tracker:
             self._tracker.show(samples, step)
 
-    def plot(self) -> None:
+    def plot(self, is_last: bool = True) -> None:
+        """In a run of seconds, ten plots would take as long as the training, so some are left out."""
+        if is_last or (time.monotonic() - self._plotted_at) * _LARGEST_SHARE_SPENT_PLOTTING >= self._plot_took:
+            began = time.monotonic()
+            self._draw()
+            self._plotted_at = time.monotonic()
+            self._plot_took = self._plotted_at - began
+
+    def _draw(self) -> None:
         terms = [key.removeprefix("train/") for key in self._records[-1] if key.startswith("train/")]
         if not terms:
             return

@@ -247,7 +247,7 @@ class Trainer:
         step, seconds = self.progress.step, self.progress.seconds
         record = self._log.flush(step, seconds, {f"validation/{k}": v for k, v in validation.items()})
         if reporting:
-            self._log.plot()
+            self._log.plot(self._finished)
             if self.hooks.preview:
                 self._log.show(self.hooks.preview(self.model, step), step)
             if not console.is_terminal:

@@ -11,7 +11,12 @@ from bibridge.data.batches import Batch, PairStream
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-class ClonePairs:
+class _InMemory:
+    reads_ahead = False
+    """A batch takes less time to draw than to hand from one thread to another."""
+
+
+class ClonePairs(_InMemory):
     """`PairStream`: an early cell, uniformly; one of its clones, if it has several; then a late cell of that clone."""
 
     def __init__(
@@ -41,7 +46,7 @@ class ClonePairs:
         return Batch(torch.from_numpy(self._x0[early]), torch.from_numpy(self._x1[late]), contexts)
 
 
-class ListedPairs:
+class ListedPairs(_InMemory):
     """`PairStream`: one of the pairs that a coupling has drawn in advance, uniformly."""
 
     def __init__(
@@ -59,7 +64,7 @@ class ListedPairs:
         return Batch(torch.from_numpy(self._x0[early]), torch.from_numpy(self._x1[late]), contexts)
 
 
-class MixedPairs:
+class MixedPairs(_InMemory):
     """`PairStream`: a pair from one of several streams, by their weights."""
 
     def __init__(
