@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import anndata
 import numpy as np
-import pandas as pd
 from cell_peers import few_clones_and_answers
 from scipy.spatial.distance import cdist, pdist
 
@@ -33,7 +32,7 @@ class Figure(NamedTuple):
 
     @property
     def missed(self) -> bool:
-        return not self.at_least <= self.value <= self.at_most
+        return not bool(self.at_least <= self.value <= self.at_most)
 
 
 def read(name: str) -> anndata.AnnData:
@@ -42,7 +41,8 @@ def read(name: str) -> anndata.AnnData:
 
 def train(adata: anndata.AnnData, name: str, **keys) -> bibridge.Pipeline:
     began = time.process_time()
-    pipe = bibridge.train(adata, arguments.work / name, set=arguments.set, seed=arguments.seed, **keys)
+    budget = {"steps": arguments.steps, "set": arguments.set, "seed": arguments.seed}
+    pipe = bibridge.train(adata, arguments.work / name, **budget, **keys)
     print(f"{name}: trained in {time.process_time() - began:.0f} CPU seconds")
     return pipe
 
@@ -60,6 +60,11 @@ def middle_day() -> Iterator[Figure]:
         made = pipe.translate(before, from_time=day - 1, to_time=day)[:, 0]
         scores.append([half_energy_distance(x, real.obsm["X_pca"]) for x in (made, before.obsm["X_pca"])])
         yield Figure(f"Day {day}", scores[-1][0])
+        after = next(each for each in (4, 7) if each > day)
+        made, later = pipe.translate(real, from_time=day, to_time=after)[:, 0], adata[adata.obs.day == after]
+        for name, cells in (("bibridge", made), ("no change", real.obsm["X_pca"])):
+            distance = half_energy_distance(cells, later.obsm["X_pca"])
+            yield Figure(f"From the unseen day {day} to day {after}, {name}", distance)
     yield Figure("Middle-day score", np.mean(scores, 0)[0], at_most=2.15)
     yield Figure("Middle-day score of no change", np.mean(scores, 0)[1])
 
@@ -126,11 +131,13 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--cells", type=Path, default=Path("../shared/data/cells"))
     parser.add_argument("--work", type=Path, default=Path("runs/cell-scores"))
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     keep_freed_memory()
-    figures = [figure for part in arguments.parts for figure in PARTS[part]()]
-    table = pd.DataFrame(figures).replace([np.inf, -np.inf], np.nan).astype({"value": float})
-    print(table.to_string(index=False, na_rep="", float_format="{:.3f}".format))
-    sys.exit(any(figure.missed for figure in figures))
+    missed = False
+    for figure in (figure for part in arguments.parts for figure in PARTS[part]()):
+        print(f"{figure.name}: {figure.value:.3f}" + " MISSES ITS BAR" * figure.missed, flush=True)
+        missed |= figure.missed
+    sys.exit(missed)

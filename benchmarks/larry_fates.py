@@ -1,12 +1,12 @@
 """Fate prediction on LARRY from day 2 to day 6, on X_spring, by five-fold cross-validation over clones.
 
-The bars, for a minute of training a fold: bias r >= 0.43, bias AUROC >= 0.74 and Brier <= 0.485.
+One model learns from all three days. The bars: bias r >= 0.48, bias AUROC >= 0.77 and Brier <= 0.47.
+Models are kept in --work, so a second run only samples.
 Data and published predictions: Weinreb et al. 2020.
 """
 
 import argparse
 import sys
-import tempfile
 from pathlib import Path
 
 import anndata
@@ -20,7 +20,7 @@ import bibridge
 from bibridge.runtime.allocator import keep_freed_memory
 
 FOLDS, NEIGHBOURS, RESAMPLES = 5, 30, 1000
-KEYS = {"time_key": "day", "from_time": 2, "to_time": 6, "clone_key": "clone", "label_key": "cell_type"}
+KEYS = {"time_key": "day", "times": "all", "clone_key": "clone", "label_key": "cell_type"}
 PUBLISHED = {"smoothed": "Smoothed clones", "FateID": "FateID", "PBA": "PBA", "WOT": "Waddington-OT"}
 # Only its scores are published, not its predictions, so it has no interval.
 PRESCIENT = ["PRESCIENT with growth (published)", "0.399", "0.725", ""]
@@ -59,13 +59,10 @@ def bias_scores(predicted: np.ndarray, observed: np.ndarray, clones: np.ndarray)
     ]
 
 
-def predict_fold(adata, shares, held_out, scored, arguments) -> dict[str, pd.DataFrame]:
+def predict_fold(adata, shares, held_out, scored, folder, arguments) -> dict[str, pd.DataFrame]:
     """Each method's probabilities for the rows `scored`, learned without the cells `held_out`."""
     adata.obs["split"] = np.where(held_out, "test", "train")
-    with tempfile.TemporaryDirectory() as folder:
-        pipe = bibridge.train(
-            adata, folder, rep="X_spring", minutes=arguments.minutes, set=arguments.set, **KEYS
-        )
+    pipe = bibridge.train(adata, folder, rep="X_spring", steps=arguments.steps, set=arguments.set, **KEYS)
     bridge = pipe.fates(adata[scored]).set_axis(scored).reindex(columns=shares.columns, fill_value=0.0)
     known, places = shares[~held_out[shares.index]], np.asarray(adata.obsm["X_spring"])
     nearest = KDTree(places[known.index]).query(places[scored], NEIGHBOURS)[1]
@@ -81,7 +78,8 @@ def predict_fold(adata, shares, held_out, scored, arguments) -> dict[str, pd.Dat
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=Path, default=Path("../shared/data/cells"))
-    parser.add_argument("--minutes", type=float, default=1)
+    parser.add_argument("--work", type=Path, default=Path("runs/larry-fates"))
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
 
@@ -92,7 +90,7 @@ def main() -> int:
     scored = shares.index.union(published.index).to_numpy()
     assert (folds[scored] >= 0).all()
     by_fold = [
-        predict_fold(adata, shares, folds == fold, scored[folds[scored] == fold], arguments)
+        predict_fold(adata, shares, folds == fold, scored[folds[scored] == fold], arguments.work / str(fold), arguments)
         for fold in range(FOLDS)
     ]
 
@@ -115,7 +113,7 @@ def main() -> int:
         )
     )
     correlation, auroc, brier = values["bibridge"]
-    return int(correlation < 0.43 or auroc < 0.74 or brier > 0.485)
+    return int(correlation < 0.48 or auroc < 0.77 or brier > 0.47)
 
 
 if __name__ == "__main__":

@@ -107,6 +107,10 @@ def vary(
     else:
         check_text_out(out, overwrite)
     verbs, choices = _verbs_and_choices(model, device, seed, sampler, steps, guidance)
+    if not verbs.varies_to_files:
+        raise BibridgeError(
+            "This command needs a model of text and images, or of pictures. For others, call Pipeline.vary in Python."
+        )
     variations = verbs.vary(image or text or "", strength, count, text is not None, reverse, choices, mask)
     if image is not None:
         return write_pictures(variations, [f"{image.stem} variation"] * count, out, _COLUMNS)

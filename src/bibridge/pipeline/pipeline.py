@@ -150,6 +150,7 @@ class Pipeline:
 
         A string that ends like the name of an image file is a path, unless `as_text` is set.
         A model of pictures or of `Pairs` varies an item of its target side, or with `reverse` of its source side.
+        A model of tables or cells does so for all the rows given, and each variation is an array (rows, columns).
         `mask` is a picture of the image's size: what is white may change, and what is black is kept exactly.
         `steps` would cross the whole bridge, and each of the two legs takes its share of them.
         """

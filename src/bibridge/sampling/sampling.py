@@ -231,7 +231,9 @@ class Sampling:
         sources = source.expand(count, *source.shape[1:])
         return (self.round_trip(sources[rows], away, strength, rows.start) for rows in self.batches(count))
 
-    def round_trip(self, sources: Tensor, away: Direction, strength: float, first_row: int = 0) -> Tensor:
+    def round_trip(
+        self, sources: Tensor, away: Direction, strength: float, first_row: int = 0, label: Tensor | None = None
+    ) -> Tensor:
         """One batch of variations of `sources` (B, ...)."""
         model, kind = self.model, self.model.config.transport.kind
         require_between("strength", strength, 0, 1)
@@ -247,4 +249,4 @@ class Sampling:
             with torch.no_grad():
                 return head.rewritten(sources, strength, torch.zeros_like(sources), _VARYING, noise)
         path = self.steps, self.sampler, noise, model.config.sampling.farthest_turn
-        return finite(round_trip(self.predictor(), model.transport, sources, away, strength, *path))
+        return finite(round_trip(self.predictor(label), model.transport, sources, away, strength, *path))

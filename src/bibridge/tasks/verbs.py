@@ -20,6 +20,8 @@ class Verbs:
 
     instead: ClassVar[str]
     """What to tell a user who has asked for a verb that these lack."""
+    varies_to_files: ClassVar[bool] = True
+    """Whether variations are pictures or texts, which the command can write."""
 
     def __init__(self, model: BridgeModel) -> None:
         self.model = model
@@ -52,7 +54,7 @@ class Verbs:
         choices: Choices,
         mask: Any = None,
     ) -> Any:
-        self._refuse("vary", f"{_CAPTIONS}, of pictures or of Pairs")
+        self._refuse("vary", f"{_CAPTIONS}, of pictures, of cells, of tables or of Pairs")
 
     def edit(self, image: Any, choices: Choices, **change: Any) -> Any:
         self._refuse("edit", f"{_CAPTIONS}, or of pictures")

@@ -239,5 +239,5 @@ def test_the_wrong_kind_of_model_or_recipe_is_named(pipe, shapes_pipeline, cells
         shapes_pipeline.fates(cells)
     with pytest.raises(bibridge.BibridgeError, match="needs a model of text and images"):
         pipe.imagine("a fox")
-    with pytest.raises(bibridge.BibridgeError, match="cells need mlp or vector-dit"):
+    with pytest.raises(bibridge.BibridgeError, match="cells need .*mlp or vector-dit"):
         bibridge.train(cells, tmp_path / "m", recipe="paper-l", **KEYS)

@@ -91,6 +91,16 @@ def test_descendants_carry_their_source_time_and_type(cli, model, cells, tmp_pat
     assert (obs.cell_type.astype(str) == obs.source_cell_type.astype(str)).mean() > 0.9
 
 
+@pytest.mark.parametrize(("day", "reverse"), [(5, False), (0, True)])
+def test_variations_go_further_with_strength_and_stay_cells_of_their_day(pipe, day, reverse):
+    cells, moved = cells_of([day]), []
+    for strength in (0, 0.25, 0.5, 1):
+        (varied,) = pipe.vary(cells, strength=strength, count=1, reverse=reverse)
+        assert_of_day(varied, day)
+        moved.append(np.abs(varied - cells.obsm["X_emb"]).mean())
+    assert moved[0] < 1e-5 and moved == sorted(moved) and moved[-1] > SPREAD / 2
+
+
 def test_a_list_picks_the_times(cells):
     assert bibridge.inspect(cells, rep="X_emb")["times"] == "day D0 to D1 to D5"
     assert bibridge.inspect(cells, rep="X_emb", times=[5, 0])["times"] == "day 0 to 5"

@@ -36,6 +36,20 @@ def model(tables):
     return tables / "m"
 
 
+def test_variations_go_further_with_strength_and_stay_on_a_branch(cli, model, tables):
+    pipe, rows = bibridge.Pipeline.from_pretrained(model), pd.read_parquet(tables / "target.parquet")[:200]
+    own, moved = rows[["far", "split up"]].to_numpy(), []
+    for strength in (0.2, 0.4, 0.6, 1):
+        varied = np.array(pipe.vary(rows, strength=strength, count=2))
+        assert varied.shape == (2, 200, 2)
+        offsets = np.abs(varied[..., 1] - (varied[..., 0] - 1e6) / 1000)
+        assert (np.abs(offsets - 3) < 0.6).mean() > 0.9
+        moved.append((np.abs(varied - own) / own.std(0)).mean())
+    assert moved == sorted(moved) and moved[-1] > 5 * moved[0]
+    status, _, said = cli("vary", tables / "source.csv", "--model", model)
+    assert status == 2 and "Pipeline.vary" in said
+
+
 def test_samples_have_the_users_units_and_both_branches(model):
     pipe = bibridge.Pipeline.from_pretrained(model)
     samples = pipe.translate(np.array([[0.001], [-0.0005]]), count=400)

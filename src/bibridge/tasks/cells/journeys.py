@@ -103,6 +103,10 @@ class Journey:
         batches = sample_targets(sampling, sources, self.direction, 1, cross=cross)
         return torch.cat([paths[:, 0].cpu() for _, paths in batches]).transpose(0, 1)
 
+    def first_label(self, contexts: Tensor | None, cells: Tensor) -> Tensor | None:
+        """For the way to the next observed time."""
+        return self._label(self._legs(skipping=False)[0], contexts, cells)
+
     def _cross(
         self,
         sampling: Sampling,

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from bibridge.core.direction import Direction
 from bibridge.data.anndata_files import open_annotated
@@ -76,6 +77,9 @@ class CellVerbs(RowVerbs):
         require_amount(Limit.FRAMES, "steps", steps)
         sampling = Sampling.of(self.model, *choices._replace(steps=None))
         return trace_cells(journey, sampling, self.sources(source, direction), steps)
+
+    def _label_at_start(self, direction: Direction, contexts: Tensor | None, rows: Tensor) -> Tensor | None:
+        return self.journey(direction).first_label(contexts, rows)
 
     def _translation(self, direction: Direction, count: int, choices: Choices) -> Translation:
         journey = self.journey(direction)

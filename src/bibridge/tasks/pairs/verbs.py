@@ -15,6 +15,7 @@ from bibridge.tasks.verbs import Verbs
 
 class PairVerbs(Verbs):
     instead = "use translate and vary in Python"
+    varies_to_files = False
 
     def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> list[Any]:
         require_amount(Limit.COUNT, "count", count)
