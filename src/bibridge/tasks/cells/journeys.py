@@ -1,9 +1,8 @@
 """Carrying cells from any time of a model to any other, in biological time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from functools import partial
 from math import ceil, floor
 from typing import NamedTuple, Self
 
@@ -23,7 +22,7 @@ from bibridge.runtime.errors import BibridgeError
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources, sample_targets
 
-_CELLS_FOR_JITTER = 1000
+_CELLS_FOR_VOLATILITY = 1000
 
 
 class Leg(NamedTuple):
@@ -42,6 +41,7 @@ class Journey:
     end: float
     source: CellCodec
     target: CellCodec
+    _volatilities: dict[int, Tensor] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
     def of(
@@ -157,9 +157,7 @@ class Journey:
                 # A Brownian bridge to where the cell arrives (Eq. 44), whose clock is biological time.
                 place, *places = places
                 share = (place - here) / (leg.end - here)
-                spread = (
-                    self._jitters[floor(min(leg.start, leg.end))] * (abs(place - here) * (1 - share)) ** 0.5
-                )
+                spread = self._volatility(leg) * (abs(place - here) * (1 - share)) ** 0.5
                 cells, here = torch.lerp(cells, arrived, share) + spread * between.normal(cells), place
                 yield cells
             cells = arrived
@@ -189,18 +187,20 @@ class Journey:
         grid = torch.linspace(first, direction.order(0.0, 1.0)[1], sampling.steps + 1, dtype=torch.float64)
         return integrate(sampling.predictor(label), cells, grid, sampling.stepper, noise)
 
-    @cached_property
-    def _jitters(self) -> list[Tensor]:
-        """For each gap between times, (width,): how much neighbouring cells differ.
+    def _volatility(self, leg: Leg) -> Tensor:
+        """(width,): how much the displacements of cells differ across the gap between two neighbouring times.
 
-        Halfway along a straight line the noise of the two ends averages out, and this much puts it back.
+        At the share p of straight lines from x to y, a population has p (1 - p) Var(y - x) less variance than
+        (1 - p) Var(x) + p Var(y). A Brownian bridge of this volatility puts exactly that back.
         """
-        variances = []
-        for codec in codecs_in_time(self.model.codecs):
-            cells = codec.reference[:: -(-len(codec.reference) // _CELLS_FOR_JITTER)]
-            nearest = torch.cdist(cells, cells).fill_diagonal_(torch.inf).argmin(1)
-            variances.append((cells - cells[nearest]).square().mean(0))
-        return [((before + after) / 2).sqrt() for before, after in pairwise(variances)]
+        if leg.span not in self._volatilities:
+            codec = codecs_in_time(self.model.codecs)[leg.end - (1 if leg.start < leg.end else -1)]
+            cells = codec.reference[:: -(-len(codec.reference) // _CELLS_FOR_VOLATILITY)]
+            contexts = torch.arange(len(cells), device=cells.device) % max(1, len(codec.context_names))
+            label = self._label(leg, contexts if codec.context_names else None, cells)
+            arrived = Sampling.of(self.model).cross(cells, self.direction, label=label)
+            self._volatilities[leg.span] = (arrived - cells).std(0, correction=0)
+        return self._volatilities[leg.span]
 
 
 def _codec_at(codecs: list[CellCodec], place: float, time: str | float | None) -> CellCodec:
