@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -15,6 +16,7 @@ from bibridge.evaluation.results import Result
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import load_model
 from bibridge.runtime.console import say
+from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic, read_versioned, remove_partials, require_empty, write_json
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.version import VERSION
@@ -29,7 +31,7 @@ _RESULT = TypeAdapter(Result)
 class ComparisonFolder:
     def __init__(self, root: Path, processes: Processes) -> None:
         self.root, self.processes = root, processes
-        self.shared = root / "shared"
+        self.shared, self._is_new = root / "shared", not root.exists()
         self._header = self.shared / "comparison.json"
         if not self._header.is_file():
             require_empty(root, "a bibridge comparison")
@@ -48,9 +50,22 @@ class ComparisonFolder:
                 with atomic(self.shared) as scratch:
                     write_json(scratch / self._header.name, {"format_version": FORMAT_VERSION, **header})
 
-        with self.processes.locking(self.root):
-            self.processes.on_main(begin)
-            yield
+        try:
+            with self.processes.locking(self.root):
+                self.processes.on_main(begin)
+                yield
+        except BibridgeError:
+            # A job that was refused before any work leaves nothing behind.
+            if self._is_new and self.processes.is_main and self._has_only_its_header:
+                shutil.rmtree(self.root)
+            raise
+
+    @property
+    def _has_only_its_header(self) -> bool:
+        return {path for path in self.root.rglob("*") if not path.name.startswith(".")} == {
+            self.shared,
+            self._header,
+        }
 
     def model(self, method: Method) -> Path:
         return self.root / method.name
