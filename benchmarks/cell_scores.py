@@ -109,7 +109,9 @@ def perturbation() -> Iterator[Figure]:
         zeros = (real == 0).mean()
         yield Figure("Share of zeros", (counts == 0).mean(), zeros - 0.05, zeros + 0.05)
         spreads = [np.log1p(cells).std(0) for cells in (counts, real)]
-        yield Figure("Median spread of a gene, over the real one", np.median(spreads[0] / spreads[1].clip(1e-6)))
+        yield Figure(
+            "Median spread of a gene, over the real one", np.median(spreads[0] / spreads[1].clip(1e-6))
+        )
 
 
 def false_barcodes() -> Iterator[Figure]:
@@ -124,7 +126,9 @@ def false_barcodes() -> Iterator[Figure]:
         yield Figure(f"Said to add nothing: {key}", verdict.startswith("add nothing"), wanted, wanted)
 
 
-PARTS = {part.__name__.replace("_", "-"): part for part in (middle_day, few_clones, perturbation, false_barcodes)}
+PARTS = {
+    part.__name__.replace("_", "-"): part for part in (middle_day, few_clones, perturbation, false_barcodes)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

@@ -90,7 +90,9 @@ def main() -> int:
     scored = shares.index.union(published.index).to_numpy()
     assert (folds[scored] >= 0).all()
     by_fold = [
-        predict_fold(adata, shares, folds == fold, scored[folds[scored] == fold], arguments.work / str(fold), arguments)
+        predict_fold(
+            adata, shares, folds == fold, scored[folds[scored] == fold], arguments.work / str(fold), arguments
+        )
         for fold in range(FOLDS)
     ]
 

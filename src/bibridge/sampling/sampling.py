@@ -232,7 +232,12 @@ class Sampling:
         return (self.round_trip(sources[rows], away, strength, rows.start) for rows in self.batches(count))
 
     def round_trip(
-        self, sources: Tensor, away: Direction, strength: float, first_row: int = 0, label: Tensor | None = None
+        self,
+        sources: Tensor,
+        away: Direction,
+        strength: float,
+        first_row: int = 0,
+        label: Tensor | None = None,
     ) -> Tensor:
         """One batch of variations of `sources` (B, ...)."""
         model, kind = self.model, self.model.config.transport.kind

@@ -60,11 +60,19 @@ class RowVerbs(Verbs, ABC):
             raise BibridgeError("This model varies rows of numbers. Leave out as_text and mask.")
         sampling, away = Sampling.along_path(self.model, *choices), Direction.of(reverse).opposite
 
-        def there_and_back(rows: Tensor, _: Direction, first_row: int, contexts: Tensor | None, __: Any) -> Tensor:
-            return sampling.round_trip(rows, away, strength, first_row, self._label_at_start(away, contexts, rows))
+        def there_and_back(
+            rows: Tensor, _: Direction, first_row: int, contexts: Tensor | None, __: Any
+        ) -> Tensor:
+            return sampling.round_trip(
+                rows, away, strength, first_row, self._label_at_start(away, contexts, rows)
+            )
 
         own = away.order(*self.model.codecs)[0]
-        return _samples(sampling, self.sources(source, away), away, count, own, there_and_back).whole().swapaxes(0, 1)
+        return (
+            _samples(sampling, self.sources(source, away), away, count, own, there_and_back)
+            .whole()
+            .swapaxes(0, 1)
+        )
 
     def _label_at_start(self, direction: Direction, contexts: Tensor | None, rows: Tensor) -> Tensor | None:
         """What the network is told of rows that set out in `direction`."""

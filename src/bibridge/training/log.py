@@ -52,7 +52,10 @@ class LossLog:
 
     def plot(self, is_last: bool = True) -> None:
         """In a run of seconds, ten plots would take as long as the training, so some are left out."""
-        if is_last or (time.monotonic() - self._plotted_at) * _LARGEST_SHARE_SPENT_PLOTTING >= self._plot_took:
+        if (
+            is_last
+            or (time.monotonic() - self._plotted_at) * _LARGEST_SHARE_SPENT_PLOTTING >= self._plot_took
+        ):
             began = time.monotonic()
             self._draw()
             self._plotted_at = time.monotonic()

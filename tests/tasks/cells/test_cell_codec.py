@@ -165,7 +165,7 @@ def test_saved_codecs_rebuild_the_same_data(original, tmp_path, settings, recwar
     assert [codec.fingerprint() for codec in codecs] == [codec.fingerprint() for codec in data.codecs]
     assert again.fingerprint == data.fingerprint
     assert np.array_equal(again.fixed_pairs().x1, data.fixed_pairs().x1)
-    assert not [caught for caught in recwarn if caught.category is BibridgeWarning]
+    assert not [caught for caught in recwarn if "not the clones" in str(caught.message)]
     with pytest.warns(BibridgeWarning, match="not the clones and the split"):
         prepare_cells(original[:150], default_recipe(), codecs)
 

@@ -26,7 +26,9 @@ def cells():
     means[:, 25:40] *= 7 - 2 * kind[:, None]
     means[np.ix_(treated, INDUCED)] += 6
     counts = random.poisson(random.gamma(4, means * random.lognormal(0, 0.3, (1200, 1)) / 4))
-    obs = pd.DataFrame({"condition": np.where(treated, "STIM", "CTRL"), "cell_type": np.array([*"ABCD"])[kind]})
+    obs = pd.DataFrame(
+        {"condition": np.where(treated, "STIM", "CTRL"), "cell_type": np.array([*"ABCD"])[kind]}
+    )
     var = pd.DataFrame(index=[f"gene{n}" for n in range(GENES)])
     return anndata.AnnData(sparse.csr_matrix(counts, dtype=np.float32), obs.rename(index=str), var)
 
