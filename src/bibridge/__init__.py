@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bibridge.training.objective import Prediction
     from bibridge.workflows.callbacks import TrainingStep
     from bibridge.workflows.compare import compare
+    from bibridge.workflows.distill import distill
     from bibridge.workflows.evaluate import evaluate
     from bibridge.workflows.fates import annotate_fates
     from bibridge.workflows.import_checkpoints import import_checkpoints
@@ -37,6 +38,7 @@ __all__ = [
     "TrainingStep",
     "annotate_fates",
     "compare",
+    "distill",
     "evaluate",
     "import_checkpoints",
     "inspect",
@@ -56,6 +58,7 @@ _HOMES = {
     "Prediction": "training.objective",
     "TrainingStep": "workflows.callbacks",
     "compare": "workflows.compare",
+    "distill": "workflows.distill",
     "evaluate": "workflows.evaluate",
     "import_checkpoints": "workflows.import_checkpoints",
     "inspect": "workflows.inspect",

@@ -28,6 +28,7 @@ for command in (
     data.inspect,
     data.prepare,
     training.train,
+    training.distill,
     captions.imagine,
     captions.caption,
     captions.vary,

@@ -8,6 +8,8 @@ from typer import Argument, Option
 from bibridge.cli import options
 from bibridge.cli.printing import show
 
+_CheckpointEvery = Annotated[int | None, Option(help="Steps between saves.", show_default="every minute")]
+
 
 def demo(
     out: Annotated[Path, Option(help="The folder for the page.")] = Path("bibridge-demo"),
@@ -33,9 +35,7 @@ def train(
     steps: options.TrainingSteps = None,
     minutes: options.Minutes = None,
     seed: options.TrainingSeed = None,
-    checkpoint_every: Annotated[
-        int | None, Option(help="Steps between saves.", show_default="every minute")
-    ] = None,
+    checkpoint_every: _CheckpointEvery = None,
     set: options.Set = None,
     device: options.Device = None,
     image_column: options.ImageColumn = None,
@@ -64,6 +64,36 @@ def train(
     from bibridge.workflows.train import train
 
     train(**arguments)
+    show(out)
+
+
+def distill(
+    model: Annotated[str, Option(help="The model to distil: a folder, a hub id or emoji.")],
+    out: Annotated[Path, Option(help="The model folder to write, or to resume.")],
+    data: options.Data = None,
+    steps: options.TrainingSteps = None,
+    minutes: options.Minutes = None,
+    seed: options.TrainingSeed = None,
+    checkpoint_every: _CheckpointEvery = None,
+    set: options.Set = None,
+    device: options.Device = None,
+    image_column: options.ImageColumn = None,
+    text_column: options.TextColumn = None,
+    image_root: options.ImageRoot = None,
+    encoding: options.Encoding = None,
+    source: options.Source = None,
+    target: options.Target = None,
+    id_column: options.IdColumn = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    side_by_side: options.SideBySide = None,
+    task: options.Task = None,
+) -> None:
+    """Make a copy of a model that samples in 1, 2 or 4 steps. Run it again to resume."""
+    arguments = options.as_keywords(locals())
+    from bibridge.workflows.distill import distill
+
+    distill(**arguments)
     show(out)
 
 

@@ -141,7 +141,7 @@ class TrainSettings(Settings):
     )
     not_inherited = (
         *("checkpoint_every", "compile", "ema_warmup", "jitter", "minutes", "precision", "seed", "steps"),
-        *("live", "tracker", "workers"),
+        *("grow_codecs", "live", "teacher_steps", "tracker", "workers"),
     )
     limits: ClassVar = {
         **dict.fromkeys(
@@ -149,6 +149,7 @@ class TrainSettings(Settings):
         ),
         **dict.fromkeys(("batch_size", "micro_batch"), Limit.BATCH),
         "minutes": Limit.TRAINING_MINUTES,
+        "teacher_steps": Limit.SAMPLING_STEPS,
         "workers": Limit.WORKERS,
     }
 
@@ -182,6 +183,8 @@ class TrainSettings(Settings):
     patience: PositiveInt | None = None
     live: bool = False
     workers: NonNegativeInt | None = None
+    grow_codecs: bool = True
+    teacher_steps: Annotated[int, Field(ge=4)] = 10
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -94,6 +94,7 @@ class Scorer(ABC):
         result = Result(
             name, {key: getattr(sampling, key) for key in ("sampler", "steps", "guidance", "seed")}
         )
+        result.facts |= {"sampler": "distilled", "steps": sampling.stages} if sampling.stages else {}
         self.score_samples(result, replace(sampling, checks_sources=False))
         return result
 

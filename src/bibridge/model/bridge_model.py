@@ -10,8 +10,10 @@ from bibridge.config.recipe import NetworkSettings, Recipe, SamplingSettings, Tr
 from bibridge.config.settings import Settings
 from bibridge.core.direction import Direction
 from bibridge.model.codec import Codecs
+from bibridge.model.heads import Head
 from bibridge.model.padding import of_one_shape
 from bibridge.model.predictor import NetworkPredictor
+from bibridge.model.student import Student
 from bibridge.model.transports import build_transport
 from bibridge.networks.base import require_suitable_network
 from bibridge.runtime.errors import BibridgeError
@@ -28,6 +30,8 @@ class ModelConfig(Settings):
     """Whether training dropped the condition, and so taught the drift of Corollaries 13 and 14."""
     network_options: dict[str, Any] = Field(default_factory=dict)
     """A plug-in network's own settings."""
+    distilled: bool = False
+    """Whether a student stands beside the predictor."""
 
     @property
     def typed_network_options(self) -> dict[str, Any]:
@@ -63,14 +67,28 @@ class BridgeModel(nn.Module):
         options = dict(config.typed_network_options)
         if NETWORKS[config.network.kind].takes_outlines:
             options |= {"outlines": [codec.outline for codec in self.codecs], "transport": self.transport}
-        self.predictor = NetworkPredictor(
+        parts = (
             config.network,
             self.transport,
             self.x1.shape,
-            lambda direction: direction.order(*self.codecs)[1].head(config.network),
+            self._head_for,
             options,
             {way: encoder.width for way in Direction if (encoder := way.order(*self.codecs)[0].encoder)},
         )
+        self.predictor = NetworkPredictor(*parts)
+        self.student = Student(*parts).add_stages() if config.distilled else None
+
+    def _head_for(self, direction: Direction) -> Head:
+        return direction.order(*self.codecs)[1].head(self.config.network)
+
+    @property
+    def learning(self) -> NetworkPredictor:
+        """What a run changes. A student's teacher stays as it is."""
+        return self.student or self.predictor
+
+    def record(self, steps: int, minutes: float) -> None:
+        prefix = "distilling_" if self.student else ""
+        self.history |= {f"{prefix}steps": steps, f"{prefix}minutes": minutes}
 
     @property
     def codecs(self) -> Codecs:

@@ -16,6 +16,7 @@ def model_card(model: BridgeModel) -> str:
         "parameters": sum(parameter.numel() for parameter in model.predictor.parameters()),
         "codecs": " and ".join(codec.kind for codec in model.codecs),
         "default sampling": f"{config.sampling.sampler}, {config.sampling.steps} steps",
+        **({"default sampling": "distilled, 2 steps; it can take 1 to 4"} if model.student else {}),
         **{name: value for name, value in model.history.items() if not isinstance(value, dict)},
     }
     return "\n".join(

@@ -24,17 +24,19 @@ _TASKS_OF_VERSION_1 = {"text": "captions", "cells": "cells", "vectors": "tables"
 CONFIG_FILE = "config.json"
 CARD_FILE = "README.md"
 _WEIGHTS_FILE = "network.safetensors"
+_STUDENT_FILE = "student.safetensors"
 _BLANK_SHARE = 8
 """Trained weights never end in zeros for as much as one part in this many."""
 
 
 def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor] | None = None) -> None:
-    """Write or update the model's files, with `weights` in place of the predictor's own if given.
+    """Write or update the model's files, with `weights` in place of those that learn if given.
 
     The config goes last, since it is what makes the folder a model.
     """
     codecs = save_codecs(model.codecs, folder)
-    write_tensors(folder / _WEIGHTS_FILE, weights or model.predictor.state_dict())
+    for name, part in _weighted_parts(model).items():
+        write_tensors(folder / name, weights if weights and part is model.learning else part.state_dict())
     header: dict[str, Any] = {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}
     header |= {
         "task": model.task,
@@ -48,6 +50,10 @@ def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor
     if not ((folder / CARD_FILE).is_file() and _has_header(folder, header)):
         write_text(folder / CARD_FILE, model_card(model))
     write_json(folder / CONFIG_FILE, header)
+
+
+def _weighted_parts(model: BridgeModel) -> dict[str, torch.nn.Module]:
+    return {_WEIGHTS_FILE: model.predictor} | ({_STUDENT_FILE: model.student} if model.student else {})
 
 
 def _has_header(folder: Path, header: dict[str, Any]) -> bool:
@@ -83,7 +89,8 @@ def load_model(folder: Path) -> BridgeModel:
         # Building a network draws initial weights, which must not disturb the caller's random state.
         with seeded(0):
             model = BridgeModel(config, codecs, task, header["history"])
-        model.predictor.load_state_dict(_read_weights(folder / _WEIGHTS_FILE), assign=True)
+        for name, part in _weighted_parts(model).items():
+            part.load_state_dict(_read_weights(folder / name), assign=True)
     except (AttributeError, KeyError, TypeError, ValidationError, RuntimeError) as error:
         if modules := _plugin_modules(header):
             raise BibridgeError(

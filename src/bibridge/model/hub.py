@@ -12,9 +12,9 @@ FIRST_STARTER = "emoji-1"
 """What `emoji` meant in the first release. Runs that began from it resume from it."""
 _STARTER_FOLDERS = {STARTER: "starter", FIRST_STARTER: "first_starter"}
 _HUB_NAME = re.compile(r"(?P<scheme>hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>.+))?")
-_CODEC_FILES = "x[01]-*"
+_OPTIONAL_FILES = ["x[01]-*", "student.safetensors"]
 # A repository may hold more, such as the run state of a folder that was uploaded by hand.
-_MODEL_FILES = ["config.json", "network.safetensors", "README.md", _CODEC_FILES]
+_MODEL_FILES = ["config.json", "network.safetensors", "README.md", *_OPTIONAL_FILES]
 
 
 def locate_model(
@@ -89,7 +89,7 @@ def upload_model(
             revision=revision,
             commit_message=commit_message,
             allow_patterns=_MODEL_FILES,
-            delete_patterns=_CODEC_FILES,  # Or an earlier model's words and column names would stay.
+            delete_patterns=_OPTIONAL_FILES,  # Or an earlier model's words and column names would stay.
         ).commit_url
     except BibridgeError:
         raise

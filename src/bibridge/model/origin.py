@@ -1,4 +1,4 @@
-"""The model that a fine-tuning run starts from."""
+"""The model that a run starts from, to fine-tune it or to distil it."""
 
 import hashlib
 from pathlib import Path
@@ -11,23 +11,28 @@ from bibridge.runtime.errors import BibridgeError
 
 
 class Origin:
-    def __init__(self, name: str | Path, out: Path) -> None:
+    def __init__(self, model: BridgeModel, name: str, is_teacher: bool = False) -> None:
+        self.model, self.name, self.is_teacher = model, name, is_teacher
+        self.identity = {"name": name, "fingerprint": _fingerprint(model)}
+        self.identity |= {"role": "teacher"} if is_teacher else {}
+
+    @classmethod
+    def opened(cls, name: str | Path, out: Path, is_teacher: bool = False) -> "Origin":
         folder = locate_model(name)
         if out.resolve().is_relative_to(folder.resolve()):
-            raise BibridgeError(f"Fine-tuning never changes {name}. Choose an --out outside that folder.")
-        self.model = load_model(folder)
+            job = "Distilling" if is_teacher else "Fine-tuning"
+            raise BibridgeError(f"{job} never changes {name}. Choose an --out outside that folder.")
         # The history is shared with the model, so it names a folder without the path to it.
-        self.name = folder.resolve().name if folder == Path(name).expanduser() else str(name)
-        self.identity = {"name": self.name, "fingerprint": _fingerprint(self.model)}
+        shown = folder.resolve().name if folder == Path(name).expanduser() else str(name)
+        return cls(load_model(folder), shown, is_teacher)
 
     @classmethod
     def resumed(cls, name: str | Path, out: Path, before: dict[str, str] | None) -> "Origin":
         """For a run that was begun from the identity `before`, perhaps when `emoji` named another model."""
-        origin = cls(name, out)
+        origin = cls.opened(name, out)
         if name != STARTER or not before or before["fingerprint"] == origin.identity["fingerprint"]:
             return origin
-        first = cls(FIRST_STARTER, out)
-        first.name = first.identity["name"] = STARTER
+        first = cls(load_model(locate_model(FIRST_STARTER)), STARTER)
         return first if first.identity["fingerprint"] == before["fingerprint"] else origin
 
     @property

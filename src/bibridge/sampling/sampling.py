@@ -22,6 +22,9 @@ from bibridge.core.transport import BrownianBridge
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.heads import SequentialHead, Writing
 from bibridge.model.predictor import Query
+from bibridge.model.student import STAGES
+from bibridge.networks.base import Memo
+from bibridge.runtime.devices import autocast
 from bibridge.runtime.errors import BibridgeError, did_you_mean, require_between
 from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.registry import NETWORKS
@@ -33,6 +36,7 @@ from bibridge.sampling.in_turn import states_in_turn
 _BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
 # On a CPU, about a cache's worth. A wide network needs more, to earn back the reading of its weights.
 _CPU_ELEMENTS, _CPU_TOKENS_PER_WIDTH = (2**18, 3 * 2**19), 11
+_DEFAULT_STAGES = 2
 # Warm enough that variations differ, and cool enough that they stay sentences.
 _VARYING = Writing(temperature=0.7)
 
@@ -66,6 +70,8 @@ class Sampling:
     """Whether to speak of sources that lie far out, which is of use only where they are the user's own."""
     steer: Callable[[Tensor, Direction], Tensor] | None = None
     """Corrects each expected target, as where a mask keeps part of it."""
+    stages: int | None = None
+    """The evaluations in which a distilled model's student crosses. Work along the path is always its teacher's."""
 
     @classmethod
     def of(
@@ -77,7 +83,8 @@ class Sampling:
         guidance: float | None = None,
     ) -> "Sampling":
         defaults, samplers = model.config.sampling, model.transport.samplers
-        sampler = sampler or defaults.sampler
+        by_student = model.student is not None and sampler is None and guidance in (None, defaults.guidance)
+        sampler, asked_steps = sampler or defaults.sampler, steps
         if sampler not in samplers:
             kind = model.config.transport.kind
             raise BibridgeError(
@@ -96,6 +103,9 @@ class Sampling:
             raise BibridgeError("A bare flow has no condition to guide toward. Leave guidance at 0.")
         if guidance:
             model.require_state_only("Guidance")
+        stages = int(asked_steps or _DEFAULT_STAGES)
+        if by_student and stages <= STAGES:
+            return cls(model, int(seed), sampler, int(steps), float(guidance), stages=stages)
         warn_of_few_steps(model.transport, sampler, int(steps))
         return cls(model, int(seed), sampler, int(steps), float(guidance))
 
@@ -170,6 +180,8 @@ class Sampling:
         noise = noise or self.noise(first_row, len(sources))
         if head := self.model.predictor.sequential(direction):
             return finite(self._written(head, sources, direction, noise, features))
+        if self.stages and self.steer is None:
+            return finite(self._by_student(self.stages, sources, direction, label, noise, features))
         return finite(deque(self._trace(sources, direction, label, noise, features), maxlen=1)[0])
 
     def path(
@@ -184,6 +196,24 @@ class Sampling:
         return finite(
             torch.stack(list(self._trace(sources, direction, label, self.noise(0, len(sources)), features)))
         )
+
+    @torch.no_grad()
+    def _by_student(
+        self,
+        stages: int,
+        sources: Tensor,
+        direction: Direction,
+        label: Tensor | None,
+        noise: Noise,
+        features: Tensor | None,
+    ) -> Tensor:
+        student, features = self.model.student, self.features_of(sources, direction, features)
+        assert student is not None
+        query = Query(
+            sources, torch.empty(0), direction, sources, label=label, memo=Memo(), features=features
+        )
+        with autocast(sources.device, student.fast_dtype(sources.device)):
+            return deque(student.estimates(query, noise.normal(sources), stages), maxlen=1)[0]
 
     @torch.no_grad()
     def _written(
@@ -219,12 +249,17 @@ class Sampling:
             )
         noise = self.scaled(noise)
         grid, start = self.grid(direction), transport.start(sources, noise)
+        return trace(
+            self.crossing_predictor(grid, label, features), start, grid, self.stepper, noise, sources
+        )
+
+    def crossing_predictor(self, grid: Tensor, label: Tensor | None, features: Tensor | None) -> Predictor:
+        """For a whole crossing, of which the multistep sampler guides only the first part."""
         predictor = self.predictor(label, features)
         share = self.model.config.sampling.guided_share if self.sampler == "multistep" else 1
-        if self.guidance and share < 1:
-            plain = replace(self, guidance=0.0).predictor(label, features)
-            predictor = guided_early(predictor, plain, grid, share)
-        return trace(predictor, start, grid, self.stepper, noise, sources)
+        if not self.guidance or share == 1:
+            return predictor
+        return guided_early(predictor, replace(self, guidance=0.0).predictor(label, features), grid, share)
 
     def variations(self, source: Tensor, away: Direction, strength: float, count: int) -> Iterator[Tensor]:
         """`count` variations of `source` (1, ...), a batch at a time."""

@@ -53,7 +53,12 @@ class Objective(nn.Module):
     """
 
     def __init__(
-        self, predictor: NetworkPredictor, codecs: Codecs, recipe: Recipe, extra_loss: ExtraLoss | None = None
+        self,
+        predictor: NetworkPredictor,
+        codecs: Codecs,
+        recipe: Recipe,
+        extra_loss: ExtraLoss | None = None,
+        codecs_learn: bool = True,
     ) -> None:
         super().__init__()
         self.predictor, self.codecs, self.recipe = predictor, codecs, recipe
@@ -63,7 +68,7 @@ class Objective(nn.Module):
         self.auxiliary: dict[str, tuple[str, AuxiliaryLoss]] = {}
         """By the name of its term: the side that it is of, and the loss."""
         for side, codec in codecs._asdict().items():
-            if loss := codec.auxiliary_loss(recipe):
+            if codecs_learn and (loss := codec.auxiliary_loss(recipe)):
                 name = f"{loss.name}_{side}" if loss.name in self.auxiliary else loss.name
                 self.auxiliary[name] = side, loss
                 self.add_module(name, loss.module)

@@ -14,6 +14,7 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.sliced_tensors import my_slice
 from bibridge.training.compiling import compile_blocks, compiles
+from bibridge.training.distilling import Distilling
 from bibridge.training.objective import ExtraLoss, Objective
 from bibridge.training.sharding import blocks_of, gathered, shard_networks
 
@@ -37,7 +38,7 @@ class Replicas:
                 part.to(processes.device)
             model.predictor.networks.to("meta")
         else:
-            average = model.to(processes.device).predictor
+            average = model.to(processes.device).learning
             live = copy.deepcopy(average)
         if compiles(recipe, processes.device):
             compile_blocks(live, optional=recipe.train.compile is None)
@@ -45,8 +46,12 @@ class Replicas:
             for block in (block for network in live.networks for block in blocks_of(network)):
                 # A wrapper module would rename the weights.
                 block.forward = partial(checkpoint, block.forward, use_reentrant=False)
-        self.live = Objective(live.train(), model.codecs, recipe, extra_loss)
-        self.averaged = Objective(average.eval().requires_grad_(False), model.codecs, recipe, extra_loss)
+        self.live, self.averaged = (
+            Distilling(weights, model, recipe)
+            if model.student
+            else Objective(weights, model.codecs, recipe, extra_loss)
+            for weights in (live.train(), average.eval().requires_grad_(False))
+        )
         self._replicated = (
             processes.replicated(self.live) if processes.count > 1 and not self.sharded else None
         )
@@ -96,7 +101,7 @@ class Replicas:
         if self.sharded:
             self._fill(gathered(best or self.average(), keep=True))
         elif best:
-            self._model.predictor.load_state_dict(best)
+            self._model.learning.load_state_dict(best)
         return self._model.eval().requires_grad_(False)
 
     def _fill(self, weights: dict[str, Tensor]) -> None:

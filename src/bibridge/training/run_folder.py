@@ -68,6 +68,11 @@ class RunFolder:
         """Refuse to resume from another start. `origin` has the name and fingerprint of the --from model."""
         header = self.header()
         before = header.get("origin")
+        if header and (role := (before or {}).get("role")) != (origin or {}).get("role"):
+            command = "distill" if role else "train"
+            raise BibridgeError(
+                f"{self.root} was started by `bibridge {command}`. Resume it with that, or choose another --out."
+            )
         if not header or (before and before["fingerprint"]) == (origin and origin["fingerprint"]):
             return
         if not before:

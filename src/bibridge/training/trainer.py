@@ -14,13 +14,12 @@ import torch
 from torch import Tensor
 
 from bibridge.config.recipe import Recipe
+from bibridge.core.direction import Direction
 from bibridge.data.batches import Batch, TrainingData
-from bibridge.model.bridge_model import BridgeModel, ModelConfig
+from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import save_model
-from bibridge.model.origin import Origin
 from bibridge.runtime.allocator import keeping_all_freed_memory
 from bibridge.runtime.console import console, progress_bar, say
-from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.shortages import is_out_of_memory
@@ -48,7 +47,6 @@ _LARGEST_SHARE_SPENT_SAVING = 0.02
 
 Preview = Callable[[BridgeModel, int], Path]
 """Saves a picture of samples at a step, and says where."""
-"""Shows what the model makes at a step."""
 
 
 @dataclass(frozen=True)
@@ -64,21 +62,15 @@ class Hooks:
 class Trainer:
     def __init__(
         self,
-        task: str,
+        model: BridgeModel,
         data: TrainingData,
         recipe: Recipe,
         folder: RunFolder,
         processes: Processes,
         hooks: Hooks,
-        origin: Origin | None = None,
     ) -> None:
         self.data, self.settings, self.folder, self.processes = data, recipe.train, folder, processes
-        self.recipe, self.hooks = recipe, hooks
-        history = data.facts | (origin.facts if origin else {}) | {"recipe": recipe.recorded()}
-        with seeded(recipe.train.seed):
-            self.model = BridgeModel(ModelConfig.of(recipe), data.codecs, task, history)
-        if origin:
-            self.model.predictor.inherit(origin.model.predictor)
+        self.model, self.recipe, self.hooks = model, recipe, hooks
         self.learner = Learner(self.model, recipe, processes, hooks.extra_loss)
         self.progress = RunProgress()
         self._best: dict[str, Tensor] = {}
@@ -260,7 +252,7 @@ class Trainer:
             return {}
         losses, progress = self.learner.validate(self.data.validation), self.progress
         if self.settings.patience:
-            loss = sum(losses[str(direction)] for direction in self.model.predictor.learned)
+            loss = sum(losses.get(str(direction), 0.0) for direction in Direction)
             progress.validations_since_best += 1
             if progress.best_loss is None or loss < progress.best_loss:
                 progress.best_step, progress.best_loss, progress.validations_since_best = (
@@ -290,10 +282,7 @@ class Trainer:
                     "are kept. Try lower values of train.learning_rate and train.muon_learning_rate."
                 )
             save_checkpoint(self.folder.checkpoints, progress, groups)
-            self.model.history |= {
-                "steps": progress.best_step or progress.step,
-                "minutes": progress.seconds / 60,
-            }
+            self.model.record(progress.best_step or progress.step, progress.seconds / 60)
             save_model(self.model, self.folder.root, groups.get("best") or groups["average"])
             return time.monotonic() - began
 

@@ -25,7 +25,7 @@ def continuing(origin: Origin | None, claiming: Task) -> Task:
         return own.reader(lambda: claiming)
     raise BibridgeError(
         f"{origin.name} is a model of {own.description}, and this data is taken for {claiming.description}. "
-        "Give it data of its own kind, or leave out --from."
+        f"Give it data of its own kind{'' if origin.is_teacher else ', or leave out --from'}."
     )
 
 
@@ -39,9 +39,10 @@ def fine_tuning_recipe(
     own = flatten(recipe.model_dump())
     if clashes := [key for key in asked if key in kept and _changes(recipe, key, asked[key])]:
         listed = "; ".join(f"{key} is {own[key]!r}, not {asked[key]!r}" for key in clashes)
+        job, other = ("Distilling", "") if origin.is_teacher else ("Fine-tuning", ", or train without --from")
         raise BibridgeError(
-            f"Fine-tuning keeps the codecs, transport and network of {origin.name}, where {listed}. "
-            f"Leave {'those' if clashes[1:] else 'that'} out, or train without --from."
+            f"{job} keeps the codecs, transport and network of {origin.name}, where {listed}. "
+            f"Leave {'those' if clashes[1:] else 'that'} out{other}."
         )
     recipe = changed(recipe, asked)
     if recipe.repa.weight and not recipe.network.repa_width:

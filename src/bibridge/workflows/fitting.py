@@ -1,8 +1,7 @@
-"""Training one model in one folder, for `train` and for each method of `compare`."""
+"""Training one model in one folder, for `train`, `distill` and each method of `compare`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +9,19 @@ import numpy as np
 from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
-from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.bridge_model import BridgeModel, ModelConfig
 from bibridge.model.origin import Origin
+from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.processes import Processes
 from bibridge.tasks.task import Task
+from bibridge.training.distilling import with_student
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.trackers import require_tracker
 from bibridge.training.trainer import Hooks, Trainer
 
 _DEFAULT_PASSES = 100
-_ROWS_FOR_RANGE = 8192
+_ROWS_FOR_RANGE, _ROWS_FOR_STAGES = 8192, 256
 _DEFAULT_STEPS = {"cuda": (1_000, 30_000), "other": (1_000, 6_000)}
 _FINE_TUNING_STEPS = {"cuda": (300, 10_000), "other": (300, 2_000)}
 
@@ -66,8 +67,26 @@ def fit(
         warn("There is nothing to validate on, so the run cannot stop early and may overfit.")
     if not (recipe.train.steps or recipe.train.minutes):
         recipe = changed(recipe, {"train.steps": _default_steps(data, recipe, processes, origin is not None)})
-    data = replace(data, facts=data.facts | _largest_values(data))
-    return Trainer(task.model_task, data, recipe, folder, processes, hooks, origin).run()
+    with seeded(recipe.train.seed):
+        model = _first_model(task, data, recipe, processes, origin)
+    return Trainer(model, data, recipe, folder, processes, hooks).run()
+
+
+def _first_model(
+    task: Task, data: TrainingData, recipe: Recipe, processes: Processes, origin: Origin | None
+) -> BridgeModel:
+    if origin and origin.is_teacher:
+        rows = data.train.take(
+            np.arange(min(recipe.train.micro_batch or recipe.train.batch_size, _ROWS_FOR_STAGES))
+        )
+        return with_student(origin.model, recipe, rows.to(processes.device), origin.name)
+    history = data.facts | _largest_values(data) | (origin.facts if origin else {})
+    model = BridgeModel(
+        ModelConfig.of(recipe), data.codecs, task.model_task, history | {"recipe": recipe.recorded()}
+    )
+    if origin:
+        model.predictor.inherit(origin.model.predictor)
+    return model
 
 
 def _largest_values(data: TrainingData) -> dict[str, list[float]]:

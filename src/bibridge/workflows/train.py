@@ -1,6 +1,7 @@
 """The whole job of training: from the user's data to a model folder."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -93,15 +94,32 @@ def train(
         None if from_model is None else Origin.resumed(from_model, folder.root, folder.header().get("origin"))
     )
     job = Job.of(data, flags, recipe, overrides, task, lambda claiming: continuing(origin, claiming()))
+    require_resumable(job, folder, origin)
+    preset, settings = _recipe_of(job, folder, processes.device, origin)
+    return run_training(job, settings, preset, folder, processes, origin, Hooks(None, extra_loss, after_step))
+
+
+def require_resumable(job: Job, folder: RunFolder, origin: Origin | None) -> None:
     folder.require_usable()
     job.require_same_task(folder.root, folder.root)
     folder.require_origin(origin.identity if origin else None)
-    preset, settings = _recipe_of(job, folder, processes.device, origin)
+
+
+def run_training(
+    job: Job,
+    settings: Recipe,
+    preset: str | None,
+    folder: RunFolder,
+    processes: Processes,
+    origin: Origin | None,
+    hooks: Hooks,
+) -> Pipeline:
+    """`hooks` are the user's, and the task adds its preview."""
     dataset = job.task.open(job.request(processes, origin), settings)
     with begun(folder, dataset.recipe, processes, preset, origin, job.recipe_name):
         is_fresh = processes.on_main(lambda: not folder.has_checkpoint)
         pairs = dataset.pairs(dataset.recipe, Workspace(folder.state, is_fresh))
-        hooks = Hooks(dataset.preview(pairs, folder.progress), extra_loss, after_step)
+        hooks = replace(hooks, preview=dataset.preview(pairs, folder.progress))
         return Pipeline(fit(job.task, pairs, dataset.recipe, folder, processes, hooks, origin))
 
 

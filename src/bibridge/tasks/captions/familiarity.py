@@ -15,7 +15,7 @@ _MOST_WARNINGS = 5
 
 def strangeness(model: BridgeModel, pictures: Tensor) -> Tensor:
     """(B,): the mean squared distance from each endpoint to what the model draws of its own reading of it."""
-    sampling = Sampling.of(model, steps=2)
+    sampling = Sampling.of(model, sampler=model.config.sampling.sampler, steps=2)
     captions = model.x0.decode(sampling.cross(pictures, Direction.REVERSE))
     redrawn = sampling.cross(model.x0.encode(captions), Direction.FORWARD)
     return (redrawn - pictures).square().flatten(1).mean(1)

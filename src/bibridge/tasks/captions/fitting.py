@@ -63,7 +63,8 @@ def fit_codecs(
         require_enough(source, 0, Counter(skip.reason for skip in skips))
     if trained:
         assert isinstance(trained.x0, TextCodec) and isinstance(trained.x1, ImageCodec)
-        image, text = trained.x1.to(device), trained.x0.grown(sample.captions, recipe)
+        image = trained.x1.to(device)
+        text = trained.x0.grown(sample.captions, recipe) if recipe.train.grow_codecs else trained.x0
         text.encoder = trained.x0.encoder
     elif recipe[ImageSettings].whole:
         text, image = _whole_codecs(sample.captions, squares, recipe)

@@ -30,6 +30,8 @@ class PairEncoding(Encoding[int]):
 
     def fit(self, source: PairSource[int]) -> tuple[Codecs, dict[str, Any]]:
         """On the training rows alone."""
+        if self.trained and not self.recipe.train.grow_codecs:
+            return self.trained, {}
         train, codecs = np.flatnonzero(self.splits == "train"), []
         say(f"{'Reading' if self.trained else 'Fitting the codecs to'} {source.name}.")
         for side, (name, items) in enumerate(

@@ -1,0 +1,95 @@
+"""The whole job of distilling: from a model and its data to one that samples in a few evaluations."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bibridge.config.presets import Overrides, flatten
+from bibridge.config.recipe import Recipe
+from bibridge.model.origin import Origin
+from bibridge.pipeline.pipeline import Pipeline, as_model
+from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.processes import Processes
+from bibridge.runtime.shortages import memory_explained
+from bibridge.training.distilling import require_teacher
+from bibridge.training.run_folder import RunFolder
+from bibridge.training.trainer import Hooks
+from bibridge.workflows.callbacks import Callback, calling
+from bibridge.workflows.fine_tuning_recipe import continuing, fine_tuning_recipe
+from bibridge.workflows.job import Job, apart_from, with_training
+from bibridge.workflows.train import require_resumable, run_training
+
+_OWN_ARGUMENTS = (
+    *("data", "model", "out", "steps", "minutes", "seed", "checkpoint_every", "set", "device", "task"),
+    "callbacks",
+)
+_LEAST_MINUTES, _MINUTES_WITHOUT_RECORD = 0.5, 30
+# The student learns from its teacher alone, which stays as it is.
+_PINNED = {"data.replay": 0.0, "repa.weight": 0.0, "train.fsdp": False, "train.grow_codecs": False}
+# Its goals are drawn anew at every step, so it cannot overfit them.
+_SUGGESTED = {"train.patience": None, "train.validate_every": None, "train.cooldown": 0.7}
+
+
+@memory_explained()
+def distill(
+    data: Any = None,
+    *,
+    model: str | Path | Pipeline,
+    out: str | Path,
+    steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    checkpoint_every: int | None = None,
+    set: Overrides = (),
+    device: str | None = None,
+    image_column: str | None = None,
+    text_column: str | None = None,
+    image_root: str | Path | None = None,
+    encoding: str | None = None,
+    source: Any = None,
+    target: Any = None,
+    id_column: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    side_by_side: bool | None = None,
+    task: str | None = None,
+    callbacks: Callback | Iterable[Callback] = (),
+) -> Pipeline:
+    """Write to the folder `out` a copy of `model` that samples well with steps=1, 2 or 4, and return it.
+
+    `data` is what the model was trained on, or more of its kind, and is read as `train` reads it.
+    The budget is `steps` or `minutes`, and by default as long as the model trained. The same call again resumes.
+    The model's own guidance is folded in, or the one that `set` gives as "sampling.guidance".
+    """
+    flags = apart_from(locals(), *_OWN_ARGUMENTS)
+    after_step = calling(callbacks)
+    overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
+    folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
+    if isinstance(model, Pipeline):
+        origin = Origin(copy.deepcopy(as_model(model, None)).cpu(), "a pipeline in memory", is_teacher=True)
+    else:
+        origin = Origin.opened(model, folder.root, is_teacher=True)
+    require_teacher(origin.model, origin.name)
+    job = Job.of(data, flags, None, overrides, task, lambda claiming: continuing(origin, claiming()))
+    require_resumable(job, folder, origin)
+    machine = folder.header().get("preset") or ("gpu" if processes.device.type == "cuda" else "laptop")
+    recipe = _distilling_recipe(job, origin, job.overrides, machine == "gpu")
+    return run_training(job, recipe, machine, folder, processes, origin, Hooks(after_step=after_step))
+
+
+def _distilling_recipe(job: Job, origin: Origin, asked: Mapping[str, Any], for_gpu: bool) -> Recipe:
+    """That of fine-tuning, but with the teacher's own way to sample, to split its data and to disturb its sources."""
+    if clashes := sorted(asked.keys() & _PINNED.keys()):
+        raise BibridgeError(f"Distilling has no use for {', '.join(clashes)}. Leave that out.")
+    history, inheritance = origin.model.history, job.task.inheritance(origin, job.data)
+    own = flatten(history.get("recipe", {}))
+    suggested = _SUGGESTED | flatten({"sampling": origin.model.config.sampling.model_dump()})
+    suggested |= {key: own[key] for key in ("train.jitter", "train.seed") if key in own}
+    if not asked.keys() & {"train.steps", "train.minutes"}:
+        suggested["train.minutes"] = max(
+            _LEAST_MINUTES, round(history.get("minutes", _MINUTES_WITHOUT_RECORD), 1)
+        )
+    inheritance = replace(inheritance, suggested=suggested, pinned=inheritance.pinned | _PINNED)
+    return fine_tuning_recipe(origin, inheritance, asked, for_gpu)
