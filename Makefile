@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := cells,pretrained,studio,dev
 
-.PHONY: setup demo test lint wheel-check
+.PHONY: setup demo test lint wheel-check gpu-check
 
 setup: .venv/.installed
 
@@ -26,3 +26,9 @@ lint: setup
 
 wheel-check: setup
 	$(BIN)/python scripts/check_bare_wheel.py
+
+gpu-check: setup
+	$(BIN)/python -c "import torch; exit(0 if torch.cuda.is_available() else 'There is no CUDA device.')"
+	$(BIN)/pytest tests/test_cuda.py
+	$(BIN)/python benchmarks/gpu_speed.py
+	$(BIN)/python benchmarks/gpu_presets.py

@@ -25,6 +25,15 @@ def rows_of(images: list[Image.Image]) -> np.ndarray:
     return np.stack([np.asarray(image.convert("L"), float).ravel() for image in images]) / 255
 
 
+def digit_pairs() -> tuple[list[tuple[Image.Image, str]], list[tuple[Image.Image, str]]]:
+    """Those to train on, and the sixth that is held out."""
+    digits = load_digits()
+    small = (Image.fromarray((255 - 255 / 16 * digit).astype(np.uint8)) for digit in digits.images)
+    images = (digit.resize((32, 32), Image.Resampling.BICUBIC).convert("RGB") for digit in small)
+    pairs = [(image, f"the digit {NAMES[label]}") for image, label in zip(images, digits.target, strict=True)]
+    return [pair for row, pair in enumerate(pairs) if row % 6], pairs[::6]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="runs/digits", help="trained here, unless it has finished already")
@@ -33,28 +42,28 @@ def main() -> None:
     parser.add_argument("--picture", type=Path, help="a file for the first drawings of each class")
     options = parser.parse_args()
 
-    digits = load_digits()
-    small = (Image.fromarray((255 - 255 / 16 * digit).astype(np.uint8)) for digit in digits.images)
-    images = [digit.resize((32, 32), Image.Resampling.BICUBIC).convert("RGB") for digit in small]
-    captions = [f"the digit {NAMES[label]}" for label in digits.target]
-    held = np.arange(len(images)) % 6 == 0
-    pairs = [(images[row], captions[row]) for row in np.flatnonzero(~held)]
+    pairs, held = digit_pairs()
     pipe = bibridge.train(pairs, options.model, recipe=options.recipe, steps=options.steps)
 
-    drawings = pipe.imagine([f"the digit {name}" for name in NAMES], count=_EACH)
-    real, drawn, asked = rows_of(images), rows_of(drawings), np.arange(len(NAMES)).repeat(_EACH)
-    judge = SVC().fit(real[~held], digits.target[~held])
+    prompts = [f"the digit {name}" for name in NAMES]
+    drawings = pipe.imagine(prompts, count=_EACH)
+    (known, names), (pictures, captions) = (zip(*part, strict=True) for part in (pairs, held))
+    real, drawn, asked = rows_of(known), rows_of(drawings), np.repeat(prompts, _EACH)
+    judge = SVC().fit(real, names)
 
     def spread_and_novelty(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        spread = np.mean([pdist(rows[labels == label]).mean() for label in range(len(NAMES))])
-        return np.array([spread, cdist(rows, real[~held]).min(1).mean()])
+        spread = np.mean([pdist(rows[labels == prompt]).mean() for prompt in prompts])
+        return np.array([spread, cdist(rows, real).min(1).mean()])
 
-    spread, novelty = spread_and_novelty(drawn, asked) / spread_and_novelty(real[held], digits.target[held])
-    read = pipe.caption([images[row] for row in np.flatnonzero(held)])
+    spread, novelty = spread_and_novelty(drawn, asked) / spread_and_novelty(
+        rows_of(pictures), np.array(captions)
+    )
     print(
         f"drawn in the right class {judge.score(drawn, asked):.3f}, spread {spread:.2f}, novelty {novelty:.2f}"
     )
-    print(f"held-out digits captioned right {np.mean(np.array(read) == np.array(captions)[held]):.3f}")
+    print(
+        f"held-out digits captioned right {np.mean(np.array(pipe.caption(pictures)) == np.array(captions)):.3f}"
+    )
     if options.picture:
         first = [drawings[label * _EACH + index] for index in range(4) for label in range(len(NAMES))]
         captioned_sheet(first, NAMES * 4, len(NAMES)).save(options.picture)

@@ -7,11 +7,23 @@ import argparse
 import shutil
 from pathlib import Path
 
-from bibridge.model.folder import CONFIG_FILE, FORMAT_VERSION
+import numpy as np
+
+import bibridge
+from bibridge.model.folder import CONFIG_FILE, FORMAT_VERSION, load_model
 from bibridge.runtime.files import read_versioned, write_json
 from bibridge.runtime.tensor_files import read_tensors, write_tensors
+from bibridge.tasks.captions.familiarity import strangeness
 
 STARTER = Path(__file__).parents[1] / "src" / "bibridge" / "model" / "starter"
+_FAMILIAR_SHARE = 0.99
+
+
+def familiar_within(folder: Path) -> float:
+    """The strangeness that nearly all its training emoji stay below, even at half their size."""
+    model = load_model(folder)
+    pictures = [pair.image for pair in bibridge.read_pairs("emoji") if pair.split == "train"]
+    return round(float(np.quantile(strangeness(model, model.x1.encode(pictures)), _FAMILIAR_SHARE)), 3)
 
 
 def main() -> None:
@@ -21,10 +33,15 @@ def main() -> None:
 
     weights = read_tensors(model / "network.safetensors")
     write_tensors(STARTER / "network.safetensors", {name: weight.half() for name, weight in weights.items()})
+    for file in STARTER.glob("x[01]-*"):
+        file.unlink()
     for file in model.glob("x[01]-*"):
         shutil.copy(file, STARTER)
     config = read_versioned(model / CONFIG_FILE, "model", FORMAT_VERSION)
-    config["history"]["data"] = "emoji at 64x64"  # In place of a path on the machine that trained it.
+    # In place of paths on the machine that trained it.
+    config["history"]["data"] = "emoji at 64x64"
+    config["history"]["recipe"]["text"]["phrasings"] = None
+    config["model"]["sampling"]["familiar_within"] = familiar_within(model)
     write_json(STARTER / CONFIG_FILE, config)
 
 

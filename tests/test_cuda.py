@@ -56,6 +56,8 @@ def test_tables_train_and_translate(tmp_path):
         source=source, target=5 * source, out=tmp_path / "m", steps=400, set={"train.ema": 0.9}
     )
     assert np.abs(pipe.translate(source, count=8).mean(1) - 5 * source).mean() < 1
+    fast = bibridge.distill(source=source, target=5 * source, model=pipe, out=tmp_path / "fast", steps=100)
+    assert np.abs(fast.translate(source, count=8).mean(1) - 5 * source).mean() < 1
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,15 @@ def test_captioned_images_train_resume_and_sample(shapes, tmp_path, kind, settin
     assert np.abs(pictures - expected[0]).max() <= 1 and caption == expected[1]
 
 
+def test_the_starter_samples_and_is_fine_tuned(shapes, tmp_path):
+    with simulated("mps"):
+        settings = {"train.batch_size": 4, "data.replay": 0}
+        pipe = bibridge.train(shapes, tmp_path / "m", from_model="emoji", steps=1, set=settings)
+        pictures, caption = everything(pipe)
+    expected = everything(bibridge.Pipeline.from_pretrained(tmp_path / "m", device="cpu"))
+    assert np.abs(pictures - expected[0]).max() <= 1 and caption == expected[1]
+
+
 @pytest.mark.parametrize("kind", ["cuda", "mps"])
 def test_tables_learn_what_they_learn_on_the_cpu(tmp_path, kind):
     source = np.random.default_rng(0).normal(size=(100, 2))
@@ -71,7 +80,10 @@ def test_tables_learn_what_they_learn_on_the_cpu(tmp_path, kind):
     def translated(name):
         settings = {"network.width": 16, "train.batch_size": 16, "train.warmup_steps": 0}
         pipe = bibridge.train(source=source, target=5 * source, out=tmp_path / name, steps=3, set=settings)
-        return pipe.translate(source, count=2, steps=3)
+        fast = bibridge.distill(
+            source=source, target=5 * source, model=pipe, out=tmp_path / f"{name}-2", steps=1
+        )
+        return [each.translate(source, count=2, steps=3) for each in (pipe, fast)]
 
     with simulated(kind):
         found = translated(kind)

@@ -9,8 +9,9 @@ from toy_pictures import SMALL, label_map, photo, write_pairs
 
 import bibridge
 from bibridge import BibridgeError, Pipeline
-from bibridge.cli import main
 from bibridge.model.predictor import NetworkPredictor
+
+pytestmark = pytest.mark.usefixtures("no_loss_plots")
 
 NOISE = 0.5
 SMALL_MLP = {"network.width": 48, "network.depth": 2, "train.batch_size": 128, "train.warmup_steps": 10}
@@ -74,7 +75,7 @@ def test_a_saved_copy_samples_alike(student, tmp_path):
 def test_a_stopped_run_resumes_to_the_same_student(rows, teacher, tmp_path):
     whole = bibridge.distill(model=teacher, out=tmp_path / "whole", steps=6, **rows)
     again = {"model": teacher, "out": tmp_path / "halves", "steps": 6} | rows
-    bibridge.distill(callbacks=lambda step: step.step == 3, **again)
+    bibridge.distill(callbacks=lambda step: step.step == 3 and step.stop(), **again)
     torch.testing.assert_close(
         bibridge.distill(**again)._model.student.state_dict(),
         whole._model.student.state_dict(),
@@ -109,13 +110,14 @@ def test_only_a_bridge_is_distilled(rows, tmp_path):
 @pytest.mark.parametrize(
     "settings", [TINY, {"image.size": 16, "train.batch_size": 16}], ids=["patches", "compact"]
 )
-def test_captioned_images_vary_and_edit_as_the_teacher_does(tmp_path, settings):
+def test_captioned_images_vary_and_edit_as_the_teacher_does(cli, tmp_path, settings):
     shapes = write_shapes(tmp_path / "shapes")
     before = bibridge.train(shapes, tmp_path / "teacher", steps=3, set=settings)
     with (shapes / "metadata.csv").open("a") as file:
         file.write("small-red-disc.png,tiny crimson dot,train\n")
-    main(
-        ["distill", str(shapes), f"--model={tmp_path / 'teacher'}", f"--out={tmp_path / 'fast'}", "--steps=2"]
+    assert (
+        cli("distill", shapes, "--model", tmp_path / "teacher", "--out", tmp_path / "fast", "--steps", 2)[0]
+        == 0
     )
     after, caption = Pipeline.from_pretrained(tmp_path / "fast"), TRAIN_CAPTIONS[0]
     picture = draw_shape(caption)

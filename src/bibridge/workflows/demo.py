@@ -15,7 +15,17 @@ from bibridge.workflows.pages import render_page, require_replaceable
 
 _SEEN = ("fox", "pizza", "flag: Japan", "red heart", "grinning face", "rocket", "panda", "sunflower")
 _SOURCE, _EDITED = "woman farmer: dark skin tone", "woman cook: light skin tone"
-_VARIED, _STRENGTHS, _VARIATIONS = "grinning face", (0.25, 0.45), 4
+_FREE = (
+    "a puppy",
+    "something to drink",
+    "happy cat",
+    "fast car",
+    "christmas",
+    "scary monster",
+    "doctor",
+    "\N{ROSE}",
+)
+_VARIED, _STRENGTHS, _VARIATIONS = ("fox", "red apple"), (0.3, 0.5, 0.9), 7
 _PATH_FRAMES, _STEPS_PER_FRAME = 9, 3
 
 
@@ -28,7 +38,7 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
     else:
         from bibridge.workflows.train import train  # It takes seconds to import.
 
-        pipeline = train(BUILT_IN_EMOJI, out / "model", recipe="laptop", minutes=minutes, device=device)
+        pipeline = train(BUILT_IN_EMOJI, out / "model", minutes=minutes, device=device)
 
     pairs = list(read_pairs(BUILT_IN_EMOJI))
     originals = {pair.text: pair.image for pair in pairs}
@@ -37,7 +47,8 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
         "Emoji that it was trained on": _SEEN,
         "Combinations that it never saw": held_out[:: -(-len(held_out) // len(_SEEN))],
     }
-    source, edit = originals[_VARIED], pipeline.edit(originals[_SOURCE], to=_EDITED)
+    edit = pipeline.edit(originals[_SOURCE], to=_EDITED)
+    free = _FREE if minutes is None else ()  # Only the starter has learned other ways to ask.
     states: list[Any] = pipeline.trace(_SOURCE, steps=(_PATH_FRAMES - 1) * _STEPS_PER_FRAME)[
         ::_STEPS_PER_FRAME
     ]
@@ -46,11 +57,10 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
             title: _both_ways(pipeline, {name: originals[name] for name in names})
             for title, names in groups.items()
         },
-        "source": _uri(source),
-        "variations": {
-            strength: list(map(_uri, pipeline.vary(source, strength=strength, count=_VARIATIONS)))
-            for strength in _STRENGTHS
-        },
+        "free": {prompt: _uri(pipeline.imagine(prompt)[0]) for prompt in free},
+        "variations": [
+            _varied(pipeline, originals[name], strength) for name in _VARIED for strength in _STRENGTHS
+        ],
         "edit": edit,
         "frames": list(map(_uri, edit.images)),
         "path": [{"time": state.time, "image": _uri(state.image), "text": state.text} for state in states],
@@ -67,6 +77,11 @@ def _both_ways(pipeline: Pipeline, originals: dict[str, Image.Image]) -> list[di
         {"text": text, "original": _uri(originals[text]), "drawn": _uri(image), "read": caption}
         for text, image, caption in results
     ]
+
+
+def _varied(pipeline: Pipeline, source: Image.Image, strength: float) -> dict[str, Any]:
+    images = pipeline.vary(source, strength=strength, count=_VARIATIONS)
+    return {"strength": strength, "source": _uri(source), "images": list(map(_uri, images))}
 
 
 def _uri(image: Image.Image) -> str:

@@ -86,7 +86,9 @@ def _distilling_recipe(job: Job, origin: Origin, asked: Mapping[str, Any], for_g
     history, inheritance = origin.model.history, job.task.inheritance(origin, job.data)
     own = flatten(history.get("recipe", {}))
     suggested = _SUGGESTED | flatten({"sampling": origin.model.config.sampling.model_dump()})
-    suggested |= {key: own[key] for key in ("train.jitter", "train.seed") if key in own}
+    suggested |= {
+        key: own[key] for key in ("data.validation_share", "train.jitter", "train.seed") if key in own
+    }
     if not asked.keys() & {"train.steps", "train.minutes"}:
         suggested["train.minutes"] = max(
             _LEAST_MINUTES, round(history.get("minutes", _MINUTES_WITHOUT_RECORD), 1)

@@ -67,6 +67,7 @@ def fit_codecs(
         text = trained.x0.grown(sample.captions, recipe) if recipe.train.grow_codecs else trained.x0
         text.encoder = trained.x0.encoder
     elif recipe[ImageSettings].whole:
+        _suggest_photos(sample.captions, squares, recipe)
         text, image = _whole_codecs(sample.captions, squares, recipe)
         image = image.to(device)
     elif recipe[TextSettings].lexicon or recipe[TextSettings].phrasings:
