@@ -20,6 +20,13 @@ from bibridge.modalities.text.lexicon import WORD, english
 _MARGIN = 0.08
 """A phrase goes only to the emoji whose names are about as near to it as any is: "dog" is not a hot dog."""
 _OPENINGS = ("a", "the", "some", "a picture of a", "draw me a", "a big", "a little", "a cute", "my")
+# Words that describe a thing, and must not outweigh it.
+_QUALITIES = (
+    *("red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "golden"),
+    *("old", "new", "small", "large", "tall", "long", "round", "fast", "slow", "hot", "cold", "sweet"),
+    *("fresh", "shiny", "wild", "nice", "pretty", "funny"),
+    *(f"{vessel} of" for vessel in ("cup", "glass", "bowl", "piece", "slice", "pair", "bunch", "lots")),
+)
 
 
 def meaning(phrase: str) -> Tensor:
@@ -56,6 +63,12 @@ def main() -> None:
             phrasings[name].append(opening + phrase)
     for name, phrases in phrasings.items():
         phrases += [f"{opening} {name}" for opening in chance.sample(_OPENINGS, 2)]
+        plain = [name, *(phrase for phrase in phrases if " " not in phrase)]
+        described = (
+            f"{quality} {chance.choice([name, chance.choice(plain)])}"
+            for quality in chance.sample(_QUALITIES, 4)
+        )
+        phrases += [phrase for phrase in described if phrase not in keywords]
     (data / "phrasings.json").write_text(json.dumps(phrasings, ensure_ascii=False), encoding="utf-8")
     print(f"Wrote {sum(map(len, phrasings.values())):,} phrasings of {len(phrasings):,} names")
 

@@ -37,6 +37,9 @@ def main() -> None:
         file.unlink()
     for file in model.glob("x[01]-*"):
         shutil.copy(file, STARTER)
+    codec = read_tensors(model / "x1-codec.safetensors")
+    halved = {name: weight.half() for name, weight in codec.items() if name.startswith("decoder.")}
+    write_tensors(STARTER / "x1-codec.safetensors", codec | halved)
     config = read_versioned(model / CONFIG_FILE, "model", FORMAT_VERSION)
     # In place of paths on the machine that trained it.
     config["history"]["data"] = "emoji at 64x64"

@@ -101,6 +101,7 @@ class SamplingSettings(Settings):
     largest_noise: PositiveFloat = 60.0
     smallest_noise: PositiveFloat = 0.02
     farthest_turn: Annotated[float, Field(gt=0, le=1)] = 1.0
+    vary_by_keyword: bool = False
     trim_margins: bool = False
     temperature: Annotated[float, Field(ge=0, le=10)] = 1.0
     writer_guidance: Share = 1.0
@@ -237,6 +238,8 @@ class Recipe(Settings):
                 raise ValueError(f"the {kind} transport needs {' and '.join(wrong)}")
         if self.times.shared and self.times.kind == "noise-level":
             raise ValueError("noise-level times differ by direction, so times.shared must be false")
+        if self.sampling.vary_by_keyword and self.network.kind != "keyword-mlp":
+            raise ValueError("sampling.vary_by_keyword needs network.kind = keyword-mlp")
         if self.sampling.guidance and not self.train.condition_dropout:
             raise ValueError("sampling.guidance needs train.condition_dropout above 0")
         return self

@@ -85,8 +85,8 @@ class NetworkPredictor(nn.Module):
         self.encoded = [direction for direction in self.learned if direction in widths]
         self.readers = nn.ModuleList(FeatureReader(widths[direction], shape) for direction in self.encoded)
 
-    def fast_dtype(self, device: torch.device) -> torch.dtype:
-        return network_dtype(self.settings, self._shape, device)
+    def fast_dtype(self, device: torch.device, rows: int = 1) -> torch.dtype:
+        return network_dtype(self.settings, self._shape, device, rows)
 
     def sequential(self, direction: Direction) -> SequentialHead | None:
         """The direction's head, if it is one that takes the place of a network."""
@@ -99,6 +99,11 @@ class NetworkPredictor(nn.Module):
             return query.condition
         read = partial(self.readers[self.encoded.index(query.direction)], query.features)
         return read() if query.memo is None else query.memo.once("features", query.features, read)
+
+    def keywords_of(self, away: Direction, sources: Tensor) -> Tensor:
+        """(B,), by the network that leads back to these sources, which must be one with keywords."""
+        network: Any = self._network(away.opposite)
+        return network.keywords_of(sources, away.order(0, 1)[0])
 
     def head(self, direction: Direction) -> Head:
         return getattr(self, self._head_names[direction])
@@ -179,8 +184,11 @@ class NetworkPredictor(nn.Module):
         guess, doubt = (output, None) if output.shape == query.state.shape else output.chunk(2, dim=1)
         return Reading(guess, doubt, seen), made
 
+    def _network(self, direction: Direction) -> nn.Module:
+        return self.networks[0 if self.settings.shared else self._by_network.index(direction)]
+
     def _run(self, query: Query, state: Tensor, time: Tensor) -> NetworkOutput:
-        network = self.networks[0 if self.settings.shared else self._by_network.index(query.direction)]
+        network = self._network(query.direction)
         keep = None if query.keep is None else query.keep.to(state.device)
         time = time.reshape(-1).float().to(state.device)
         condition = self.condition_of(query)

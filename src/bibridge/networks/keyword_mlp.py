@@ -10,11 +10,13 @@ from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
 from bibridge.core.transport import Transport
 from bibridge.networks.base import Network, NetworkInput, NetworkOutput, Outline
-from bibridge.networks.layers import linear
+from bibridge.networks.layers import Linear, linear
+from bibridge.runtime.devices import full_precision
 from bibridge.runtime.errors import BibridgeError
 
 # AdamW moves a weight by about the learning rate a step, which is too slow for a word that is seldom seen.
 _EVIDENCE_GAIN, _PRIOR_GAIN, _NORM_GAIN, _EMBEDDING_GAIN = 12.0, 1.5, 96.0, 12.0
+_FREQUENCY_GAIN = 8.0
 _SPREAD = 3.0
 """The variance of a coordinate among the pairs of one keyword, as far as the classifier trusts it."""
 _FADING_NOISE = 4.0
@@ -27,7 +29,7 @@ _FIRST_DOUBT = -2.0
 class GatedLayer(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.up, self.down = nn.Linear(width, 2 * hidden), linear(hidden, width, zero=True)
+        self.up, self.down = Linear(width, 2 * hidden), linear(hidden, width, zero=True)
 
     def forward(self, h: Tensor) -> Tensor:
         gate, value = self.up(F.rms_norm(h, h.shape[-1:], eps=1e-6)).chunk(2, dim=1)
@@ -41,6 +43,8 @@ class KeywordMLP(Network):
     the source and from what the state shows of each side, and the MLP gets that word's embedding. Since
     E[target | state] is the sum over words of P(word | state) E[target | state, word], most training rows
     can be told the true word.
+
+    It has no context labels. A `label` (B, K) names keywords that the state-only drift must avoid, or -1.
     """
 
     takes_outlines = True
@@ -68,11 +72,12 @@ class KeywordMLP(Network):
         self.evidence = nn.ModuleList(linear(gist, keywords, zero=True) for gist in sizes)
         self.prior = linear(sizes[0], keywords, zero=True)
         self.norms = nn.Parameter(torch.zeros(2, keywords))
+        self.frequencies = nn.Parameter(torch.zeros(keywords))
         # Shared, they would learn the captions, whose gradients are larger, and hardly the pictures.
         self.embeddings = nn.ParameterList(0.002 * torch.randn(keywords, width) for _ in directions)
-        self.state_in = nn.ModuleList(nn.Linear(read, width) for read in (size, sizes[1]))
-        self.source_in = nn.ModuleList(nn.Linear(read, width) for read in (size, sizes[1]))
-        self.time_in = nn.Sequential(nn.Linear(8, 64), nn.SiLU(), nn.Linear(64, width))
+        self.state_in = nn.ModuleList(Linear(read, width) for read in (size, sizes[1]))
+        self.source_in = nn.ModuleList(Linear(read, width) for read in (size, sizes[1]))
+        self.time_in = nn.Sequential(Linear(8, 64), nn.SiLU(), Linear(64, width))
         hidden = 2 * settings.mlp_ratio * width // 3
         self.layers = nn.Sequential(*(GatedLayer(width, hidden) for _ in range(settings.depth)))
         outputs = [linear(width, 2 * size, zero=True) for _ in directions]
@@ -105,12 +110,24 @@ class KeywordMLP(Network):
             torch.cat([ratio / 4, *waves, kept * forward, kept * (not forward), 1 - kept], 1)
         )
 
-        evidence = self._evidence(rest, shares, variance, None if forward else (source, kept))
+        with full_precision(shown.device):
+            evidence = self._evidence(rest, shares, variance, None if forward else (source, kept))
+        if inputs.label is None or inputs.condition is not None:
+            evidence = evidence + _FREQUENCY_GAIN * self.frequencies
+        else:  # A variation goes by likeness alone, or most would end on the commonest keywords.
+            evidence = F.pad(evidence, (1, 0)).scatter(1, inputs.label + 1, -torch.inf)[:, 1:]
         prior = _PRIOR_GAIN * kept * self.prior(source[:, self.gists[0]]) if forward else None
         embedded, losses = self._keyword(inputs, evidence.float(), prior, kept[:, 0])
         h = self.layers(h / 2 + embedded)
         output = self.outputs[self.directions.index(inputs.direction)](F.rms_norm(h, h.shape[-1:], eps=1e-6))
         return NetworkOutput(output.reshape(len(h), -1, *inputs.state.shape[2:]), keyword_losses=losses)
+
+    def keywords_of(self, endpoints: Tensor, side: int) -> Tensor:
+        """(B,): what the classifier makes of endpoints of x0 (side 0) or of x1."""
+        one = endpoints.new_ones(len(endpoints), 1)
+        with full_precision(endpoints.device):
+            evidence = self._evidence(endpoints.flatten(1), [one * (1 - side), one * side], one, None)
+        return (evidence + _FREQUENCY_GAIN * self.frequencies).argmax(1)
 
     def _evidence(
         self, rest: Tensor, shares: Sequence[Tensor], variance: Tensor, picture: tuple[Tensor, Tensor] | None

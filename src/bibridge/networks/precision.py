@@ -21,15 +21,18 @@ _FEWEST_TOKENS = 16
 _LEAST_GAIN = 1.6
 
 
-def network_dtype(settings: NetworkSettings, shape: Sequence[int], device: torch.device) -> torch.dtype:
-    """It never depends on the batch, so that a row's result does not depend on what else is in the call."""
+def network_dtype(
+    settings: NetworkSettings, shape: Sequence[int], device: torch.device, rows: int = 1
+) -> torch.dtype:
+    """Only training gives its `rows`, so that a sample does not depend on what else is in the call."""
     if device.type != "cpu":
         return fast_dtype(device)
     if (asked := os.environ.get(SWITCH)) in ("0", "1"):
         return torch.bfloat16 if asked == "1" else torch.float32
     kind = NETWORKS[settings.kind]
     is_large = (
-        settings.width >= kind.least_width_for_bfloat16 and kind.tokens(settings, shape) >= _FEWEST_TOKENS
+        settings.width >= kind.least_width_for_bfloat16
+        and rows * kind.tokens(settings, shape) >= _FEWEST_TOKENS
     )
     gains = is_large and cpu_has_bfloat16() and bfloat16_gain() >= _LEAST_GAIN
     return torch.bfloat16 if gains else torch.float32

@@ -39,7 +39,9 @@ class Learner:
         self.settings, self.processes = recipe.train, processes
         precision, device = recipe.train.precision, processes.device
         named = torch.bfloat16 if precision == "bfloat16" else torch.float32
-        self._dtype = model.predictor.fast_dtype(device) if precision == "auto" else named
+        self._dtype = (
+            model.predictor.fast_dtype(device, recipe.train.batch_size) if precision == "auto" else named
+        )
         self._tf32 = precision == "tf32"
         self.replicas = Replicas(model, recipe, processes, extra_loss)
         self._live, self._averaged = self.replicas.live, self.replicas.averaged

@@ -26,6 +26,7 @@ from bibridge.networks.base import Outline
 from bibridge.runtime.devices import full_precision
 
 MEANING_WIDTH, TOKEN_WIDTH = 128, 24
+PAIR_BASE = 2**24
 _MEANING_NORM = 1.25 * MEANING_WIDTH**0.5
 _SHARE_REPHRASED = 0.65
 _MEANING_NOISE = 1.2
@@ -61,6 +62,8 @@ class MeaningCodec(TextCodec):
     """(V, MEANING_WIDTH)"""
     keyword_of_token: Tensor
     """(V,): each token's class, where it is the rarest of its caption."""
+    keyword_pairs: Tensor
+    """(P,), rising: those `rarest_pairs` that have the last P classes, so that "dog face" is not half a "dog"."""
 
     def __init__(
         self,
@@ -83,6 +86,7 @@ class MeaningCodec(TextCodec):
         self.phrasings, self.symbols, self.keyword_count = phrasings, symbols, keywords
         self.register_buffer("meanings", tensors["meanings"].half())
         self.register_buffer("keyword_of_token", tensors["keyword_of_token"])
+        self.register_buffer("keyword_pairs", tensors["keyword_pairs"])
 
     @property
     def outline(self) -> Outline:
@@ -106,7 +110,12 @@ class MeaningCodec(TextCodec):
         return torch.cat([_MEANING_NORM * meanings, tokens.flatten(1)], dim=1)[..., None, None]
 
     def keywords(self, stored: Tensor) -> Tensor:
-        return self.keyword_of_token[rarest_tokens(stored, self.token_counts)]
+        pairs = rarest_pairs(stored, self.token_counts)
+        own, listed = self.keyword_of_token[pairs // PAIR_BASE], F.pad(self.keyword_pairs, (0, 1), value=-1)
+        places = torch.searchsorted(self.keyword_pairs, pairs)
+        return torch.where(
+            listed[places] == pairs, self.keyword_count - len(self.keyword_pairs) + places, own
+        )
 
     def as_source(self, stored: Tensor, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
         """Some captions give way to one of their phrasings, whose meaning is blurred to cover its synonyms."""
@@ -160,7 +169,10 @@ class MeaningCodec(TextCodec):
         return None
 
     def state(self) -> CodecState:
-        plain, names = super().state(), ("table", "token_counts", "meanings", "keyword_of_token")
+        plain, names = (
+            super().state(),
+            ("table", "token_counts", "meanings", "keyword_of_token", "keyword_pairs"),
+        )
         known = json.dumps({"phrasings": self.phrasings, "symbols": self.symbols})
         return CodecState(
             {"tokens": self.packing.length, "keywords": self.keyword_count},
@@ -214,6 +226,13 @@ def rarest_tokens(ids: Tensor, counts: Tensor) -> Tensor:
     known = (ids != PADDING) & (counts[ids] > 0)
     ranks = torch.where(known, counts[ids] * len(counts) + ids, torch.iinfo(torch.long).max)
     return ids.gather(1, ranks.argmin(1, keepdim=True))[:, 0]
+
+
+def rarest_pairs(ids: Tensor, counts: Tensor) -> Tensor:
+    """(B,): PAIR_BASE times the rarest token, plus the next rarest, or the same again if there is no other."""
+    first = rarest_tokens(ids, counts)
+    second = rarest_tokens(ids.masked_fill(ids == first[:, None], PADDING), counts)
+    return first.clamp(min=0) * PAIR_BASE + torch.where(second == PADDING, first.clamp(min=0), second)
 
 
 def _digests(ids: Tensor) -> Tensor:

@@ -14,7 +14,14 @@ from torch import Tensor
 
 from bibridge.modalities.text.growth import merged_counts
 from bibridge.modalities.text.lexicon import WORD, english
-from bibridge.modalities.text.meaning import MEANING_WIDTH, TOKEN_WIDTH, MeaningCodec, rarest_tokens
+from bibridge.modalities.text.meaning import (
+    MEANING_WIDTH,
+    PAIR_BASE,
+    TOKEN_WIDTH,
+    MeaningCodec,
+    rarest_pairs,
+    rarest_tokens,
+)
 from bibridge.modalities.text.settings import TextSettings
 from bibridge.modalities.text.vocabulary import (
     KnownWords,
@@ -28,6 +35,8 @@ from bibridge.runtime.errors import BibridgeError, first_line, some_of, warn
 FEWEST_TOKENS = 16
 _MOST_KEYWORDS, _SPARE_KEYWORDS = 2048, 192
 _MOST_KEPT_CAPTIONS = 8192
+_MODIFIER_SHARE = 0.06
+"""A word in more of the captions than this, such as a skin tone, must combine with any keyword."""
 
 
 def fit_meaning_codec(captions: list[str], settings: TextSettings) -> MeaningCodec:
@@ -45,10 +54,12 @@ def fit_meaning_codec(captions: list[str], settings: TextSettings) -> MeaningCod
     symbols, tokens = english().symbols if settings.lexicon else {}, settings.tokens or longest
     codec = MeaningCodec(tokenizer, words, tensors, phrasings, symbols, max(FEWEST_TOKENS, tokens), 0)
     keys = _keywords_by_use(codec, captions)
-    codec.keyword_count = min(_MOST_KEYWORDS, len(keys) + _SPARE_KEYWORDS)
+    of_tokens = min(_MOST_KEYWORDS, len(keys) + _SPARE_KEYWORDS)
+    codec.keyword_pairs = _telling_pairs(codec, captions)[: _MOST_KEYWORDS - of_tokens].sort().values
+    codec.keyword_count = of_tokens + len(codec.keyword_pairs)
     # Tokens that no sampled caption has as its keyword, and any beyond the limit, share classes.
     codec.keyword_of_token[keys] = torch.arange(len(keys))
-    codec.keyword_of_token %= codec.keyword_count
+    codec.keyword_of_token %= of_tokens
     return codec
 
 
@@ -61,6 +72,7 @@ def grown_with_meanings(codec: MeaningCodec, captions: Sequence[str]) -> Meaning
     known = before["token_counts"].nonzero()[:, 0].cpu()
     for name in ("table", "meanings", "keyword_of_token"):
         tensors[name][known] = before[name].cpu()[known].to(tensors[name])
+    tensors["keyword_pairs"] = before["keyword_pairs"].cpu()
     words = codec.words.followed_by(KnownWords.count(captions))
     phrasings = _kept(captions) | dict(codec.phrasings)
     sizes = codec.packing.length, codec.keyword_count
@@ -68,7 +80,7 @@ def grown_with_meanings(codec: MeaningCodec, captions: Sequence[str]) -> Meaning
     old_keys, keys = (_keywords_by_use(grown, list(texts)) for texts in (codec.phrasings, captions))
     new_keys = keys[~torch.isin(keys, old_keys)]
     grown.keyword_of_token[new_keys] = len(old_keys) + torch.arange(len(new_keys))
-    grown.keyword_of_token %= grown.keyword_count
+    grown.keyword_of_token %= grown.keyword_count - len(grown.keyword_pairs)
     return grown
 
 
@@ -86,13 +98,28 @@ def _token_tensors(tokenizer: Tokenizer, counts: Tensor, with_lexicon: bool) -> 
         tokens, rows = torch.tensor(pairs).T
         meanings.index_fill_(0, tokens, 0).index_add_(0, tokens, lexicon.vectors[rows])
     tensors = {"table": random_table(size, TOKEN_WIDTH), "token_counts": counts, "meanings": meanings}
-    return tensors | {"keyword_of_token": torch.arange(size)}
+    return tensors | {"keyword_of_token": torch.arange(size), "keyword_pairs": torch.arange(0)}
 
 
 def _keywords_by_use(codec: MeaningCodec, captions: Sequence[str]) -> Tensor:
     rarest = rarest_tokens(torch.from_numpy(codec.store(captions)), codec.token_counts)
     tokens, uses = rarest.unique(return_counts=True)
     return tokens[uses.argsort(descending=True, stable=True)]
+
+
+def _telling_pairs(codec: MeaningCodec, captions: Sequence[str]) -> Tensor:
+    """The pairs of rarest tokens that set captions apart from others with the same keyword, the most used first."""
+    counts = codec.token_counts
+    pairs = rarest_pairs(torch.from_numpy(codec.store(captions)), counts)
+    first, second = pairs // PAIR_BASE, pairs % PAIR_BASE
+    is_plain = (second == first) | (counts[second] > _MODIFIER_SHARE * len(captions))
+    pairs, uses = pairs[~is_plain].unique(return_counts=True)
+    taken, telling = set(first[is_plain].tolist()), []
+    for pair in pairs[uses.argsort(descending=True, stable=True)].tolist():
+        # The first to come keeps the class of the token.
+        telling += [pair] * (pair // PAIR_BASE in taken)
+        taken.add(pair // PAIR_BASE)
+    return torch.tensor(telling, dtype=torch.long)
 
 
 def _tokenized(tokenizer: Tokenizer, captions: Sequence[str]) -> list[list[int]]:
