@@ -49,11 +49,48 @@ def test_it_captions_what_people_bring(pipe, originals, as_given):
     assert pipe.caption([as_given(originals[name]) for name in NAMES]) == NAMES
 
 
-def test_it_suggests_words_for_one_that_it_does_not_know(pipe):
-    with pytest.warns(bibridge.BibridgeWarning, match="never saw the word 'pizzza'. Near ones: pizza"):
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("prompt", "word"),
+    [("Fox.", "fox"), ("\N{FOX FACE}", "fox"), ("a puppy", "dog"), ("some strawberries!", "strawberry")],
+)
+def test_it_understands_everyday_english(pipe, originals, prompt, word):
+    assert word in nearest(pipe.imagine(prompt)[0], originals)
+
+
+def test_it_says_what_it_does_not_know(pipe):
+    with pytest.warns(bibridge.BibridgeWarning) as said:
         pipe.imagine("pizzza")
-    with pytest.warns(bibridge.BibridgeWarning, match="never saw the symbol.*'slice of pizza'"):
-        pipe.imagine("\N{SLICE OF PIZZA}")
+    assert "does not know the word 'pizzza'. Near ones: pizza" in str(said[0].message)
+    with pytest.warns(bibridge.BibridgeWarning, match="far from all that the model knows.*The nearest: '"):
+        pipe.imagine("epistemology")
+    static = Image.fromarray(np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8))
+    with pytest.warns(bibridge.BibridgeWarning, match="The picture is far from all.*The nearest: '"):
+        pipe.caption(static)
+
+
+def test_more_variations_leave_the_source_as_the_strength_grows(pipe, originals):
+    def changed(strength):
+        made = pipe.vary(originals["fox"], strength=strength, count=12)
+        return sum(nearest(image, originals) != "fox" for image in made)
+
+    assert changed(0) == 0 < changed(0.25) < changed(0.5) == 12
+
+
+def test_variations_are_related_to_their_source(pipe):
+    assert sum("heart" in text for text in pipe.vary("red heart", count=8)) >= 6
+
+
+def test_the_first_starter_still_draws(originals):
+    first = bibridge.Pipeline.from_pretrained("emoji-1", device="cpu")
+    assert [nearest(image, originals) for image in first.imagine(NAMES)] == NAMES
+
+
+def test_a_run_begun_from_the_first_starter_resumes_by_its_old_name(shapes, tmp_path):
+    settings = {"train.batch_size": 2, "sampling.steps": 2}
+    bibridge.train(shapes, tmp_path / "m", from_model="emoji-1", steps=1, set=settings)
+    resumed = bibridge.train(shapes, tmp_path / "m", from_model="emoji", steps=2, set=settings)._model
+    assert (resumed.history["steps"], resumed.config.network.kind) == (2, "ditxa")
 
 
 def test_it_was_trained_by_the_committed_recipe_on_the_training_rows(pipe):
@@ -69,4 +106,4 @@ def test_it_is_fine_tuned_by_its_name(shapes, tmp_path):
     assert tuned.imagine("large red disc")[0].size == (64, 64)
     # The new pictures need not be cut-outs, nor have one picture to a caption.
     sampling = tuned._model.config.sampling
-    assert (sampling.trim_margins, sampling.smallest_noise) == (False, 0.02)
+    assert (sampling.trim_margins, sampling.smallest_noise) == (False, 0.3)
