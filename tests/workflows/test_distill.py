@@ -44,10 +44,12 @@ def spread(pipe, **choices):
 
 
 @pytest.mark.parametrize("steps", [1, 2, 4])
-@pytest.mark.parametrize(("reverse", "expected"), [(False, NOISE), (True, NOISE / (1 + NOISE**2) ** 0.5)])
-def test_few_steps_keep_the_spread_that_the_teacher_loses(teacher, student, steps, reverse, expected):
+@pytest.mark.parametrize(("reverse", "true"), [(False, NOISE), (True, NOISE / (1 + NOISE**2) ** 0.5)])
+def test_few_steps_keep_the_spread_that_the_teacher_loses(teacher, student, steps, reverse, true):
+    expected = spread(Pipeline.from_pretrained(teacher), steps=20, reverse=reverse)
+    assert expected == pytest.approx(true, rel=0.25)
     choices = {"steps": steps, "reverse": reverse}
-    assert spread(Pipeline.from_pretrained(student), **choices) == pytest.approx(expected, rel=0.15)
+    assert spread(Pipeline.from_pretrained(student), **choices) == pytest.approx(expected, rel=0.1)
     assert spread(Pipeline.from_pretrained(teacher), **choices) < 0.75 * expected
 
 
