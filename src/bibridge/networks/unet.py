@@ -41,7 +41,6 @@ class UNet(Network):
     """
 
     ranks = (3,)
-    least_width_for_bfloat16 = 32
 
     @staticmethod
     def tokens(settings: NetworkSettings, shape: Sequence[int]) -> int:

@@ -13,10 +13,13 @@ import torch
 from torch import Tensor
 
 from bibridge.core.broadcast import per_row
+from bibridge.core.direction import Direction
 from bibridge.core.noise import Noise, SeededNoise
 
-_TEMPERATURE = 0.4
-_FULL_STRENGTH, _TURN, _FURTHER_TRIPS = 0.5, 0.7, 3
+_TEMPERATURE = 0.32
+_TURN = 0.25
+"""A time near the text's end, whichever end the trip begins at, so that meaning counts for more than looks."""
+_FULL_STRENGTH, _FURTHER_TRIPS = 0.5, 3
 
 Trip = Callable[[Tensor, float, Tensor, Noise], Tensor]
 """From sources (B, ...), the share of the way to turn at, and the keywords (B, K) to avoid."""
@@ -31,7 +34,12 @@ class _Cooled:
 
 
 def keyword_trips(
-    trip: Trip, keywords_of: Callable[[Tensor], Tensor], sources: Tensor, strength: float, noise: SeededNoise
+    trip: Trip,
+    keywords_of: Callable[[Tensor], Tensor],
+    sources: Tensor,
+    away: Direction,
+    strength: float,
+    noise: SeededNoise,
 ) -> Tensor:
     """Up to a strength of 0.5, a growing share of the rows leave their keyword. Beyond it, they go on to others."""
     reach = min(1.0, strength / _FULL_STRENGTH)
@@ -40,6 +48,8 @@ def keyword_trips(
     for number in range(math.ceil(trips)):
         leaves = (chance < trips - number).to(sources.device)
         avoided.append(torch.where(leaves, keywords_of(sources), -1))
-        ends = trip(sources, _TURN * reach, torch.stack(avoided, dim=1), _Cooled(noise))
+        ends = trip(
+            sources, reach * away.order(_TURN, 1 - _TURN)[0], torch.stack(avoided, dim=1), _Cooled(noise)
+        )
         sources = torch.lerp(sources, ends, per_row(leaves, ends)) if number else ends
     return sources

@@ -300,4 +300,6 @@ class Sampling:
             path = self.steps, self.sampler, cooled
             return round_trip(self.predictor(avoided), self.model.transport, starts, away, turn, *path)
 
-        return keyword_trips(trip, partial(self.model.predictor.keywords_of, away), sources, strength, noise)
+        return keyword_trips(
+            trip, partial(self.model.predictor.keywords_of, away), sources, away, strength, noise
+        )

@@ -25,7 +25,7 @@ _FREE = (
     "doctor",
     "\N{ROSE}",
 )
-_VARIED, _STRENGTHS, _VARIATIONS = ("fox", "red apple"), (0.3, 0.5, 0.9), 7
+_VARIED, _STRENGTHS, _VARIATIONS = ("fox", "grinning face"), (0.25, 0.5, 0.9), 7
 _PATH_FRAMES, _STEPS_PER_FRAME = 9, 3
 
 
