@@ -35,7 +35,7 @@ def teacher(rows, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def student(rows, teacher):
-    bibridge.distill(model=teacher, out=teacher.with_name("student"), steps=120, **rows)
+    bibridge.distill(model=teacher, out=teacher.with_name("student"), steps=240, **rows)
     return teacher.with_name("student")
 
 

@@ -67,7 +67,7 @@ class KeywordMLP(Network):
             )
         size, width, keywords = shape[0], settings.width, text.keywords
         self.directions, self.transport, self.gists = list(directions), transport, (text.gist, picture.gist)
-        self.register_buffer("gains", torch.stack([text.gains, picture.gains]), persistent=False)
+        self.register_buffer("gains", torch.stack([text.gains.cpu(), picture.gains.cpu()]), persistent=False)
         sizes = [gist.stop - gist.start for gist in self.gists]
         self.evidence = nn.ModuleList(linear(gist, keywords, zero=True) for gist in sizes)
         self.prior = linear(sizes[0], keywords, zero=True)

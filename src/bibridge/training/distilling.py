@@ -54,7 +54,7 @@ def with_student(teacher: BridgeModel, recipe: Recipe, batch: Batch, name: str) 
     noise = SeededNoise(0, torch.arange(len(batch)), "levels")
     for query in _queries(model, batch, recipe, noise):
         levels = _stage_levels(model, query, noise.normal(query.state))
-        student.levels[list(Direction).index(query.direction)] = torch.tensor(levels)
+        student.levels[list(Direction).index(query.direction)] = student.levels.new_tensor(levels)
     return model
 
 

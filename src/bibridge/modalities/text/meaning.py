@@ -122,7 +122,7 @@ class MeaningCodec(TextCodec):
         if self._rephrasing is None:
             return endpoints
         digests, starts, counts, phrases = self._rephrasing
-        own, (chance, which) = _digests(stored), (noise.uniform().to(stored.device) for _ in range(2))
+        own, (chance, which) = _digests(stored), (noise.uniform().to(endpoints) for _ in range(2))
         rows = torch.searchsorted(digests, own).clamp(max=len(digests) - 1)
         ids = phrases[starts[rows] + (which * counts[rows]).long()]
         meanings = self.meaning(ids)

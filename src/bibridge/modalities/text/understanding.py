@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 import torch
 
@@ -13,6 +14,7 @@ _WORD_WITH_JOINTS = re.compile(r"\w+(?:[-'\u2019]\w+)*")
 _WRAPPING = " .,;!?\"'\u201c\u201d\u2026"
 _LEAST_COSINE = 0.6
 _SUGGESTIONS = 3
+_SPELLED = 40
 
 
 def understood(texts: Sequence[str], codec: MeaningCodec) -> list[str]:
@@ -28,7 +30,7 @@ def understood(texts: Sequence[str], codec: MeaningCodec) -> list[str]:
     _warn_if_far(
         {text: its for text, its in zip(texts, plain, strict=True) if its not in codec.phrasings}, codec
     )
-    return plain
+    return [its or text for text, its in zip(texts, plain, strict=True)]
 
 
 def _plain(text: str, codec: MeaningCodec, unknown: dict[str, None]) -> str:
@@ -52,7 +54,7 @@ def _plain(text: str, codec: MeaningCodec, unknown: dict[str, None]) -> str:
     if named in codec.phrasings:
         return named
     words = _WORD_WITH_JOINTS.sub(respelled, named).strip(_WRAPPING)
-    return codec.words.recase(" ".join(words.split())) or text
+    return codec.words.recase(" ".join(words.split()))
 
 
 def _with_names(text: str, codec: MeaningCodec) -> str:
@@ -76,6 +78,11 @@ def _warn_if_far(prompts: dict[str, str], codec: MeaningCodec) -> None:
     for prompt, meaning in zip(prompts, asked.cpu(), strict=True):
         cosines, rows = (meanings @ meaning).topk(min(50, len(meanings)))
         if cosines[0] < _LEAST_COSINE:
-            nearest = list(dict.fromkeys(captions[row] for row in rows.tolist()))[:_SUGGESTIONS]
-            hint = f" The nearest: {', '.join(map(repr, nearest))}." if meaning.any() else ""
-            warn(f"{prompt!r} is far from all that the model knows how to draw.{hint}")
+            by_meaning = list(dict.fromkeys(captions[row] for row in rows.tolist()))[:_SUGGESTIONS]
+            nearest = by_meaning if meaning.any() else _spelled_like(prompt, captions)
+            listed = ", ".join(map(repr, nearest))
+            warn(f"{prompt!r} is far from all that the model knows how to draw. The nearest: {listed}.")
+
+
+def _spelled_like(prompt: str, captions: Sequence[str]) -> list[str]:
+    return get_close_matches(prompt[:_SPELLED].lower(), sorted(set(captions)), _SUGGESTIONS, cutoff=0)
