@@ -15,7 +15,7 @@ from bibridge.core.integrate import integrate
 from bibridge.core.noise import RecordedNoise, SeededNoise
 from bibridge.core.steppers import stepper_for
 from bibridge.data.batches import Batch
-from bibridge.model.bridge_model import BridgeModel, ModelConfig
+from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.model.student import STAGES, Student
 from bibridge.runtime.errors import BibridgeError
@@ -41,7 +41,7 @@ def require_teacher(model: BridgeModel, name: str) -> None:
 
 def with_student(teacher: BridgeModel, recipe: Recipe, batch: Batch, name: str) -> BridgeModel:
     """The student begins as a copy, with stages where the teacher settles the targets of `batch`."""
-    config = ModelConfig(**dict(teacher.config) | {"sampling": recipe.sampling, "distilled": True})
+    config = teacher.config.model_copy(update={"sampling": recipe.sampling, "distilled": True})
     own = {key: value for key, value in teacher.history.items() if not key.startswith("distill")}
     history = own | {"distilled_from": name, "distilling_recipe": recipe.recorded()}
     model = BridgeModel(config, teacher.codecs, teacher.task, history).to(batch.x0.device)
