@@ -21,7 +21,7 @@ _HAS_ONEDNN = (
 # The name decides, and not a trial, so that two runs on one machine round alike.
 _ONEDNN_IS_FASTER = _HAS_ONEDNN and _CAPABILITY == "AVX512" and "AMD" in _PROCESSOR
 # Below this many multiply-adds, calling oneDNN takes longer than it saves.
-_LEAST_WORK = 2**21
+_LEAST_WORK = 2**22
 
 
 def suit(x: Tensor) -> bool:
