@@ -3,10 +3,10 @@
 Run it once for each new format version, into a new folder. Never rewrite an old one: it stands for what
 users have on their disks.
 
-    python scripts/write_format_fixtures.py tests/formats/v2
+    python scripts/write_format_fixtures.py tests/formats/v3 [PART ...]
 
-In a folder that exists, it adds the parts that are missing and leaves the rest. Do that only with the release
-that the folder stands for on the PYTHONPATH.
+Name the parts whose formats have changed, or none for all of them. In a folder that exists, it adds the parts
+that are missing and leaves the rest. Do that only with the release that the folder stands for on the PYTHONPATH.
 """
 
 import json
@@ -24,10 +24,12 @@ from PIL import Image
 import bibridge
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from formats import recording
+from formats import kinds, recording
 from stored_things import SMALLEST, compare_tables, outputs, two_tables
+from tiny_judges import tiny_bert, tiny_dino
 from toy_cells import KEYS, branching_cells
 from toy_data import CAPTIONS, draw_shape, write_shapes
+from toy_pictures import write_pairs
 
 # What is never read back, and then what another fixture stands for.
 _LEFT_OUT = (
@@ -54,6 +56,16 @@ def write_models(out: Path) -> None:
     compare_tables(out / "comparison", steps=20)
     for kind in SMALLEST:
         (out / f"{kind}.json").write_text(json.dumps(outputs(kind, out / kind).round(4).tolist()))
+
+
+def write_kinds(out: Path) -> None:
+    write_pairs(out / "pairs", count=6)
+    shutil.copytree(recording.HERE / "v1" / "data" / "shapes", out / "pairs" / "shapes")
+    tiny_bert(Path("bert"))
+    tiny_dino(Path("dino"))
+    for kind in kinds.KINDS:
+        kinds.train(out, kind, out / kind, kinds.STEPS)
+        (out / f"{kind}.json").write_text(json.dumps(kinds.outputs(kind, out / kind).round(4).tolist()))
 
 
 def write_data(out: Path) -> None:
@@ -127,6 +139,7 @@ def stopping_halfway(run: Path) -> Iterator[None]:
 
 _PARTS = {
     "images": write_models,
+    "pairs": write_kinds,
     "data": write_data,
     "store": write_store,
     "half-done": write_half_done,
@@ -134,15 +147,15 @@ _PARTS = {
 }
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, parts: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch), recording.without_plots():
         # Everything is named by a relative path, so that no path of this machine is recorded.
         out = Path(folder.name)
         folder.mkdir(exist_ok=True)
         shutil.copytree(folder, out)
-        for part, write in _PARTS.items():
+        for part in parts or _PARTS:
             if not (out / part).exists():
-                write(out)
+                _PARTS[part](out)
         for path in [path for pattern in _LEFT_OUT for path in out.glob(pattern)]:
             if path.is_dir():
                 shutil.rmtree(path)
@@ -154,4 +167,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:])

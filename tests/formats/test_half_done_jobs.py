@@ -16,7 +16,9 @@ from safetensors.numpy import load_file
 import bibridge
 
 pytestmark = pytest.mark.parametrize(
-    "version", sorted(recording.HERE.glob("v[0-9]*")), ids=lambda path: path.name
+    "version",
+    sorted(part.parent for part in recording.HERE.glob("v[0-9]*/half-done")),
+    ids=lambda path: path.name,
 )
 
 

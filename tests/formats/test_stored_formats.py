@@ -12,10 +12,9 @@ from stored_things import SMALLEST, compare_tables, outputs
 import bibridge
 
 pytestmark = pytest.mark.usefixtures("less_waiting")
-every_version = pytest.mark.parametrize(
-    "version", sorted(Path(__file__).parent.glob("v[0-9]*")), ids=lambda path: path.name
-)
-NEWEST = max(Path(__file__).parent.glob("v[0-9]*"), key=lambda path: int(path.name[1:]))
+VERSIONS = sorted(part.parent for part in Path(__file__).parent.glob("v[0-9]*/images"))
+every_version = pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+NEWEST = max(VERSIONS, key=lambda path: int(path.name[1:]))
 
 
 @every_version
