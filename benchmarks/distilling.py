@@ -75,9 +75,7 @@ class Pictures:
     def __init__(self, data: str) -> None:
         self.data, self.reading = {"data": data, "source": "a", "target": "b"}, {}
         rows = [row for row in pq.read_table(data).to_pylist() if row["split"] == "validation"]
-        self.maps, self.photos = (
-            [Image.open(io.BytesIO(row[side]["bytes"])) for row in rows] for side in "ab"
-        )
+        self.maps, self.photos = ([Image.open(io.BytesIO(row[side])) for row in rows] for side in "ab")
         self.dino = DinoJudge("facebook/dinov2-small", torch.device("cpu"), 112)
         self.real = self.dino.images(pixels(self.photos, 64))
 

@@ -53,6 +53,11 @@ def test_few_steps_keep_the_spread_that_the_teacher_loses(teacher, student, step
     assert spread(Pipeline.from_pretrained(teacher), **choices) < 0.75 * expected
 
 
+def test_a_student_keeps_the_noise_scale(rows, teacher, tmp_path):
+    cooled = bibridge.distill(model=teacher, out=tmp_path, steps=80, set=["sampling.noise_scale=0.5"], **rows)
+    assert spread(cooled) == pytest.approx(spread(cooled, steps=20), rel=0.15)
+
+
 @pytest.mark.parametrize(("steps", "evaluations"), [(None, 2), (1, 1), (4, 4)])
 def test_each_step_is_one_evaluation(student, monkeypatch, steps, evaluations):
     calls, expected = [], NetworkPredictor.expected

@@ -214,7 +214,7 @@ class Sampling:
             sources, torch.empty(0), direction, sources, label=label, memo=Memo(), features=features
         )
         with autocast(sources.device, student.fast_dtype(sources.device)):
-            return deque(student.estimates(query, noise.normal(sources), stages), maxlen=1)[0]
+            return deque(student.estimates(query, self.scaled(noise).normal(sources), stages), maxlen=1)[0]
 
     @torch.no_grad()
     def _written(

@@ -53,7 +53,7 @@ def with_student(teacher: BridgeModel, recipe: Recipe, batch: Batch, name: str) 
         part.eval().requires_grad_(False)
     noise = SeededNoise(0, torch.arange(len(batch)), "levels")
     for query in _queries(model, batch, recipe, noise):
-        levels = _stage_levels(model, query, noise.normal(query.state))
+        levels = _stage_levels(model, query, _draw(model, query, noise))
         student.levels[list(Direction).index(query.direction)] = student.levels.new_tensor(levels)
     return model
 
@@ -77,7 +77,7 @@ class Distilling(Objective):
     def forward(self, batch: Batch, noise: SeededNoise) -> dict[str, Tensor]:
         sums = {}
         for query in _queries(self._models[0], batch, self.recipe, noise):
-            z, is_late = noise.normal(query.state), noise.uniform() < 1 / _LATE_SHARE
+            z, is_late = _draw(self._models[0], query, noise), noise.uniform() < 1 / _LATE_SHARE
             goal = _teacher_path(self._models[0], query, z, self.recipe.train.teacher_steps)[-1][1]
             estimate, total = torch.zeros_like(z), z.new_zeros(())
             for stage in range(STAGES):
@@ -102,6 +102,11 @@ def _queries(model: BridgeModel, batch: Batch, recipe: Recipe, noise: SeededNois
         features = features.float() if features is not None and direction in model.student.encoded else None
         label = batch.label if model.config.network.labels else None
         yield Query(sources, torch.empty(0), direction, sources, label=label, features=features)
+
+
+def _draw(model: BridgeModel, query: Query, noise: SeededNoise) -> Tensor:
+    """With as much noise as the teacher samples with, or the student would learn a speckle that it avoids."""
+    return model.config.sampling.noise_scale * noise.normal(query.state)
 
 
 def _rows_of(query: Query, rows: Tensor) -> Query:
