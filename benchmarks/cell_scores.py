@@ -135,7 +135,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--cells", type=Path, default=Path("../shared/data/cells"))
     parser.add_argument("--work", type=Path, default=Path("runs/cell-scores"))
-    parser.add_argument("--steps", type=int)
+    parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
