@@ -16,13 +16,14 @@ from bibridge.runtime.tensor_files import read_tensors, write_tensors
 from bibridge.tasks.captions.familiarity import strangeness
 
 STARTER = Path(__file__).parents[1] / "src" / "bibridge" / "model" / "starter"
-_FAMILIAR_SHARE = 0.99
+_FAMILIAR_SHARE = 0.95
 
 
 def familiar_within(folder: Path) -> float:
-    """The strangeness that nearly all its training emoji stay below, even at half their size."""
+    """The strangeness that nearly all its training emoji stay below, even at half their size and off centre."""
     model = load_model(folder)
     pictures = [pair.image for pair in bibridge.read_pairs("emoji") if pair.split == "train"]
+    pictures = [picture.rotate(0, translate=(1, 0), fillcolor="white") for picture in pictures]
     return round(float(np.quantile(strangeness(model, model.x1.encode(pictures)), _FAMILIAR_SHARE)), 3)
 
 
