@@ -58,6 +58,11 @@ def test_it_understands_everyday_english(pipe, originals, prompt, word):
     assert word in nearest(pipe.imagine(prompt)[0], originals)
 
 
+def test_the_frames_of_an_edit_are_named_in_the_words_of_its_ends(pipe, originals):
+    before, after = "woman judge: dark skin tone", "woman judge: light skin tone"
+    assert set(pipe.edit(originals[before], to=after, frames=5).frame_captions) == {before, after}
+
+
 def test_it_says_what_it_does_not_know(pipe):
     with pytest.warns(bibridge.BibridgeWarning) as said:
         pipe.imagine("pizzza")

@@ -68,3 +68,10 @@ def edit_frames(
             )
         images[edited[rows]] = replay(predictor, texts[edited[rows]], grid, stepper, residuals)
     return texts, images
+
+
+def frame_captions(text: TextCodec, texts: Tensor) -> list[str]:
+    """Halfway between two words may lie an unrelated third, and such a frame reads as the nearer end does."""
+    ids = text.read_tokens(texts)
+    nearer = ids[[-int(2 * frame >= len(ids) - 1) for frame in range(len(ids))]]
+    return text.spell(torch.where(torch.isin(ids, ids[[0, -1]]).all(1, keepdim=True), ids, nearer))

@@ -29,7 +29,7 @@ from bibridge.runtime.errors import BibridgeError, require_count
 from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Choices, Sampling
-from bibridge.tasks.captions.editing import Edit, edit_frames, require_editable
+from bibridge.tasks.captions.editing import Edit, edit_frames, frame_captions, require_editable
 from bibridge.tasks.captions.familiarity import warn_of_strange_pictures
 from bibridge.tasks.captions.masking import MaskedImage
 from bibridge.tasks.captions.sides import text_and_image
@@ -141,7 +141,8 @@ class CaptionVerbs(Verbs):
         old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
         texts, latents = edit_frames(sampling, latent, old, new, frames, align)
         images = pictures.decode(finite(latents))
-        return Edit(caption, edited, list(masked.restored(images)) if masked else images, text.decode(texts))
+        images = list(masked.restored(images)) if masked else images
+        return Edit(caption, edited, images, frame_captions(text, texts))
 
     def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
         _refuse_reverse(reverse)
