@@ -6,11 +6,9 @@ of the CPU, on one thread, so that other work on the machine does not count. The
 """
 
 import argparse
-import io
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -18,54 +16,24 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-import pyarrow.parquet as pq
 import torch
 import torch.nn.functional as F
 from diffusers import UNet2DModel
-from PIL import Image
+from picture_scores import by_bibridge, palette_of, read, scores
 from quality import table
 from torch import Tensor
 
 import bibridge
 from bibridge.config.presets import load_recipe
-from bibridge.modalities.picture.scores import edges, psnr
 from bibridge.networks.precision import network_dtype
 from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.runtime.devices import autocast
 from bibridge.tasks.pictures.crops import batch_of, cropped
 
-SIZE, CROP, CPU = 64, 56, torch.device("cpu")
+CROP, CPU = 56, torch.device("cpu")
 RECIPE = load_recipe("pictures")
 # Of the Brownian bridge between pictures that run from -1 to 1.
 VARIANCE = 2.0
-
-Translate = Callable[[np.ndarray, bool], np.ndarray]
-"""From (N, SIZE, SIZE, 3) uint8 and whether to go in reverse, to one draw for each."""
-
-
-def read(path: Path, split: str) -> list[np.ndarray]:
-    """The label maps, in their colours, and the photographs."""
-    rows = pq.read_table(path, filters=[("split", "==", split)]).to_pylist()
-
-    def small(cell: bytes, method: Image.Resampling) -> Image.Image:
-        return Image.open(io.BytesIO(cell)).convert("RGB").resize((SIZE, SIZE), method)
-
-    methods = {"a": Image.Resampling.NEAREST, "b": Image.Resampling.BOX}
-    return [np.stack([small(row[side], method) for row in rows]) for side, method in methods.items()]
-
-
-def scores(
-    translate: Translate, maps: np.ndarray, photos: np.ndarray, palette: np.ndarray
-) -> dict[str, float]:
-    def classes(picture: np.ndarray) -> np.ndarray:
-        return np.square(picture[..., None, :].astype(np.int32) - palette).sum(-1).argmin(-1)
-
-    labelled, drawn, real = translate(photos, True), translate(maps, False) / 255, photos / 255
-    return {
-        "pixel accuracy": np.mean([classes(a) == classes(b) for a, b in zip(labelled, maps, strict=True)]),
-        "PSNR": np.mean(list(map(psnr, drawn, real))),
-        "edge strength": sum(map(edges, drawn)) / sum(map(edges, real)),
-    }
 
 
 class Peer:
@@ -128,11 +96,6 @@ def signed(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2) / 127.5 - 1
 
 
-def by_bibridge(pipe: bibridge.Pipeline, pictures: np.ndarray, reverse: bool) -> np.ndarray:
-    made = pipe.translate(list(map(Image.fromarray, pictures)), reverse=reverse)
-    return np.stack([picture.convert("RGB") for picture in made])
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data/pairs/camvid128.parquet"))
@@ -142,7 +105,7 @@ def main() -> int:
 
     torch.set_num_threads(1)
     training, validation = read(options.data, "train"), read(options.data, "validation")
-    palette = np.array([colour for _, colour in Image.fromarray(np.concatenate(training[0])).getcolors()])
+    palette = palette_of(training[0])
     peer = Peer()
     steps = peer.train(*training, 60 * options.minutes, options.rate)
     theirs = scores(peer.translate, *validation, palette)

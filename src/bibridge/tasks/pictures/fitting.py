@@ -117,7 +117,7 @@ def working_pixels(
 def require_enough(name: str, training: int, skips: Sequence[Skip]) -> None:
     if not training:
         why = f"Skipped: {in_words(skips)}." if skips else "Every pair is held out. Change the splits."
-        raise BibridgeError(f"{name} has no pair of pictures to train on. {why}")
+        raise BibridgeError(f"There is no pair of pictures to train on in {name}. {why}")
 
 
 def in_words(skips: Sequence[Skip]) -> str:
