@@ -24,7 +24,9 @@ from bibridge.tasks.cells.population_scores import told_apart
 STRENGTHS, HELD_OUT, BAR = (0.1, 0.25, 0.5, 0.75, 0.9, 1.0), 0.3, 0.70
 
 
-def measure(vary: Callable[[np.ndarray, float], np.ndarray], held_out: np.ndarray, training: np.ndarray) -> bool:
+def measure(
+    vary: Callable[[np.ndarray, float], np.ndarray], held_out: np.ndarray, training: np.ndarray
+) -> bool:
     """Distances are shares of that between two real rows."""
     half = len(held_out) // 2
     sources, real = np.split(np.random.default_rng(0).permutation(held_out)[: 2 * half], 2)
