@@ -72,4 +72,5 @@ if __name__ == "__main__":
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     keep_freed_memory()
-    sys.exit(not all([part(steps=arguments.steps, set=arguments.set) for part in (cells, rows_of_a_table)]))
+    met = [part(steps=arguments.steps, set=arguments.set) for part in (cells, rows_of_a_table)]
+    sys.exit(not all(met))
