@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from toy_pictures import SMALL, label_map, photo
+from toy_pictures import SMALL, label_map, photo, write_pairs
 
 import bibridge
 from bibridge import BibridgeWarning
@@ -50,6 +50,13 @@ def test_new_pairs_are_all_scored_and_the_model_beats_the_average(boxes, tmp_pat
     for key in ("forward_dino", "forward_frechet", "forward_edges"):
         assert model[key] < mean[key]
     assert "Examples of source to target" in (tmp_path / "evaluation.html").read_text()
+
+
+def test_the_folder_that_is_given_is_scored_and_not_those_of_training(boxes, tmp_path):
+    write_pairs(tmp_path, 3)
+    with pytest.warns(BibridgeWarning, match="not the pairs that the model was trained with"):
+        report = bibridge.evaluate(tmp_path, model=boxes, judge="dino=none", steps=1)
+    assert report["results"][0]["scores"]["forward_psnr"]["samples"] == 3
 
 
 def test_compare_sets_the_bridge_beside_noise_and_regression(folders, tmp_path):

@@ -85,6 +85,11 @@ def _path(name: Any) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111 - pathlib raises on an unknown user
 
 
+def is_folder_in(data: Any, name: str) -> bool:
+    root = _path(data).absolute()
+    return (folder := root / _path(name)).is_dir() and folder.is_relative_to(root)
+
+
 def _are_folders(root: Path, named: tuple[str | None, str | None]) -> bool:
     return any(name and (root / _path(name)).is_dir() for name in named)
 

@@ -28,7 +28,13 @@ from bibridge.tasks.pairs.pairs import content_digest
 from bibridge.tasks.pictures.crops import batch_of
 from bibridge.tasks.pictures.fitting import SplitPairs, Survey, loaded, working_pixels
 from bibridge.tasks.pictures.objects import TwoLists
-from bibridge.tasks.pictures.reading import has_two_picture_columns, is_path, names_pictures, open_pictures
+from bibridge.tasks.pictures.reading import (
+    has_two_picture_columns,
+    is_folder_in,
+    is_path,
+    names_pictures,
+    open_pictures,
+)
 from bibridge.tasks.pictures.scorer import PictureScoreOptions, PictureScorer
 from bibridge.tasks.pictures.settings import PictureSettings
 from bibridge.tasks.pictures.sheets import PREVIEW_PAIRS, sample_sheets, tile
@@ -174,6 +180,10 @@ def _as_in_training(request: Request) -> dict[str, Any]:
     own = request.scored.history.get("recipe", {}).get("pictures", {})
     reads_alike = not any(f"pictures.{key}" in request.overrides for key in _READING)
     reads_alike = reads_alike and not isinstance(request.data, TwoLists)
+    named = [own[side] for side in ("source", "target") if own.get(side)]
+    # Folders that were named by their whole paths would be read in place of the data that is given now.
+    if is_path(request.data) and not all(is_folder_in(request.data, name) for name in named):
+        own = own | request.scored.history.get("sides", {})
     kept = {f"pictures.{key}": value for key, value in own.items() if reads_alike or key not in _READING}
     return kept | {key: value for key, value in request.overrides.items() if key == "pictures.encoding"}
 
