@@ -54,3 +54,8 @@ def test_a_model_without_column_names_does_not_ignore_a_header_in_silence(studio
             if len(results) == 1:
                 page.press("Pin this seed")
         assert results == [(results[0][0], warned) for warned in (False, False, True)]
+
+        for typed in ("1O,2", "2,1O", "column_0,column_1\n1O,2"):
+            page.type("Rows, as CSV", typed)
+            page.run()
+            assert "'1O'" in page.texts(".error")[0]

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from bibridge.data.matrices import Matrix, as_csr, first_not_finite
 from bibridge.modalities.table.ids import name_key
+from bibridge.modalities.table.spelling import is_word
 from bibridge.runtime.errors import BibridgeError, did_you_mean, some_of
 from bibridge.runtime.limits import Limit, require_within
 
@@ -57,6 +58,9 @@ class NumericTable:
             return replace(self, values=self.values[:, places], columns=columns)
         if self.values.shape[1] != width:
             known = f" ({some_of(columns)})" if columns else ""
+            # A mistyped number in the first column passes for the name of its row.
+            if self.ids and is_word(self.ids[0]) and self.values.shape == (1, width - 1):
+                known += f". {self.ids[0]!r} is no number, and was read as the name of the row"
             raise BibridgeError(
                 f"{self.name} has {self.values.shape[1]:,} columns, but the model expects {width:,}{known}. "
                 "Give the columns that it was trained on, and check the direction (--reverse)."

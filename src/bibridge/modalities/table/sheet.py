@@ -78,7 +78,10 @@ class Sheet:
     ) -> NumericTable:
         """The named `columns`, or else those that `slot` stands for, or else all that hold data."""
         if not self.cells or not len(self.cells[0]):
-            raise BibridgeError(f"{self.name} has no rows of data.")
+            names = (
+                f" It has only the column names {some_of(map(repr, self.headers))}." if self.headers else ""
+            )
+            raise BibridgeError(f"{self.name} has no rows of data.{names}")
         require_within(Limit.COLUMNS, f"The width of {self.name}", len(self.cells), "Give fewer.")
         headers = self.headers or [""] * len(self.cells)
         everything = range(len(headers))
