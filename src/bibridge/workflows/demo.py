@@ -10,7 +10,10 @@ from bibridge.modalities.image.inline import picture_uri
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.files import write_text
+from bibridge.sampling.crossing import watch_crossing
+from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.readers import BUILT_IN_EMOJI, read_pairs
+from bibridge.tasks.captions.verbs import CaptionVerbs
 from bibridge.workflows.pages import render_page, require_replaceable
 
 _SEEN = ("fox", "pizza", "flag: Japan", "red heart", "grinning face", "rocket", "panda", "sunflower")
@@ -26,7 +29,7 @@ _FREE = (
     "\N{ROSE}",
 )
 _VARIED, _STRENGTHS, _VARIATIONS = ("fox", "grinning face"), (0.25, 0.5, 0.9), 7
-_PATH_FRAMES, _STEPS_PER_FRAME = 9, 3
+_PATH_FRAMES = 8
 
 
 def run_demo(out: Path, minutes: float | None = None, device: str | None = None) -> Path:
@@ -49,9 +52,6 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
     }
     edit = pipeline.edit(originals[_SOURCE], to=_EDITED)
     free = _FREE if minutes is None else ()  # Only the starter has learned other ways to ask.
-    states: list[Any] = pipeline.trace(_SOURCE, steps=(_PATH_FRAMES - 1) * _STEPS_PER_FRAME)[
-        ::_STEPS_PER_FRAME
-    ]
     content = {
         "examples": {
             title: _both_ways(pipeline, {name: originals[name] for name in names})
@@ -63,7 +63,8 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
         ],
         "edit": edit,
         "frames": list(map(_uri, edit.images)),
-        "path": [{"time": state.time, "image": _uri(state.image), "text": state.text} for state in states],
+        "path": _path(pipeline, _SOURCE),
+        "path_from": _SOURCE,
         "history": pipeline._model.history,
         "model": None if minutes is None else out / "model",
     }
@@ -82,6 +83,17 @@ def _both_ways(pipeline: Pipeline, originals: dict[str, Image.Image]) -> list[di
 def _varied(pipeline: Pipeline, source: Image.Image, strength: float) -> dict[str, Any]:
     images = pipeline.vary(source, strength=strength, count=_VARIATIONS)
     return {"strength": strength, "source": _uri(source), "images": list(map(_uri, images))}
+
+
+def _path(pipeline: Pipeline, text: str) -> list[dict[str, Any]]:
+    model = pipeline._model
+    crossing = watch_crossing(Sampling.along_path(model), *CaptionVerbs(model).departure(text, True))
+    kept = np.linspace(0, len(crossing.progress) - 1, _PATH_FRAMES).round().astype(int).tolist()
+    states, targets = (model.x1.decode(each[kept]) for each in (crossing.states, crossing.targets))
+    return [
+        {"share": crossing.progress[moment], "state": _uri(state), "expected": _uri(target)}
+        for moment, state, target in zip(kept, states, targets, strict=True)
+    ]
 
 
 def _uri(image: Image.Image) -> str:
