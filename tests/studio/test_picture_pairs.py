@@ -36,3 +36,4 @@ def test_pairs_go_both_ways_and_a_painted_mask_keeps_the_rest(studio, tmp_path):
         page.tab("Bridge")
         page.run()
         assert len(page.pictures()) == 3 and not page.scrolls_sideways()
+        assert len({round(page.box(each)["top"]) for each in page.all(".view img")}) == 1

@@ -134,6 +134,7 @@ def test_a_crossing_shows_both_ends_beside_the_noisy_state(page):
     page.run()
     state, expected = page.pictures()
     assert nearest_shape(expected) == "small blue square" and raw([state]) != raw([expected])
+    assert nearest_shape(page.pictures(".gallery img")[0]) == "small blue square"
     page.find(".timeline input").send_keys(Keys.HOME)
     assert page.texts(".timeline output") + page.texts(".view p") == ["0% of the way", "small blue square"]
     page.all(".stops button")[-1].click()

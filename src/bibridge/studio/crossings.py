@@ -42,5 +42,6 @@ def crossing_result(title: str, stem: str, crossing: Crossing, rows: Sequence[Se
             "Where it expects to end",
         ],
         "saves": side.animation(stem, frames, captions),
-        "cover": moments[len(moments) // 2]["views"][1],
+        # Noisy states all look alike, so the gallery shows the end that is a picture.
+        "cover": next(view for view in (views[2], moments[0]["views"][1]) if "url" in view),
     }
