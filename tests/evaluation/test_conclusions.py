@@ -82,3 +82,9 @@ def test_passing_the_ideal_wins_nothing_and_missing_it_is_said_first():
     assert "the model is worse than the ideal (0.5). It is better" in answer(
         report_of(40, ideal=0.5, model=0.7, mean=1)
     )
+
+
+def test_rows_that_all_agree_are_given_no_range():
+    results = [Result("model", scores={"error": bootstrap(np.ones(12))})]
+    report = build_report({"split": "test"}, [Metric("error", "Error", "lower", "First")], results, "model")
+    assert conclusion(report, [ASKED])["answers"][0]["answer"].endswith("Error: 1.000.")

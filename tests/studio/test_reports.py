@@ -36,6 +36,7 @@ def test_a_report_opens_with_its_conclusion_and_a_loss_is_red(chromium, tmp_path
     assert "model loses" in chromium.find(".scores tr", "ridge").text
     red, green, _ = ImageColor.getrgb(chromium.colour(".scores .lost", "color"))
     assert red > 1.5 * green
+    assert chromium.box(chromium.find(".bars .line"))["width"] > 280
     # A panel is drawn 2.6 inches wide with labels of 13 points, which at this width are 11 pixels.
     assert min(chromium.box(panel)["width"] for panel in chromium.all(".panels img")) >= 160
 

@@ -41,7 +41,7 @@ def conclusion(report: Report, questions: Sequence[Question]) -> dict[str, Any]:
         if question.key in subject["scores"]:
             asked.setdefault(question.text, question)
     counts = {question.units: subject["scores"][question.key]["samples"] for question in asked.values()}
-    few = [_counted(count, units) for units, count in counts.items() if count < _ENOUGH_UNITS]
+    few = [counted(count, units) for units, count in counts.items() if count < _ENOUGH_UNITS]
     return {
         "answers": [_answer(report, subject, question) for question in asked.values()],
         "caution": f"These answers rest on only {_listed(few, 'and')}, so a real difference can go unseen, and "
@@ -68,7 +68,7 @@ def _answer(report: Report, subject: Mapping[str, Any], question: Question) -> d
             sides.sort(key=side.__ne__)  # A known level answers the question, so it is said first.
 
     kind = {"test": "held-out ", "validation": "validation ", "train": "training "}.get(report["split"], "")
-    on = f"On {_counted(score['samples'], kind + question.units)}"
+    on = f"On {counted(score['samples'], kind + question.units)}"
     who = _plain(subject["name"]) if report["baseline"] else "the model"
     claims = [
         f"{_VERBS[side]} {_listed(rivals[side], 'or' if side == 'tied' else 'and')}"
@@ -99,7 +99,8 @@ def _reading(question: Question, metric: Mapping[str, Any], score: Mapping[str, 
     is_share = question.share and 0 <= score["value"] <= 1
     form = "{:.0%}" if is_share else f"{{:.{metric['decimals']}f}}"
     value = form.format(score["value"])
-    if score["interval"]:
+    # Rows that all agree give a range of no width, which would read as certainty.
+    if score["interval"] and score["interval"][0] < score["interval"][1]:
         value += f" ({form} to {form})".format(*score["interval"])
     return question.share.format(value) if is_share else f"{metric['label']}: {value}"
 
@@ -108,7 +109,7 @@ def _plain(name: str) -> str:
     return _PLAIN_NAMES.get(name, name)
 
 
-def _counted(count: int, units: str) -> str:
+def counted(count: int, units: str) -> str:
     return f"{count:,} {units.replace('families', 'family').removesuffix('s') if count == 1 else units}"
 
 

@@ -145,7 +145,8 @@ class EndpointScorer(Scorer):
         )
         if self.units < FEWEST_ROWS:
             about["notes"].append(
-                f"Intervals and tests need {FEWEST_ROWS} {self.resampled}, and there are {self.units}."
+                f"Intervals and tests need {FEWEST_ROWS} {self.resampled}, "
+                f"and there {'is' if self.units == 1 else 'are'} {self.units}."
             )
         return about
 

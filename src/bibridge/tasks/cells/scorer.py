@@ -10,7 +10,7 @@ import numpy as np
 from bibridge.core.direction import Direction
 from bibridge.evaluation import defaults
 from bibridge.evaluation.bootstrap import Score
-from bibridge.evaluation.conclusions import Question
+from bibridge.evaluation.conclusions import Question, counted
 from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.ranking import average_ranks
 from bibridge.evaluation.results import Metric, Report, Result
@@ -136,7 +136,8 @@ class CellScorer(EndpointScorer):
         early, late = (len(np.unique(cells)) for cells in (pairs.early, pairs.late))
         distinct = len(np.unique(np.c_[pairs.early, pairs.late], axis=0))
         self.extent = (
-            f"{distinct:,} distinct pairs of {early:,} early and {late:,} late cells in {clones:,} clones"
+            f"{counted(distinct, 'distinct pairs')} of {early:,} early and {counted(late, 'late cells')} "
+            f"in {counted(clones, 'clones')}"
         )
         units = "clones" if self.units == clones else self.resampled
         self.questions = [
