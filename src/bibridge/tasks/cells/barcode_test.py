@@ -82,7 +82,9 @@ class BarcodeVerdict:
         return self.p_value > _LEVEL
 
     def __str__(self) -> str:
-        outcome = ADD_NOTHING if self.adds_nothing else "tie early cells to late ones"
+        outcome = (
+            f"{ADD_NOTHING} that a test can find" if self.adds_nothing else "tie early cells to late ones"
+        )
         return f"{outcome} (p = {self.p_value:.3f} against shuffles of {self.clones:,} clones)"
 
 

@@ -10,7 +10,10 @@ TO_IMAGE, TO_TEXT = "Text to image", "Image to text"
 _FRECHET = "How far the drawings as a set lie from the real pictures, in {} features. Few rows inflate it."
 _CLIP = "100 times the cosine between {}, as an image-text model sees them."
 _NEAREST = "How often the right picture is {} to the drawing, by {}."
-_DINO, _PIXELS = "DINOv2 features among the scored rows", "pixels at 32x32 among all the data's pictures"
+_DINO, _PIXELS = (
+    "DINOv2 features among the scored rows",
+    "pixels at 32x32 among the data's pictures (up to --gallery)",
+)
 
 IMAGE_METRICS = (
     Metric("fid", "FID", "lower", TO_IMAGE, 2, _FRECHET.format("Inception")),
