@@ -1,6 +1,6 @@
 """Train on the emoji with the defaults, and score default sampling on the test rows.
 
-The bar, for ten minutes on two cores: image top-1 >= 0.60 and caption exact >= 0.45.
+The bar, for ten minutes on two cores: image top-1 >= 0.85 and caption exact >= 0.80.
 Try settings with --tune, which scores held-out training rows and leaves the test rows alone.
 """
 
@@ -13,7 +13,7 @@ from emoji_data import Emoji, as_array, same_caption
 import bibridge
 from bibridge.runtime.allocator import keep_freed_memory
 
-BARS = {"image top-1": 0.60, "caption exact": 0.45}
+BARS = {"image top-1": 0.85, "caption exact": 0.80}
 
 
 def score(
