@@ -1,6 +1,6 @@
-"""The default recipe for a quarter of the time that the paper's gets, on the emoji's test rows.
+"""The `laptop` recipe for a quarter of the time that the paper's gets, on the emoji's test rows.
 
-Both have the same codecs and about as many parameters. The bar: the default's scores are no worse.
+Both have the same codecs and about as many parameters. The bar: `laptop`'s scores are no worse.
 """
 
 import argparse
