@@ -89,7 +89,7 @@ class Pictures:
         photos, real = pixels(made[0], 64), pixels(self.photos, 64)
         edges = [np.abs(np.diff(side.astype(float), axis=2)).mean() for side in (photos, real)]
         return {
-            "Frechet": HeldOut.frechet(self.dino.images(photos), self.real),
+            "Frechet": HeldOut.frechet(self.dino.images(photos[::2]), self.real),
             "spread": spread(photos),
             "edge strength": edges[0] / edges[1],
             "pixel accuracy": np.mean(np.stack(made[1]) == np.stack(self.maps)),
@@ -135,7 +135,7 @@ class Digits:
     def scores(self, made: list) -> dict[str, float]:
         drawn, real = rows_of(made[0]), rows_of([image for image, _ in self.held])
         return {
-            "Frechet in pixels": HeldOut.frechet(drawn, real),
+            "Frechet in pixels": HeldOut.frechet(drawn[::2], real),
             "spread": spread(drawn),
             "right class": self.judge.score(drawn, np.repeat(self.prompts, 2)),
             "right caption": np.mean(
