@@ -105,6 +105,7 @@ class SamplingSettings(Settings):
     trim_margins: bool = False
     temperature: Annotated[float, Field(ge=0, le=10)] = 1.0
     writer_guidance: Share = 1.0
+    drafts: Annotated[int, Field(ge=1, le=64)] = 1
     familiar_within: PositiveFloat | None = None
 
     @model_validator(mode="after")

@@ -84,6 +84,8 @@ class FilteredHead(Head):
 class Writing(NamedTuple):
     temperature: float = 0.0
     guidance: float = 0.0
+    drafts: int = 1
+    """Of this many targets, the one that is most like the others is kept."""
 
 
 class SequentialHead(Head, ABC):

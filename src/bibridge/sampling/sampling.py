@@ -229,9 +229,8 @@ class Sampling:
         query = Query(sources, self.grid(direction)[0], direction, sources, features=features)
         condition = self.model.predictor.condition_of(query)
         assert condition is not None
-        return head.written(
-            condition, Writing(settings.temperature, self.guidance * settings.writer_guidance), noise
-        )
+        writing = Writing(settings.temperature, self.guidance * settings.writer_guidance, settings.drafts)
+        return head.written(condition, writing, noise)
 
     def _trace(
         self,

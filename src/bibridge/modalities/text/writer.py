@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.noise import Noise
+from bibridge.modalities.text.consensus import most_typical
 from bibridge.modalities.text.packing import PADDING, Packing
 from bibridge.model.heads import Head, SequentialHead, Writing
 from bibridge.networks.layers import linear, normalise
@@ -113,16 +114,21 @@ class Writer(SequentialHead):
 
     def _continued(self, given: Tensor, condition: Tensor, writing: Writing, noise: Noise) -> Tensor:
         """The endpoints that begin with the classes `given` (B, any), up to the first _END of each row."""
-        length = self.packing.length
-        classes = F.pad(given, (1, length - given.shape[1]))
-        quantiles = torch.special.ndtr(noise.normal(condition.new_empty(len(condition), length)).float())
+        length, drafts = self.packing.length, writing.drafts
+        lots = noise.normal(condition.new_empty(len(condition), drafts * length))
+        quantiles = torch.special.ndtr(lots.float()).reshape(-1, length)
+        classes = F.pad(given, (1, length - given.shape[1])).repeat_interleave(drafts, 0)
+        condition = condition.repeat_interleave(drafts, 0)
         going = torch.ones(len(condition), dtype=torch.bool, device=condition.device)
         for place in range(length):
             if (rows := going & (classes[:, place + 1] == _END)).any():
                 logits = self._next_logits(classes[rows, : place + 1], condition[rows], writing)
                 classes[rows, place + 1] = _drawn(logits, writing.temperature, quantiles[rows, place])
             going &= classes[:, place + 1] != _END
-        return self.packing.pack(self.vectors[classes[:, 1:]])
+        kept = [
+            most_typical(own, -self.frequencies[own] * (own != _END)) for own in classes[:, 1:].split(drafts)
+        ]
+        return self.packing.pack(self.vectors[torch.stack(kept)])
 
     def _next_logits(self, before: Tensor, condition: Tensor, writing: Writing) -> Tensor:
         def given(source: Tensor) -> Tensor:
