@@ -38,6 +38,10 @@ class ImageCodec(Codec):
     def expand(self, endpoints: Tensor) -> Tensor:
         """Endpoints -> (B, 3, size, size), about in [-1, 1]."""
 
+    def drawn(self, endpoints: Tensor) -> Tensor:
+        """As `expand`, with any finish that only the pictures that people see are worth."""
+        return self.expand(endpoints)
+
     @classmethod
     def fitted(cls, items: Any, recipe: Recipe) -> "ImageCodec":
         from bibridge.modalities.image.fitting import fit_image_codec  # It builds on this module.
@@ -74,7 +78,7 @@ class ImageCodec(Codec):
 
     @torch.no_grad()
     def decode_squares(self, endpoints: Tensor) -> np.ndarray:
-        pixels = torch.cat([self.expand(rows).float().cpu() for rows in endpoints.split(self._rows_per_pass)])
+        pixels = torch.cat([self.drawn(rows).float().cpu() for rows in endpoints.split(self._rows_per_pass)])
         return ((pixels.clamp(-1, 1) + 1) * 127.5).round().byte().permute(0, 2, 3, 1).contiguous().numpy()
 
     def reconstruction_error(self, squares: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from bibridge.core.noise import SeededNoise
 from bibridge.core.transport import Transport
 from bibridge.modalities.image.codec import ImageCodec, as_pixels
 from bibridge.modalities.image.jitter import jittered
-from bibridge.modalities.image.palette import colour_shares, fit_palette
+from bibridge.modalities.image.palette import colour_shares, fit_palette, recoloured
 from bibridge.modalities.image.settings import ImageSettings
 from bibridge.modalities.image.sharpener import Sharpener
 from bibridge.model.codec import AuxiliaryLoss, CodecState
@@ -95,6 +95,12 @@ class WholeImageCodec(ImageCodec):
         flat = torch.addmm(self.mean, (codes * self.scales)[:, COLOURS:], self.components.T)
         sketch = F.interpolate(flat.unflatten(1, (3, _THUMBNAIL, _THUMBNAIL)), self.size, mode="bilinear")
         return self.decoder(codes * self.deviations.rsqrt(), sketch)
+
+    def drawn(self, endpoints: Tensor) -> Tensor:
+        """In a new pairing of a shape and a colour, the shares are right more often than the components are."""
+        pixels = self.expand(endpoints).float().clamp(-1, 1)
+        shares = (endpoints.flatten(1)[:, -CODE:] * self.scales + self.centre)[:, :COLOURS]
+        return recoloured(pixels, _thumbnails(pixels), shares, self.palette)
 
     @torch.no_grad()
     def stored_as(self, endpoints: Tensor) -> Tensor:
