@@ -25,4 +25,10 @@ def test_a_shape_takes_the_wanted_shade_and_the_background_stays_white(wanted):
     picture, goal = square_on_white(SHADES[5]), square_on_white(SHADES[wanted])
     result = recoloured(picture, F.avg_pool2d(picture, 2), colour_shares(goal, SHADES), SHADES)
     assert (result - goal).abs().max() < 0.5 * (picture - goal).abs().max()
-    assert result[..., :4, :].min() > 0.999
+    assert result[..., :4, :].min() == 1
+
+
+def test_a_lack_of_cream_does_not_tint_the_background():
+    palette = torch.cat([SHADES, torch.tensor([[1.0, 0.9, 0.7]])])
+    picture, wanted = square_on_white(SHADES[5]), colour_shares(square_on_white(palette[-1]), palette)
+    assert recoloured(picture, picture, wanted, palette)[..., :4, :].min() == 1

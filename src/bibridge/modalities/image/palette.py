@@ -9,7 +9,7 @@ from torch import Tensor
 
 _MOST_PIXELS = 20_000
 _ROUNDS = 8
-_WHITE = 0.8
+_WHITE, _BACKGROUND = 0.8, 0.95
 _REACH = 0.08
 _PICTURES_PER_PASS = 16
 _DRIFTS, _DRIFT_REACH, _FLOOR = 5, 0.22, 0.03
@@ -46,7 +46,7 @@ def recoloured(pictures: Tensor, thumbnails: Tensor, wanted: Tensor, palette: Te
         return torch.cat(
             [recoloured(some, small, own, palette) for some, small, own in zip(*parts, strict=True)]
         )
-    colours = F.pad(palette, (0, 0, 0, 1), value=1.0)  # With white, which holds the background.
+    colours = F.pad(palette, (0, 0, 0, 1), value=1.0)  # With white, which the palette lacks.
     with_ones = F.pad(colours, (0, 1), value=1.0).T
     small, pixels = thumbnails.flatten(2), pictures.flatten(2)
 
@@ -54,7 +54,8 @@ def recoloured(pictures: Tensor, thumbnails: Tensor, wanted: Tensor, palette: Te
         """By the difference of two local means of the colours: with the weights, and without."""
         sums = (weights @ _nearness(points, colours, _DRIFT_REACH)).unflatten(1, (2, 4))
         weighted, plain = (sums[:, :, :3] / sums[:, :, 3:]).unbind(1)
-        return points + weighted - plain
+        coloured = ((_BACKGROUND - points.amin(1, True)) / (_BACKGROUND - _WHITE)).clamp(0, 1)
+        return points + coloured * (weighted - plain)
 
     for _ in range(_DRIFTS):
         lack = ((wanted.clamp(min=0) + _FLOOR) / (colour_shares(small, palette) + _FLOOR)).square()
