@@ -64,18 +64,28 @@ def without_plots():
 
 
 def assert_as_recorded(now, then, rel=1e-4, abs=1e-5, at=""):
-    """Numbers may differ by another CPU's rounding, and a mapping may have gained keys."""
+    """Numbers may differ by another CPU's rounding, a mapping may have gained keys, and a list named items."""
     if isinstance(then, dict):
         assert then.keys() <= now.keys(), f"{at} has lost {then.keys() - now.keys()}"
+        if "metrics" in then:
+            now = now | {"results": [_of_metrics(row, then["metrics"]) for row in now["results"]]}
         for key in then:
             assert_as_recorded(now[key], then[key], rel, abs, f"{at}[{key!r}]")
     elif isinstance(then, list):
+        for field in ("key", "name"):
+            if then and all(isinstance(item, dict) and field in item for item in then):
+                now = [item for item in now if item[field] in {old[field] for old in then}]
         assert len(now) == len(then), f"{at} has {len(now)} items, and had {len(then)}"
         for index, pair in enumerate(zip(now, then, strict=True)):
             assert_as_recorded(*pair, rel, abs, f"{at}[{index}]")
     else:
         expected = pytest.approx(then, rel=rel, abs=abs) if isinstance(then, float) else then
         assert now == expected, f"{at} is {now!r}, and was {then!r}"
+
+
+def _of_metrics(result, metrics):
+    """A metric that is newer than the record may be missing."""
+    return result | {"missing": sorted({metric["key"] for metric in metrics} & set(result["missing"]))}
 
 
 # Half-done jobs. They name no recipe, since the command that began a run must also resume it.

@@ -206,7 +206,7 @@ def test_a_gpu_recipe_is_fitted_to_a_cpu_once(crosses, shapes_model, tmp_path):
         (["--recipe", "gpu"], "image.size is 16, not 64"),
         (["--set", "network.widht=64"], "Did you mean 'network.width'"),
         (["--set", "repa.weight=0.5"], "no head for REPA"),
-        (["--time-key", "day"], "model of captioned images"),
+        (["--time-key", "day"], "--time-key cannot be used with images"),
     ],
 )
 def test_what_contradicts_the_model_is_refused(flags, message, crosses, shapes_model, tmp_path, cli):
@@ -241,7 +241,8 @@ def test_cells_stay_in_the_models_space(tmp_path, monkeypatch):
     second.obs = second.obs.rename(columns={"clone": "barcode"})
     tuned = tune(second, tmp_path / "m", tmp_path / "base", steps=5, clone_key="barcode")
     assert np.array_equal(tuned._model.x0.store(first), base._model.x0.store(first))
-    assert list(tuned.fates(second, count=2).columns) == list(base.fates(first, count=2).columns)
+    with pytest.warns(bibridge.BibridgeWarning, match="far from all training cells"):
+        assert list(tuned.fates(second, count=2).columns) == list(base.fates(first, count=2).columns)
     # Evaluation finds its split here, so it must be that of the new clones.
     assert Pipeline.from_pretrained(tmp_path / "m")._model.x0.settings.clone_key == "barcode"
     with pytest.raises(BibridgeError, match="cells.to_time is '6', not '4'"):
@@ -302,7 +303,14 @@ def test_an_imported_model_keeps_its_tokenizer_and_trains_its_decoder(crosses, t
 
     with pytest.raises(BibridgeError, match="without its vocabulary table"):
         tune(crosses, tmp_path / "m", tmp_path / "no-table")
-    tune(crosses, tmp_path / "m", tmp_path / "base", steps=3, set=["train.batch_size=4", "sampling.steps=2"])
+    with pytest.warns(bibridge.BibridgeWarning, match="2 steps are too few"):
+        tune(
+            crosses,
+            tmp_path / "m",
+            tmp_path / "base",
+            steps=3,
+            set=["train.batch_size=4", "sampling.steps=2"],
+        )
     tuned = Pipeline.from_pretrained(tmp_path / "m", device="cpu")._model
     assert tuned.config.network == base.config.network
     assert [codec.fingerprint() for codec in tuned.codecs] == [codec.fingerprint() for codec in base.codecs]

@@ -16,7 +16,8 @@ from bibridge.model import hub
 @pytest.fixture(autouse=True)
 def stand_in(models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(hub, "_STARTER_FOLDER", models / "images")
+    located = hub._starter  # It also gives the warning about a folder of the same name.
+    monkeypatch.setattr(hub, "_starter", lambda name: located(name) and models / "images")
 
 
 def test_commands_default_to_the_starter(models, cli, shapes):

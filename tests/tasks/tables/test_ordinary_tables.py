@@ -94,10 +94,12 @@ def test_numbers_in_any_dialect_read_back(
     # Excel's "CSV (Macintosh)" is the one form that ends lines with CR alone.
     content = text.getvalue().encode("mac-roman" if (encoding, line_end) == ("cp1252", "\r") else encoding)
     path.write_bytes(gzip.compress(content) if packed else content)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*was read as (cp125[02]|mac-roman)")
+    with warnings.catch_warnings(record=True) as said:
+        warnings.filterwarnings("always", ".*was read as")
         table = read(path)
-    assert (table.columns, table.values.tolist()) == (names, values.tolist())
+    # One letter cannot settle a code page, but a wrong guess must be shown to the user.
+    assert table.columns[0] == names[0] or table.columns[0] in str(said[0].message)
+    assert (table.columns[1:], table.values.tolist()) == (names[1:], values.tolist())
     assert table.ids == ([f"s{n}" for n in range(12)] if ids else None)
 
 

@@ -33,6 +33,8 @@ from bibridge.modalities.text.vocabulary import (
 from bibridge.runtime.errors import BibridgeError, first_line, some_of, warn
 
 FEWEST_TOKENS = 16
+# The network grows with the length, so a few essays among the captions must not set it.
+_MOST_TOKENS = 64
 _MOST_KEYWORDS, _SPARE_KEYWORDS = 2048, 192
 _MOST_KEPT_CAPTIONS = 8192
 _MODIFIER_SHARE = 0.06
@@ -44,7 +46,7 @@ def fit_meaning_codec(captions: list[str], settings: TextSettings) -> MeaningCod
     if settings.lexicon:
         tokenizer = with_new_words(tokenizer, words, english().rows, most=len(english().rows))
     token_lists = _tokenized(tokenizer, captions)
-    longest = math.ceil(np.quantile([len(tokens) for tokens in token_lists], 0.99))
+    longest = min(_MOST_TOKENS, math.ceil(np.quantile([len(tokens) for tokens in token_lists], 0.99)))
     counts = count_tokens(token_lists, tokenizer.get_vocab_size())
     tensors = _token_tensors(tokenizer, counts, settings.lexicon)
     phrasings = {

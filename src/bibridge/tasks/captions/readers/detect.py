@@ -12,7 +12,6 @@ from bibridge.tasks.captions.readers.emoji import BUILT_IN_EMOJI, open_emoji
 from bibridge.tasks.captions.readers.folders import Contents, open_folder
 from bibridge.tasks.captions.readers.listings import open_listings
 from bibridge.tasks.captions.readers.locate import is_link
-from bibridge.tasks.captions.readers.objects import open_objects
 from bibridge.tasks.captions.readers.patterns import expand, is_pattern
 from bibridge.tasks.captions.readers.sniff import read_listing
 
@@ -48,6 +47,10 @@ def open_source(
             return _open_files(some_of(data, limit=2), root, paths, options)
     except OSError as error:
         raise BibridgeError(f"Cannot read {error.filename or data}: {error.strerror or error}.") from error
+    from bibridge.tasks.captions.readers.objects import (
+        open_objects,
+    )  # It imports torch, which files do not need.
+
     return open_objects(data, options)
 
 
