@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := cells,pretrained,studio,dev
 
-.PHONY: setup demo test lint wheel-check gpu-check
+.PHONY: setup demo test test-slow lint wheel-check gpu-check
 
 setup: .venv/.installed
 
@@ -16,7 +16,10 @@ demo: setup
 
 # The tests' networks are too small to gain from threads, which only wait for one another on a busy machine.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not slow"
+
+test-slow: setup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow
 
 lint: setup
 	$(BIN)/ruff check .

@@ -30,6 +30,7 @@ def test_results_depend_on_the_seed_and_the_row_but_not_on_the_batch(shapes_pipe
     assert np.abs(together[0] - together[1]).max() > 1
 
 
+@pytest.mark.slow
 def test_default_sampling_keeps_the_spread_of_a_caption_with_many_images(tmp_path):
     generator = np.random.default_rng(0)
     reds = generator.choice([50, 200], 600, p=[0.7, 0.3]) + generator.normal(0, 12, 600)

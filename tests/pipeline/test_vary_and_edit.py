@@ -132,6 +132,7 @@ def test_edit_mistakes_are_named(shapes_pipeline, options, message):
 
 
 @pytest.mark.filterwarnings("ignore::bibridge.BibridgeWarning")
+@pytest.mark.slow
 def test_an_instruction_model_changes_about_as_many_words_as_asked(shapes_pipeline):
     try:
         load_pretrained("transformers", "AutoTokenizer", DEFAULT_REWRITER)

@@ -36,6 +36,7 @@ def history(folder):
     return json.loads((folder / "config.json").read_text())["history"]
 
 
+@pytest.mark.slow
 def test_a_run_killed_at_random_moments_ends_as_one_left_alone(tmp_path):
     (tmp_path / "data").mkdir()
     data, run = write_shape_tars(tmp_path / "data", shards=12, each=40), tmp_path / "killed"

@@ -23,7 +23,10 @@ from bibridge.data import store_writer as prepare
 from bibridge.runtime import processes
 from bibridge.training import learner
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface"),
+]
 
 PATIENCE = 600
 # 9 rows fall as 5 and 4, which take 2 passes and 1. Adam turns the rounding error in a gradient of zero into a

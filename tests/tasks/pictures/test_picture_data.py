@@ -62,6 +62,7 @@ def test_side_by_side_files_keep_the_splits_of_their_folders(tmp_path):
     assert bibridge.inspect(tmp_path, side_by_side=True)["splits"] == {"train": 4, "validation": 1, "test": 1}
 
 
+@pytest.mark.slow
 def test_tables_of_pictures_and_of_paths(tmp_path):
     write_pairs(tmp_path, 5)
     names = [{"a": f"maps/{seed:02}.png", "b": f"photos/{seed:02}.png"} for seed in range(5)]
