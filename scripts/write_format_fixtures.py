@@ -13,18 +13,21 @@ import json
 import shutil
 import signal
 import sys
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import torch
 from PIL import Image
 
 import bibridge
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from formats import kinds, recording
+from formats import kinds, packed, recording
 from stored_things import SMALLEST, compare_tables, outputs, two_tables
 from tiny_judges import tiny_bert, tiny_dino
 from toy_cells import KEYS, branching_cells
@@ -105,6 +108,37 @@ def write_half_done(out: Path) -> None:
     write_record(out / "half-done" / "endings.json", endings | {"release": bibridge.__version__})
 
 
+def write_packed(out: Path) -> None:
+    record = {}
+    for name in packed.RUNS:
+        folder = Path(name).resolve()
+        with stopping_halfway(Path(name)), sparse_layers():
+            packed.train(out, name, Path(name))
+        resumed = shutil.copytree(folder, Path("resumed", name))
+        packed.train(out, name, resumed)
+        record[name] = {"outputs": packed.outputs(name, folder), "losses": recording.losses(resumed)}
+        with tarfile.open(out / f"{name}.tar.xz", "w:xz") as archive:
+            archive.add(folder, name, filter=lambda entry: None if entry.name.endswith(".png") else entry)
+    write_record(out / "packed.json", record)
+
+
+@contextmanager
+def sparse_layers() -> Iterator[None]:
+    """The widest layers of `compact` have no setting. A unit that starts with no weights gains none, so it packs."""
+    build = torch.nn.Linear.reset_parameters
+
+    @torch.no_grad()
+    def sparse(layer: torch.nn.Linear) -> None:
+        build(layer)
+        if layer.out_features == 1024:
+            layer.weight[4:], layer.bias[4:] = 0, 0
+        if layer.in_features == 1024:
+            layer.weight[:, 4:] = 0
+
+    with mock.patch.object(torch.nn.Linear, "reset_parameters", sparse):
+        yield
+
+
 def write_losses(out: Path) -> None:
     losses = {name: recording.training(out, name, Path("trained", name)) for name in recording.TRAININGS}
     reports = {name: recording.evaluation(out, name, Path("scored", name)) for name in recording.EVALUATIONS}
@@ -143,6 +177,7 @@ _PARTS = {
     "data": write_data,
     "store": write_store,
     "half-done": write_half_done,
+    "packed.json": write_packed,
     "recorded.json": write_losses,
 }
 

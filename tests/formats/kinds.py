@@ -1,7 +1,4 @@
-"""The kinds of model that version 2 added: how each stored one was trained, and what is asked of it.
-
-A `compact` model cannot be tiny, so the built-in model stands for it.
-"""
+"""The kinds of model that version 2 added: how each stored one was trained, and what is asked of it."""
 
 import numpy as np
 from formats.recording import HERE
