@@ -86,18 +86,6 @@ def test_variations_are_related_to_their_source(pipe):
     assert sum("heart" in text for text in pipe.vary("red heart", count=8)) >= 6
 
 
-def test_the_first_starter_still_draws(originals):
-    first = bibridge.Pipeline.from_pretrained("emoji-1", device="cpu")
-    assert [nearest(image, originals) for image in first.imagine(NAMES)] == NAMES
-
-
-def test_a_run_begun_from_the_first_starter_resumes_by_its_old_name(shapes, tmp_path):
-    settings = {"train.batch_size": 2, "sampling.steps": 2}
-    bibridge.train(shapes, tmp_path / "m", from_model="emoji-1", steps=1, set=settings)
-    resumed = bibridge.train(shapes, tmp_path / "m", from_model="emoji", steps=2, set=settings)._model
-    assert (resumed.history["steps"], resumed.config.network.kind) == (2, "ditxa")
-
-
 def test_it_was_trained_by_the_committed_recipe_on_the_training_rows(pipe):
     history = pipe._model.history
     assert (

@@ -8,9 +8,7 @@ from bibridge.runtime.errors import BibridgeError, first_line, warn
 from bibridge.runtime.version import VERSION
 
 STARTER = "emoji"
-FIRST_STARTER = "emoji-1"
-"""What `emoji` meant in the first release. Runs that began from it resume from it."""
-_STARTER_FOLDERS = {STARTER: "starter", FIRST_STARTER: "first_starter"}
+_STARTER_FOLDERS = {STARTER: "starter"}
 _HUB_NAME = re.compile(r"(?P<scheme>hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>.+))?")
 _OPTIONAL_FILES = ["x[01]-*", "student.safetensors"]
 # A repository may hold more, such as the run state of a folder that was uploaded by hand.

@@ -6,7 +6,7 @@ from typing import Any
 
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import load_model
-from bibridge.model.hub import FIRST_STARTER, STARTER, locate_model
+from bibridge.model.hub import locate_model
 from bibridge.runtime.errors import BibridgeError
 
 
@@ -25,15 +25,6 @@ class Origin:
         # The history is shared with the model, so it names a folder without the path to it.
         shown = folder.resolve().name if folder == Path(name).expanduser() else str(name)
         return cls(load_model(folder), shown, is_teacher)
-
-    @classmethod
-    def resumed(cls, name: str | Path, out: Path, before: dict[str, str] | None) -> "Origin":
-        """For a run that was begun from the identity `before`, perhaps when `emoji` named another model."""
-        origin = cls.opened(name, out)
-        if name != STARTER or not before or before["fingerprint"] == origin.identity["fingerprint"]:
-            return origin
-        first = cls(load_model(locate_model(FIRST_STARTER)), STARTER)
-        return first if first.identity["fingerprint"] == before["fingerprint"] else origin
 
     @property
     def facts(self) -> dict[str, Any]:

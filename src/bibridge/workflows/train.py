@@ -90,9 +90,7 @@ def train(
     overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
     overrides = with_training(overrides, live=live or None, workers=workers)
     folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
-    origin = (
-        None if from_model is None else Origin.resumed(from_model, folder.root, folder.header().get("origin"))
-    )
+    origin = None if from_model is None else Origin.opened(from_model, folder.root)
     job = Job.of(data, flags, recipe, overrides, task, lambda claiming: continuing(origin, claiming()))
     require_resumable(job, folder, origin)
     preset, settings = _recipe_of(job, folder, processes.device, origin)
