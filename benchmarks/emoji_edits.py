@@ -13,7 +13,7 @@ import numpy as np
 from emoji_data import Emoji, as_array
 
 import bibridge
-from bibridge.modalities.image.sheets import captioned_sheet
+from bibridge.modalities.picture.sheets import captioned_sheet
 
 OLD, NEW = "dark skin tone", "light skin tone"
 _HAS_OLD = re.compile(rf"(?<![\w-]){OLD}")

@@ -14,8 +14,8 @@ from emoji_scores import score
 from PIL import Image
 
 import bibridge
-from bibridge.modalities.image.files import open_image, to_square
-from bibridge.modalities.image.sheets import captioned_sheet
+from bibridge.modalities.picture.files import open_image, to_square
+from bibridge.modalities.picture.sheets import captioned_sheet
 
 _NEW, _OTHERS = 100, 400
 

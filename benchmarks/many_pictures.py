@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 from sklearn.svm import SVC
 
 import bibridge
-from bibridge.modalities.image.sheets import captioned_sheet
+from bibridge.modalities.picture.sheets import captioned_sheet
 
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _EACH = 30

@@ -19,7 +19,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import bibridge
 from bibridge.data.store import Store
 from bibridge.evaluation.similarity import unit
-from bibridge.modalities.image.files import to_square
+from bibridge.modalities.picture.files import to_square
 from bibridge.modalities.text import scores as caption_scores
 from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.tasks.captions.scoring.judges import Clip

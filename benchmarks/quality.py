@@ -13,7 +13,7 @@ from bibridge.core.direction import Direction
 from bibridge.core.times import time_at_log_noise
 from bibridge.evaluation.frechet import FittedGaussian, frechet_distance
 from bibridge.evaluation.similarity import cosine, mutual_cosine, pixel_errors, retrieval_ranks, unit
-from bibridge.modalities.image.files import to_square
+from bibridge.modalities.picture.files import to_square
 from bibridge.modalities.text import scores as caption_scores
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.scoring.judges import DinoJudge, LanguageModel, TextEmbedder

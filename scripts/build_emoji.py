@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bibridge.modalities.image.files import open_image, to_square
+from bibridge.modalities.picture.files import open_image, to_square
 
 PICTURES = "emoji-datasource-google@16.0.0"
 NAMES = "cldr-annotations-full@48.2.0"

@@ -13,7 +13,7 @@ from PIL import Image
 from scipy import ndimage
 
 import bibridge
-from bibridge.modalities.image.sheets import captioned_sheet
+from bibridge.modalities.picture.sheets import captioned_sheet
 
 SHOWN = ["winking face", "fox", "woman scientist", "tulip", "delivery truck", "pineapple", "tropical fish"]
 # How steep a change of colour starts a line, and makes it black.

@@ -6,7 +6,7 @@ The pictures are the first samples of seed 0.
 from pathlib import Path
 
 import bibridge
-from bibridge.modalities.image.sheets import captioned_sheet
+from bibridge.modalities.picture.sheets import captioned_sheet
 
 PROMPTS = ["a puppy", "something to drink", "happy cat", "fast car", "christmas", "scary monster", "a doctor"]
 VARIED = ("fox", "red heart")

@@ -2,7 +2,7 @@
 
 import inspect
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args, get_type_hints
 
 from typer.main import get_command
 

@@ -16,24 +16,24 @@ CODECS.declare(
     {
         # The names that users give to `Pairs`.
         "text": "bibridge.modalities.text.codec:TextCodec",
-        "image": "bibridge.modalities.image.patch_pca:PatchPCACodec",
+        "image": "bibridge.modalities.picture.patch_pca:PatchPCACodec",
         "table": "bibridge.modalities.table.codec:TableCodec",
         # The further names that model folders and stores hold.
-        "autoencoder": "bibridge.modalities.image.autoencoder:AutoencoderCodec",
+        "autoencoder": "bibridge.modalities.picture.autoencoder:AutoencoderCodec",
         "cells": "bibridge.modalities.cell.codec:CellCodec",
         "labels": "bibridge.modalities.picture.codec:LabelCodec",
-        "patch-pca": "bibridge.modalities.image.patch_pca:PatchPCACodec",
+        "patch-pca": "bibridge.modalities.picture.patch_pca:PatchPCACodec",
         "tones": "bibridge.modalities.picture.codec:ToneCodec",
         "text-with-meaning": "bibridge.modalities.text.meaning:MeaningCodec",
-        "vae": "bibridge.modalities.image.vae:VAECodec",
+        "vae": "bibridge.modalities.picture.vae:VAECodec",
         "vectors": "bibridge.modalities.table.codec:TableCodec",
-        "whole-image": "bibridge.modalities.image.whole:WholeImageCodec",
+        "whole-image": "bibridge.modalities.picture.whole:WholeImageCodec",
     }
 )
 ENCODERS.declare(
     {
         "sentence": "bibridge.modalities.text.encoder:SentenceEncoder",
-        "vision-transformer": "bibridge.modalities.image.encoder:PictureEncoder",
+        "vision-transformer": "bibridge.modalities.picture.encoder:PictureEncoder",
     }
 )
 TASKS.declare(
@@ -52,7 +52,7 @@ SECTIONS.declare(
         "data": "bibridge.tasks.captions.settings:CaptionSettings",
         "encoders": "bibridge.tasks.captions.settings:EncoderSettings",
         "text": "bibridge.modalities.text.settings:TextSettings",
-        "image": "bibridge.modalities.image.settings:ImageSettings",
+        "image": "bibridge.modalities.picture.settings:ImageSettings",
         "cells": "bibridge.modalities.cell.settings:CellSettings",
         "tables": "bibridge.modalities.table.settings:TableSettings",
         "pairs": "bibridge.tasks.pairs.settings:PairSettings",

@@ -5,9 +5,9 @@ from PIL import Image
 from tiny_models import save_tiny_vae
 
 from bibridge import BibridgeError
-from bibridge.modalities.image.codec import as_pixels
-from bibridge.modalities.image.patch_pca import PatchPCACodec
-from bibridge.modalities.image.vae import VAECodec
+from bibridge.modalities.picture.patch_pca import PatchPCACodec
+from bibridge.modalities.picture.square import as_pixels
+from bibridge.modalities.picture.vae import VAECodec
 
 SQUARES = np.random.default_rng(0).integers(0, 256, (40, 8, 8, 3), dtype=np.uint8)
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from bibridge import BibridgeWarning
-from bibridge.modalities.image.files import open_image
+from bibridge.modalities.picture.files import open_image
 
 SRGB_PRIMARIES = [(0.4361, 0.2225, 0.0139), (0.3851, 0.7169, 0.0971), (0.1431, 0.0606, 0.7141)]
 RAMP = np.arange(256).reshape(16, 16)

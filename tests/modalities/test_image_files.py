@@ -8,7 +8,7 @@ import pytest
 from caption_files import png, write
 from PIL import Image
 
-from bibridge.modalities.image.files import UnreadableImage, find_images, open_image, to_square
+from bibridge.modalities.picture.files import UnreadableImage, find_images, open_image, to_square
 
 
 def saved(image, format="PNG", **options):

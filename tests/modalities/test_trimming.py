@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 from toy_data import draw_shape, pixels
 
 from bibridge.core.noise import SeededNoise
-from bibridge.modalities.image.trimming import trimmed
+from bibridge.modalities.picture.trimming import trimmed
 
 
 def ring(size, background):

@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 from bibridge import BibridgeError
-from bibridge.modalities.image.files import open_image
+from bibridge.modalities.picture.files import open_image
 from bibridge.runtime.devices import tf32
 from bibridge.runtime.processes import Processes
 

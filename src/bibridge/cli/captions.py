@@ -190,7 +190,7 @@ def _verbs_and_choices(model: str, device: str | None, *choices: Any) -> tuple["
 
 def _images_at(path: Path) -> list[Path]:
     """A named file must be readable. In a folder, one bad file costs only its own caption."""
-    from bibridge.modalities.image.files import UnreadableImage, find_images, open_image
+    from bibridge.modalities.picture.files import UnreadableImage, find_images, open_image
 
     if not path.is_dir():
         return [path]

@@ -63,7 +63,7 @@ def write_pictures(
     images: Iterable["Image.Image"], captions: Sequence[str], out: Path | None, columns: int
 ) -> None:
     """Exactly the file that `out` names, as a sheet if there are several; or else a file each, as they come."""
-    from bibridge.modalities.image.sheets import captioned_sheet, lossless_suffix, save_image
+    from bibridge.modalities.picture.sheets import captioned_sheet, lossless_suffix, save_image
 
     if out is not None and names_picture(out):
         every = list(images)
@@ -83,7 +83,7 @@ def write_strip_and_animation(
     images: Sequence["Image.Image"], captions: Sequence[str], out: Path | None, source: Path, overwrite: bool
 ) -> None:
     """`out` names one of the two files, and the other goes beside it."""
-    from bibridge.modalities.image.sheets import is_of_an_edit, save_animation, save_strip
+    from bibridge.modalities.picture.sheets import is_of_an_edit, save_animation, save_strip
 
     if out is None or not names_picture(out):
         out, overwrite = unused_path((out or Path()) / f"{file_stem(f'{source.stem} edit')}.png"), False

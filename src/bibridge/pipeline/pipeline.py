@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.image.inputs import ImageInput
+from bibridge.modalities.picture.inputs import ImageInput
 from bibridge.modalities.text.rewriting import (
     Replacements,
 )

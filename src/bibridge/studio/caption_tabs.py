@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-from bibridge.modalities.image.files import open_image
+from bibridge.modalities.picture.files import open_image
 from bibridge.runtime.console import one_line
 from bibridge.runtime.errors import BibridgeError
 from bibridge.sampling.crossing import watch_crossing

@@ -12,7 +12,7 @@ from PIL import Image
 
 from bibridge.config.recipe import default_recipe
 from bibridge.core.direction import Direction
-from bibridge.modalities.image.files import UnreadableImage
+from bibridge.modalities.picture.files import UnreadableImage
 from bibridge.modalities.text.meaning import MeaningCodec
 from bibridge.modalities.text.prompts import as_prompts
 from bibridge.runtime.files import file_stem

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.image.files import open_as_stored
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
+from bibridge.modalities.picture.files import open_as_stored
 from bibridge.runtime.errors import refusal
 from bibridge.sampling.crossing import watch_crossing
 from bibridge.sampling.sampling import Choices, Sampling

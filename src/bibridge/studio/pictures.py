@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw, ImageOps
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic import Field as Bounds
 
-from bibridge.modalities.image.files import open_image
-from bibridge.modalities.image.sheets import (
+from bibridge.modalities.picture.files import open_image
+from bibridge.modalities.picture.sheets import (
     captioned_sheet,
     lossless_suffix,
     save_animation,

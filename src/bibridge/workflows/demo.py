@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bibridge.modalities.image.inline import picture_uri
+from bibridge.modalities.picture.inline import picture_uri
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.files import write_text

@@ -11,7 +11,7 @@ from bibridge.evaluation.results import FORMAT_VERSION, REPORT_MARK, Report, Res
 from bibridge.evaluation.score_plots import two_abreast
 from bibridge.evaluation.score_tables import missing_scores, score_bars
 from bibridge.evaluation.scorer import ROUND_TRIPS, Scorer
-from bibridge.modalities.image.inline import data_uri
+from bibridge.modalities.picture.inline import data_uri
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic, read_versioned, require_folder, write_json, write_text

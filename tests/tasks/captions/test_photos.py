@@ -13,7 +13,7 @@ from toy_data import CAPTIONS, COLOURS, TINY, TRAIN_CAPTIONS, draw_shape, neares
 
 import bibridge
 from bibridge.core.direction import Direction
-from bibridge.modalities.image.encoder import PictureEncoder
+from bibridge.modalities.picture.encoder import PictureEncoder
 from bibridge.modalities.text.encoder import SentenceEncoder
 from bibridge.sampling.sampling import Sampling
 from bibridge.studio.server import serve

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from bibridge.modalities.image.files import to_square
+from bibridge.modalities.picture.files import to_square
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.readers import open_source, read_pairs
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
-from bibridge.modalities.image.files import open_image
+from bibridge.modalities.picture.files import open_image
 from bibridge.runtime.errors import BibridgeError, warn
 
 Size = tuple[int, int]

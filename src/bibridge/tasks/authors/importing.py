@@ -9,8 +9,8 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from bibridge.config.presets import differences, flatten, load_recipe
-from bibridge.modalities.image.settings import ImageSettings
-from bibridge.modalities.image.vae import VAECodec
+from bibridge.modalities.picture.settings import ImageSettings
+from bibridge.modalities.picture.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.packing import Packing
 from bibridge.modalities.text.pretrained_table import (

@@ -11,8 +11,8 @@ from torch import Tensor
 from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
 from bibridge.data.shuffled_shards import ShuffledShards
-from bibridge.modalities.image.settings import ImageSettings
-from bibridge.modalities.image.vae import VAECodec
+from bibridge.modalities.picture.settings import ImageSettings
+from bibridge.modalities.picture.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.fitting import MOST_CAPTIONS, text_codec, whitened
 from bibridge.modalities.text.packing import PADDING, Packing

@@ -11,10 +11,10 @@ from bibridge.config.recipe import Recipe
 from bibridge.data.copies import DIGESTS, pixel_digests
 from bibridge.data.shards import X1_OF_PAIR, ShardSummary
 from bibridge.data.sources import SPLITS, Skip
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.dino import Dino
-from bibridge.modalities.image.encoder import PictureEncoder
-from bibridge.modalities.image.settings import ImageSettings
+from bibridge.modalities.picture.dino import Dino
+from bibridge.modalities.picture.encoder import PictureEncoder
+from bibridge.modalities.picture.settings import ImageSettings
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.model.codec import Codecs
 from bibridge.runtime.errors import BibridgeError

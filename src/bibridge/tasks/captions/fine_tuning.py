@@ -9,8 +9,8 @@ from bibridge.config.presets import load_recipe
 from bibridge.config.recipe import SamplingSettings
 from bibridge.data.batches import TrainingData
 from bibridge.data.sources import PairSource, Part, Skip
-from bibridge.modalities.image.vae import VAECodec
-from bibridge.modalities.image.whole import WholeImageCodec
+from bibridge.modalities.picture.vae import VAECodec
+from bibridge.modalities.picture.whole import WholeImageCodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.growth import with_usage
 from bibridge.modalities.text.meaning import MeaningCodec

@@ -9,13 +9,13 @@ import torch
 
 from bibridge.config.recipe import Recipe
 from bibridge.data.sources import PairSource, Skip
-from bibridge.modalities.image.codec import MOST_IMAGES_FITTED, ImageCodec
-from bibridge.modalities.image.encoder import PictureEncoder
-from bibridge.modalities.image.fitting import fit_image_codec
-from bibridge.modalities.image.settings import ImageSettings
-from bibridge.modalities.image.sharpener import SMALLEST_CELL
-from bibridge.modalities.image.vae import VAECodec
-from bibridge.modalities.image.whole import WholeImageCodec
+from bibridge.modalities.picture.encoder import PictureEncoder
+from bibridge.modalities.picture.fitting import fit_image_codec
+from bibridge.modalities.picture.settings import ImageSettings
+from bibridge.modalities.picture.sharpener import SMALLEST_CELL
+from bibridge.modalities.picture.square import MOST_IMAGES_FITTED, ImageCodec
+from bibridge.modalities.picture.vae import VAECodec
+from bibridge.modalities.picture.whole import WholeImageCodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.encoder import SentenceEncoder
 from bibridge.modalities.text.fitting import MOST_CAPTIONS, fit_text_codec

@@ -8,8 +8,8 @@ from PIL import Image
 from bibridge.data.shards import map_arrays, read_skips
 from bibridge.data.sources import SPLITS, PairSource
 from bibridge.data.store import Store
-from bibridge.modalities.image.files import MAX_PIXELS
-from bibridge.modalities.image.sheets import captioned_sheet
+from bibridge.modalities.picture.files import MAX_PIXELS
+from bibridge.modalities.picture.sheets import captioned_sheet
 from bibridge.runtime.errors import refusal
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.loading import load_squares

@@ -13,8 +13,8 @@ from bibridge.data.matrices import digest
 from bibridge.data.shards import read_skips
 from bibridge.data.sources import PairSource
 from bibridge.data.store import Store
-from bibridge.modalities.image.encoder import PictureEncoder
-from bibridge.modalities.image.files import open_image, to_square
+from bibridge.modalities.picture.encoder import PictureEncoder
+from bibridge.modalities.picture.files import open_image, to_square
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers.captions import clean_captions

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from bibridge.data.sources import Skip
-from bibridge.modalities.image.files import UnreadableImage, to_square
+from bibridge.modalities.picture.files import UnreadableImage, to_square
 from bibridge.tasks.captions.entries import Entry
 
 T = TypeVar("T")

@@ -9,10 +9,10 @@ from PIL import Image
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.files import open_image
-from bibridge.modalities.image.inputs import name_of, one_image
-from bibridge.modalities.image.masks import mask_weights, pasted, read_mask
+from bibridge.modalities.picture.files import open_image
+from bibridge.modalities.picture.inputs import name_of, one_image
+from bibridge.modalities.picture.masks import mask_weights, pasted, read_mask
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.runtime.devices import full_precision
 from bibridge.runtime.errors import warn
 from bibridge.sampling.sampling import Sampling

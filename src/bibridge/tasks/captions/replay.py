@@ -9,7 +9,7 @@ from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
 from bibridge.data.batches import Batch, PairStream, TrainingData
 from bibridge.data.shuffled_rows import ShuffledRows
-from bibridge.modalities.image.whole import WholeImageCodec
+from bibridge.modalities.picture.whole import WholeImageCodec
 from bibridge.modalities.text.meaning import MeaningCodec
 from bibridge.model.origin import Origin
 from bibridge.runtime.console import say

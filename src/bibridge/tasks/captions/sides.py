@@ -1,6 +1,6 @@
 """The two codecs of a model of captioned images, with their types."""
 
-from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.model.codec import Codecs
 

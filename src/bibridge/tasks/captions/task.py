@@ -12,7 +12,7 @@ from bibridge.config.presets import load_recipe
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
 from bibridge.data.store import is_store
-from bibridge.modalities.image.settings import ImageSettings
+from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.dataset import CaptionedImages, EncodedCaptions, cannot_be_scored, open_pairs

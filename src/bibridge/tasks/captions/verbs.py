@@ -10,10 +10,10 @@ from PIL import Image
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.files import is_image_name, open_image, to_square
-from bibridge.modalities.image.inputs import ImageInput, as_images
-from bibridge.modalities.image.trimming import trimmed
+from bibridge.modalities.picture.files import is_image_name, open_image, to_square
+from bibridge.modalities.picture.inputs import ImageInput, as_images
+from bibridge.modalities.picture.square import ImageCodec
+from bibridge.modalities.picture.trimming import trimmed
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.packing import PADDING
 from bibridge.modalities.text.prompts import as_prompts

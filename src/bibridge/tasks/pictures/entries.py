@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from bibridge.data.sources import Skip, Split
-from bibridge.modalities.image.files import UnreadableImage
+from bibridge.modalities.picture.files import UnreadableImage
 
 UNEQUAL_SIZES = "unequal sizes"
 NO_PARTNER = "no partner"

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from PIL import Image
 
-from bibridge.modalities.image.files import UnreadableImage, is_image_name, open_as_stored
-from bibridge.modalities.image.inputs import ImageInput, as_images
-from bibridge.modalities.image.sheets import LOSSLESS_SUFFIXES, lossless_suffix, save_image
+from bibridge.modalities.picture.files import UnreadableImage, is_image_name, open_as_stored
+from bibridge.modalities.picture.inputs import ImageInput, as_images
+from bibridge.modalities.picture.sheets import LOSSLESS_SUFFIXES, lossless_suffix, save_image
 from bibridge.runtime.console import track
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import PICTURE_SUFFIXES, require_folder, require_free

@@ -8,7 +8,7 @@ from pathlib import Path
 from bibridge.data.folders import list_files
 from bibridge.data.sources import Skip
 from bibridge.data.split_names import split_of_folders
-from bibridge.modalities.image.files import UnreadableImage, find_images, open_as_stored
+from bibridge.modalities.picture.files import UnreadableImage, find_images, open_as_stored
 from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.tasks.captions.readers.fingerprints import fingerprint
 from bibridge.tasks.captions.readers.records import printable

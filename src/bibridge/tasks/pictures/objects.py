@@ -9,7 +9,7 @@ from bibridge.data.live import Rows
 from bibridge.data.matrices import digest
 from bibridge.data.sources import Skip
 from bibridge.data.split_names import UnknownSplit, parse_split
-from bibridge.modalities.image.arrays import are_signed
+from bibridge.modalities.picture.arrays import are_signed
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.columns import Options, find_columns

@@ -7,8 +7,8 @@ from typing import Any
 
 from bibridge.data.decoding import Decoder
 from bibridge.data.folders import list_files
-from bibridge.modalities.image.arrays import is_array
-from bibridge.modalities.image.files import is_image_name
+from bibridge.modalities.picture.arrays import is_array
+from bibridge.modalities.picture.files import is_image_name
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.readers.columns import Options, find_columns
 from bibridge.tasks.pictures.entries import PicturePairs

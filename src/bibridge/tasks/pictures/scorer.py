@@ -19,9 +19,9 @@ from bibridge.evaluation.frechet import FittedGaussian, frechet_distance
 from bibridge.evaluation.results import Metric, Report, Result
 from bibridge.evaluation.score_tables import score_tables
 from bibridge.evaluation.scorer import Figures, Scorer, unless_impossible
-from bibridge.modalities.image.inline import data_uri
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.formats import Format, Labels, Tones
+from bibridge.modalities.picture.inline import data_uri
 from bibridge.modalities.picture.scores import edges, mean_iou, overlaps, psnr, ssim
 from bibridge.runtime.console import track
 from bibridge.runtime.errors import BibridgeError, require_choice, require_count

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-from bibridge.modalities.image.sheets import captioned_sheet, save_image
 from bibridge.modalities.picture.codec import picture_codecs
 from bibridge.modalities.picture.formats import Format
+from bibridge.modalities.picture.sheets import captioned_sheet, save_image
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.sampling.sampling import Sampling
 from bibridge.training.trainer import Preview

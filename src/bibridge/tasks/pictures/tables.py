@@ -17,8 +17,8 @@ from bibridge.data.folders import list_files
 from bibridge.data.sources import Skip
 from bibridge.data.split_names import UnknownSplit, parse_split, split_of_data_file
 from bibridge.data.workbooks import WORKBOOK_SUFFIXES, read_workbook
-from bibridge.modalities.image.arrays import from_array, is_array
-from bibridge.modalities.image.files import MISSING_FILE, UnreadableImage, is_image_name, open_as_stored
+from bibridge.modalities.picture.arrays import from_array, is_array
+from bibridge.modalities.picture.files import MISSING_FILE, UnreadableImage, is_image_name, open_as_stored
 from bibridge.modalities.table.ids import name_key
 from bibridge.runtime.errors import BibridgeError, did_you_mean, first_line, refusal, some_of, warn
 from bibridge.runtime.limits import parse_nested

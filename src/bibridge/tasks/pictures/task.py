@@ -19,8 +19,8 @@ from bibridge.data.matrices import digest
 from bibridge.data.sources import SPLITS, PairSource, Part
 from bibridge.data.store_writer import prepare_store
 from bibridge.evaluation.scorer import Scorer
-from bibridge.modalities.image.sheets import captioned_sheet
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
+from bibridge.modalities.picture.sheets import captioned_sheet
 from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError, refusal
 from bibridge.tasks.methods import OWN_BRIDGE, REGRESSION, Method, Methods, without_noise_level

@@ -12,11 +12,11 @@ from PIL import Image
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.image.files import open_as_stored
-from bibridge.modalities.image.inputs import ImageInput, as_images, name_of, one_image
-from bibridge.modalities.image.masks import mask_weights, pasted, read_mask
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
+from bibridge.modalities.picture.files import open_as_stored
 from bibridge.modalities.picture.formats import Labels
+from bibridge.modalities.picture.inputs import ImageInput, as_images, name_of, one_image
+from bibridge.modalities.picture.masks import mask_weights, pasted, read_mask
 from bibridge.runtime.errors import BibridgeError, require_between
 from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.sampling.sampling import Choices, Sampling

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from bibridge.data.sources import PairSource, Skip
 from bibridge.data.split_names import split_of_folders
-from bibridge.modalities.image.files import open_image
+from bibridge.modalities.picture.files import open_image
 from bibridge.runtime.errors import some_of, warn
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import reasons

@@ -6,7 +6,7 @@ from pathlib import Path
 from bibridge.data.delimited import IsHeader, Row, Table, parse_table
 from bibridge.data.sources import Skip
 from bibridge.data.workbooks import read_workbook
-from bibridge.modalities.image.files import is_image_name
+from bibridge.modalities.picture.files import is_image_name
 from bibridge.runtime.errors import some_of, warn
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.columns import Columns, Options, find_columns, require_columns

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Literal
 
-from bibridge.modalities.image.files import IMAGE_SUFFIXES, may_be_image
+from bibridge.modalities.picture.files import IMAGE_SUFFIXES, may_be_image
 
 Kind = Literal["image", "text", "json", "other"]
 """A file of the last kind may be an image in a format that cannot be read."""

@@ -10,7 +10,7 @@ from bibridge.data.folders import list_files
 from bibridge.data.sources import PairSource
 from bibridge.data.split_names import split_of_data_file
 from bibridge.data.workbooks import WORKBOOK_SUFFIXES
-from bibridge.modalities.image.files import is_image_name
+from bibridge.modalities.picture.files import is_image_name
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers.class_folders import open_class_folders

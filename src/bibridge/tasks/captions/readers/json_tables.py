@@ -7,7 +7,7 @@ from typing import Any
 
 from bibridge.data.delimited import lines_of
 from bibridge.data.sources import Skip
-from bibridge.modalities.image.files import is_image_name
+from bibridge.modalities.picture.files import is_image_name
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.limits import parse_nested
 from bibridge.tasks.captions.readers import reasons

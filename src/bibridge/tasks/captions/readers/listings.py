@@ -11,7 +11,7 @@ from PIL import Image
 
 from bibridge.data.sources import PairSource, Skip
 from bibridge.data.split_names import most_held_out, split_of_data_file, split_of_folders
-from bibridge.modalities.image.files import (
+from bibridge.modalities.picture.files import (
     CORRUPT_IMAGE,
     UNSUPPORTED_IMAGE,
     UnreadableImage,

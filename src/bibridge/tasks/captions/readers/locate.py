@@ -12,7 +12,7 @@ from typing import NamedTuple
 from bibridge.data.folders import list_files
 from bibridge.data.sources import Split
 from bibridge.data.split_names import split_of_folders
-from bibridge.modalities.image.files import MISSING_FILE, UNSUPPORTED_IMAGE, is_image_name, may_be_image
+from bibridge.modalities.picture.files import MISSING_FILE, UNSUPPORTED_IMAGE, is_image_name, may_be_image
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.file_names import is_companion
 

@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 from bibridge.data.live import Rows
 from bibridge.data.sources import PairSource, Skip
 from bibridge.data.split_names import split_of_data_file
-from bibridge.modalities.image.files import UnreadableImage, open_image
+from bibridge.modalities.picture.files import UnreadableImage, open_image
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import reasons

@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image
 
 from bibridge.data.sources import PairSource, Skip, Split
-from bibridge.modalities.image.files import UnreadableImage
+from bibridge.modalities.picture.files import UnreadableImage
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.tasks.captions.readers.detect import open_source
 from bibridge.tasks.captions.readers.reasons import CURES, NOT_LOST

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from bibridge.data.sources import PairSource, Part, Skip, Split
 from bibridge.data.split_names import UnknownSplit, most_held_out, parse_split, split_of_data_file
-from bibridge.modalities.image.files import open_image
+from bibridge.modalities.picture.files import open_image
 from bibridge.runtime.errors import BibridgeError, first_line, warn
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import reasons

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from PIL import Image
 
-from bibridge.modalities.image.arrays import are_signed, from_array, is_array
-from bibridge.modalities.image.files import MISSING_FILE, UnreadableImage, open_image
+from bibridge.modalities.picture.arrays import are_signed, from_array, is_array
+from bibridge.modalities.picture.files import MISSING_FILE, UnreadableImage, open_image
 from bibridge.tasks.captions.readers import reasons
 from bibridge.tasks.captions.readers.columns import Options, find_columns, require_columns
 from bibridge.tasks.captions.readers.locate import is_link

@@ -1,6 +1,6 @@
 """Why something is skipped, and what cures it."""
 
-from bibridge.modalities.image.files import CORRUPT_IMAGE, MISSING_FILE, TOO_MANY_PIXELS, UNSUPPORTED_IMAGE
+from bibridge.modalities.picture.files import CORRUPT_IMAGE, MISSING_FILE, TOO_MANY_PIXELS, UNSUPPORTED_IMAGE
 
 NO_CAPTION = "image has no caption"
 NOT_LISTED = "image has no caption in the table"

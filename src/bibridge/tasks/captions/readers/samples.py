@@ -6,7 +6,7 @@ from functools import partial
 
 from bibridge.data.sources import Skip, Split
 from bibridge.data.split_names import most_held_out, split_of_folders
-from bibridge.modalities.image.files import UNSUPPORTED_IMAGE, open_image
+from bibridge.modalities.picture.files import UNSUPPORTED_IMAGE, open_image
 from bibridge.runtime.errors import first_line
 from bibridge.runtime.limits import Limit
 from bibridge.tasks.captions.entries import Entry

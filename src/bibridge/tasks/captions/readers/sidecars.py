@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from bibridge.data.sources import PairSource, Part, Skip
-from bibridge.modalities.image.files import UNREADABLE_FILE, may_be_image
+from bibridge.modalities.picture.files import UNREADABLE_FILE, may_be_image
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers.columns import Options
 from bibridge.tasks.captions.readers.file_names import kind_of, sample_key

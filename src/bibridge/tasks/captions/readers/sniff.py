@@ -6,7 +6,7 @@ from typing import Literal
 
 from bibridge.data.delimited import lines_of
 from bibridge.data.workbooks import WORKBOOK_SUFFIXES
-from bibridge.modalities.image.files import is_image_name
+from bibridge.modalities.picture.files import is_image_name
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.readers.columns import Options
 from bibridge.tasks.captions.readers.csv_tables import read_delimited, read_excel

@@ -17,7 +17,7 @@ from typing import IO, Any
 from bibridge.data.folders import is_litter
 from bibridge.data.sources import PairSource, Part, Skip
 from bibridge.data.split_names import split_of_data_file
-from bibridge.modalities.image.files import UNREADABLE_FILE
+from bibridge.modalities.picture.files import UNREADABLE_FILE
 from bibridge.runtime.errors import first_line
 from bibridge.runtime.limits import Limit
 from bibridge.tasks.captions.entries import Entry

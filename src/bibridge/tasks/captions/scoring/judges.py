@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from bibridge.modalities.image.dino import Dino
+from bibridge.modalities.picture.dino import Dino
 from bibridge.runtime.devices import fast_dtype
 from bibridge.runtime.errors import BibridgeError, first_line, import_extra
 from bibridge.runtime.pretrained import load_pretrained, load_weights

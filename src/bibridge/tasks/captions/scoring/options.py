@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.runtime.errors import (
     BibridgeError,
     require_between,

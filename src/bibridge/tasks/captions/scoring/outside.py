@@ -12,7 +12,7 @@ from PIL import Image
 from bibridge.data.decoding import Decoder
 from bibridge.data.delimited import parse_table, unguarded, write_rows
 from bibridge.data.folders import list_files
-from bibridge.modalities.image.files import is_image_name, open_image, to_square
+from bibridge.modalities.picture.files import is_image_name, open_image, to_square
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic, remove, require_empty
 from bibridge.tasks.captions.entries import Entry

@@ -12,9 +12,9 @@ from PIL import Image
 from bibridge.data.sources import PairSource
 from bibridge.evaluation.frechet import FittedGaussian
 from bibridge.evaluation.sharing_out import Columns, share_out
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.files import to_square
-from bibridge.modalities.image.inline import picture_uri
+from bibridge.modalities.picture.files import to_square
+from bibridge.modalities.picture.inline import picture_uri
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
 from bibridge.tasks.captions.encoding import picture_features

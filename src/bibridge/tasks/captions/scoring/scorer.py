@@ -12,8 +12,8 @@ from torch import Tensor
 from bibridge.core.direction import Direction
 from bibridge.evaluation.results import Metric, Report, Result
 from bibridge.evaluation.scorer import Figures, Scorer, unless_impossible
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.inline import picture_uri
+from bibridge.modalities.picture.inline import picture_uri
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.runtime.processes import Processes

@@ -9,7 +9,7 @@ from bibridge.evaluation.frechet import FittedGaussian, frechet_distance
 from bibridge.evaluation.results import Result
 from bibridge.evaluation.sharing_out import Columns, share_out, slices
 from bibridge.evaluation.similarity import cosine, pixel_errors, retrieval_ranks, unit
-from bibridge.modalities.image.inline import picture_uri
+from bibridge.modalities.picture.inline import picture_uri
 from bibridge.modalities.text import scores as caption_scores
 from bibridge.tasks.captions.scoring.panel import Panel
 from bibridge.tasks.captions.scoring.references import EXAMPLES, References, image_columns

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
-from bibridge.modalities.image.codec import ImageCodec, as_pixels
+from bibridge.modalities.picture.square import ImageCodec, as_pixels
 from bibridge.model.codec import CodecState
 from bibridge.model.covariance import Covariance
 from bibridge.model.heads import FilteredHead, Head

@@ -12,10 +12,10 @@ from torch import Tensor
 from bibridge.config.recipe import Recipe
 from bibridge.core.broadcast import per_row
 from bibridge.core.noise import SeededNoise
-from bibridge.modalities.image.files import open_image, to_square
-from bibridge.modalities.image.inputs import ImageInput, as_images
-from bibridge.modalities.image.jitter import jittered
-from bibridge.modalities.image.settings import ImageSettings
+from bibridge.modalities.picture.files import open_image, to_square
+from bibridge.modalities.picture.inputs import ImageInput, as_images
+from bibridge.modalities.picture.jitter import jittered
+from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.model.codec import Codec
 from bibridge.runtime.devices import full_precision
 
@@ -44,7 +44,7 @@ class ImageCodec(Codec):
 
     @classmethod
     def fitted(cls, items: Any, recipe: Recipe) -> "ImageCodec":
-        from bibridge.modalities.image.fitting import fit_image_codec  # It builds on this module.
+        from bibridge.modalities.picture.fitting import fit_image_codec  # It builds on this module.
 
         settings, pictures = recipe[ImageSettings], as_images(items)
         some = pictures[:: -(-len(pictures) // MOST_IMAGES_FITTED)]

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from bibridge.modalities.image.autoencoder import AutoencoderCodec
-from bibridge.modalities.image.codec import ImageCodec
-from bibridge.modalities.image.patch_pca import PatchPCACodec
-from bibridge.modalities.image.settings import ImageSettings
-from bibridge.modalities.image.vae import VAECodec
+from bibridge.modalities.picture.autoencoder import AutoencoderCodec
+from bibridge.modalities.picture.patch_pca import PatchPCACodec
+from bibridge.modalities.picture.settings import ImageSettings
+from bibridge.modalities.picture.square import ImageCodec
+from bibridge.modalities.picture.vae import VAECodec
 from bibridge.runtime.errors import BibridgeError
 
 

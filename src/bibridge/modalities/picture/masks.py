@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bibridge.modalities.image.files import open_image
-from bibridge.modalities.image.inputs import name_of, one_image
+from bibridge.modalities.picture.files import open_image
+from bibridge.modalities.picture.inputs import name_of, one_image
 from bibridge.runtime.errors import BibridgeError, warn
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from PIL import Image
 
-from bibridge.modalities.image.arrays import are_signed, from_array, is_array, is_one_picture
+from bibridge.modalities.picture.arrays import are_signed, from_array, is_array, is_one_picture
 from bibridge.runtime.errors import BibridgeError
 
 ImageInput = Image.Image | str | Path

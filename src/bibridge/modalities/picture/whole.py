@@ -12,11 +12,11 @@ from bibridge.config.recipe import Recipe
 from bibridge.core.broadcast import per_row
 from bibridge.core.noise import SeededNoise
 from bibridge.core.transport import Transport
-from bibridge.modalities.image.codec import ImageCodec, as_pixels
-from bibridge.modalities.image.jitter import jittered
-from bibridge.modalities.image.palette import colour_shares, fit_palette, recoloured
-from bibridge.modalities.image.settings import ImageSettings
-from bibridge.modalities.image.sharpener import Sharpener
+from bibridge.modalities.picture.jitter import jittered
+from bibridge.modalities.picture.palette import colour_shares, fit_palette, recoloured
+from bibridge.modalities.picture.settings import ImageSettings
+from bibridge.modalities.picture.sharpener import Sharpener
+from bibridge.modalities.picture.square import ImageCodec, as_pixels
 from bibridge.model.codec import AuxiliaryLoss, CodecState
 from bibridge.networks.base import Outline
 from bibridge.runtime.devices import full_precision, seeded

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bibridge.modalities.image.files import CORRUPT_IMAGE, UnreadableImage
+from bibridge.modalities.picture.files import CORRUPT_IMAGE, UnreadableImage
 from bibridge.runtime.errors import first_line
 
 _MOST_CHANNELS = 4

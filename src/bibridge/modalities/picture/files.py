@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from bibridge.data.folders import list_files
-from bibridge.modalities.image.colours import in_srgb, to_eight_bits
+from bibridge.modalities.picture.colours import in_srgb, to_eight_bits
 from bibridge.runtime.errors import BibridgeError, first_line, printable, some_of, warn
 from bibridge.runtime.limits import Limit
 

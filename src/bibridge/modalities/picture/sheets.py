@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
-from bibridge.modalities.image.files import open_image
+from bibridge.modalities.picture.files import open_image
 from bibridge.runtime.console import one_line
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic

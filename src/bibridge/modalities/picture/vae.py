@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from bibridge.modalities.image.codec import ImageCodec
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.model.codec import CodecState
 from bibridge.runtime.devices import autocast, fast_dtype
 from bibridge.runtime.errors import BibridgeError, import_extra

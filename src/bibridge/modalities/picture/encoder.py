@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import torch
 
-from bibridge.modalities.image.dino import Dino
-from bibridge.modalities.image.files import open_image, to_square
-from bibridge.modalities.image.inputs import ImageInput
+from bibridge.modalities.picture.dino import Dino
+from bibridge.modalities.picture.files import open_image, to_square
+from bibridge.modalities.picture.inputs import ImageInput
 from bibridge.modalities.pretrained_encoder import PretrainedEncoder, as_features, state_of
 from bibridge.runtime.errors import BibridgeError, first_line
 
