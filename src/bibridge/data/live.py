@@ -1,7 +1,6 @@
 """Data sets in Python, whose rows may differ each time that they are read."""
 
 import random
-import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +15,7 @@ from bibridge.data.shuffled_rows import ShuffledRows
 from bibridge.runtime.console import say
 from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.signals import outlasting_signals
 
 _ROWS_TO_PROBE = 64
 
@@ -104,7 +104,7 @@ class LiveStream:
             num_workers=workers,
             persistent_workers=workers > 0,
             collate_fn=_as_it_is,
-            worker_init_fn=_leave_stopping_to_the_trainer,
+            worker_init_fn=outlasting_signals(self),
             generator=torch.Generator(),
         )
         # Starts the workers now. Forked later from the trainer's reading thread, they would fail on their way out.
@@ -172,7 +172,3 @@ def _all_seeded(seed: int) -> Iterator[None]:
 
 def _as_it_is(prepared: Any) -> Any:
     return prepared
-
-
-def _leave_stopping_to_the_trainer(worker: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

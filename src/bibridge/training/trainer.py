@@ -23,6 +23,7 @@ from bibridge.runtime.console import console, progress_bar, say
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.shortages import is_out_of_memory
+from bibridge.runtime.signals import caught_signals
 from bibridge.training.checkpoints import (
     RunProgress,
     list_checkpoints,
@@ -36,7 +37,6 @@ from bibridge.training.log import LossLog
 from bibridge.training.objective import ExtraLoss
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.sharding import gathered
-from bibridge.training.signals import caught_signals
 from bibridge.training.trackers import Tracker
 
 _STEPS_PER_LOG_LINE = 25
