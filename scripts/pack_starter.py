@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import bibridge
-from bibridge.model.folder import CONFIG_FILE, FORMAT_VERSION, load_model
-from bibridge.runtime.files import read_versioned, write_json
+from bibridge.model.folder import CONFIG_FILE, load_model
+from bibridge.runtime.files import write_json
+from bibridge.runtime.stored import read_header
 from bibridge.runtime.tensor_files import read_tensors, write_tensors
 from bibridge.tasks.captions.familiarity import strangeness
 
@@ -41,7 +42,7 @@ def main() -> None:
     codec = read_tensors(model / "x1-codec.safetensors")
     halved = {name: weight.half() for name, weight in codec.items() if name.startswith("decoder.")}
     write_tensors(STARTER / "x1-codec.safetensors", codec | halved)
-    config = read_versioned(model / CONFIG_FILE, "model", FORMAT_VERSION)
+    config = read_header(model / CONFIG_FILE, "model")
     # In place of paths on the machine that trained it.
     config["history"]["data"] = "emoji at 64x64"
     config["history"]["recipe"]["text"]["phrasings"] = None

@@ -1,6 +1,6 @@
 """The networks, codecs, tasks and sections of settings that come with bibridge."""
 
-from bibridge.runtime.registry import CODECS, ENCODERS, NETWORKS, SECTIONS, TASKS, VERBS
+from bibridge.runtime.registry import CODECS, ENCODERS, MIGRATIONS, NETWORKS, SECTIONS, TASKS, VERBS
 
 NETWORKS.declare(
     {
@@ -47,6 +47,12 @@ TASKS.declare(
     }
 )
 VERBS.declare({"captions": "bibridge.tasks.captions.verbs:CaptionVerbs"})
+MIGRATIONS.declare(
+    {
+        "codec": "bibridge.older.codecs:codec",
+        **{kind: f"bibridge.older.headers:{kind}" for kind in ("model", "run", "store", "comparison")},
+    }
+)
 SECTIONS.declare(
     {
         "data": "bibridge.tasks.captions.settings:CaptionSettings",

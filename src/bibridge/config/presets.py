@@ -66,6 +66,15 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def nested(flat: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Dotted keys, by their sections."""
+    sections: dict[str, dict[str, Any]] = {}
+    for key, value in flat.items():
+        section, _, name = key.partition(".")
+        sections.setdefault(section, {})[name] = value
+    return sections
+
+
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
     """The flat settings that changed, in words. Empty if none did."""
     keys = [key for key in before if key in now and before[key] != now[key]]
@@ -151,16 +160,13 @@ def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
 
 def _validated(settings: dict[str, Any]) -> Recipe:
     known = flatten(default_recipe().model_dump())
-    nested: dict[str, dict[str, Any]] = {}
-    for key, value in settings.items():
+    for key in settings:
         if key not in known:
             same_name = [name for name in known if name.split(".")[1] == key.split(".")[-1]]
             hint = did_you_mean(key, same_name or [*known, "network.size"])
             raise BibridgeError(f"There is no setting {key!r}. {hint}")
-        section, name = key.split(".")
-        nested.setdefault(section, {})[name] = value
     try:
-        return recipe_type().model_validate(nested)
+        return recipe_type().model_validate(nested(settings))
     except ValidationError as error:
         raise BibridgeError(" ".join(map(_in_words, error.errors()))) from None
 

@@ -18,11 +18,10 @@ from bibridge.data.shards import ShardRows, ShardSummary, read_summary
 from bibridge.data.shuffled_shards import ShuffledShards
 from bibridge.data.sources import Split
 from bibridge.model.codec import Codecs
-from bibridge.model.codec_files import load_codecs
+from bibridge.model.codec_files import is_as_saved, load_codecs
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import read_versioned
+from bibridge.runtime.stored import read_header
 
-FORMAT_VERSION = 2
 # The header and the codecs share a subfolder, so that they appear together.
 CONTENTS = "encoding"
 HEADER_FILE = "store.json"
@@ -41,13 +40,13 @@ def shard_folder(store: Path, part: int, index: int) -> Path:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.expanduser()
-        self.header = read_versioned(self.folder / CONTENTS / HEADER_FILE, "store", FORMAT_VERSION)
+        self.header = read_header(self.folder / CONTENTS / HEADER_FILE, "store")
 
     @cached_property
     def codecs(self) -> Codecs:
         codecs = load_codecs(self.header["codecs"], self.folder / CONTENTS)
         for end, codec in codecs._asdict().items():
-            if codec.fingerprint() != self.header["codecs"][end]["fingerprint"]:
+            if not is_as_saved(end, self.header["codecs"][end], self.folder / CONTENTS):
                 raise BibridgeError(
                     f"The {codec.modality} codec in {self.folder} is not the one that encoded its shards. "
                     "Prepare the data again, into a new folder."

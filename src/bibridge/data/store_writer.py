@@ -17,7 +17,6 @@ from bibridge.data.sources import Item, PairSource, Part, Skip
 from bibridge.data.store import (
     CONTENTS,
     COPIES_FILE,
-    FORMAT_VERSION,
     HEADER_FILE,
     SKIPPED_FILE,
     Store,
@@ -29,6 +28,7 @@ from bibridge.model.codec_files import save_codecs
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic, discard, remove_partials, write_json
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.stored import FORMAT_VERSION
 
 _ITEMS_PER_SHARD = 8192
 # Encoders are slow, and a stop loses the shard that is being written.

@@ -33,6 +33,14 @@ class CodecState:
     documents: dict[str, str] = field(default_factory=dict)
     """Text files, by name."""
 
+    def fingerprint(self, kind: str) -> str:
+        digest = hashlib.sha256(json.dumps([kind, self.config, self.documents], sort_keys=True).encode())
+        for name, tensor in sorted(self.tensors.items()):
+            if not name.startswith("decoder."):
+                digest.update(name.encode())
+                digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        return digest.hexdigest()[:16]
+
 
 @dataclass(frozen=True)
 class AuxiliaryLoss:
@@ -133,15 +141,7 @@ class Codec(nn.Module, ABC):
 
     def fingerprint(self) -> str:
         """Equal for codecs that encode alike. A decoder may go on learning, so it is left out."""
-        state = self.state()
-        digest = hashlib.sha256(
-            json.dumps([self.kind, state.config, state.documents], sort_keys=True).encode()
-        )
-        for name, tensor in sorted(state.tensors.items()):
-            if not name.startswith("decoder."):
-                digest.update(name.encode())
-                digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
-        return digest.hexdigest()[:16]
+        return self.state().fingerprint(self.kind)
 
 
 class Codecs(NamedTuple):

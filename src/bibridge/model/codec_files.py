@@ -8,7 +8,7 @@ from bibridge.model.codec import Codec, Codecs, CodecState
 from bibridge.model.encoder import Encoder
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import write_text
-from bibridge.runtime.registry import CODECS, ENCODERS, stored_part
+from bibridge.runtime.registry import CODECS, ENCODERS, MIGRATIONS, stored_part
 from bibridge.runtime.tensor_files import read_tensors, widened, write_tensors
 
 
@@ -60,12 +60,20 @@ def load_codecs(description: dict[str, Any], folder: Path) -> Codecs:
     return Codecs(*(_load_codec(end, description[end], folder) for end in Codecs._fields))
 
 
+def is_as_saved(end: str, description: dict[str, Any], folder: Path) -> bool:
+    """Whether the files are those of the codec that `description` was made of. Migration does not change that."""
+    tensors = read_tensors(folder / f"{end}-codec.safetensors")
+    state = CodecState(description["config"], tensors, _read_documents(end, description, folder))
+    return state.fingerprint(description["kind"]) == description["fingerprint"]
+
+
 def _load_codec(end: str, description: dict[str, Any], folder: Path) -> Codec:
-    kind = stored_part(CODECS, description["kind"], description.get("plugin"), folder)
-    tensors = widened(read_tensors(folder / f"{end}-codec.safetensors"))
+    kind, tensors = description["kind"], widened(read_tensors(folder / f"{end}-codec.safetensors"))
     try:
-        documents = _read_documents(end, description, folder)
-        codec = kind.from_state(CodecState(description["config"], tensors, documents))
+        state = CodecState(description["config"], tensors, _read_documents(end, description, folder))
+        if description.get("needs_migration"):
+            kind, state = MIGRATIONS["codec"](kind, state)
+        codec = stored_part(CODECS, kind, description.get("plugin"), folder).from_state(state)
         if "encoder" in description:
             codec.encoder = _load_encoder(end, description["encoder"], folder)
         return codec

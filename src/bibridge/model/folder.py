@@ -13,14 +13,12 @@ from bibridge.model.card import model_card
 from bibridge.model.codec_files import load_codecs, save_codecs
 from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, first_line, warn
-from bibridge.runtime.files import read_versioned, write_json, write_text
+from bibridge.runtime.files import write_json, write_text
 from bibridge.runtime.registry import NETWORKS, TASKS, stored_part
+from bibridge.runtime.stored import FORMAT_VERSION, read_header
 from bibridge.runtime.tensor_files import has_checksum, read_tensors, widened, write_tensors
 from bibridge.runtime.version import VERSION
 
-FORMAT_VERSION = 2
-# Version 1 names no task, and had only these, which their first codecs tell apart.
-_TASKS_OF_VERSION_1 = {"text": "captions", "cells": "cells", "vectors": "tables"}
 CONFIG_FILE = "config.json"
 CARD_FILE = "README.md"
 _WEIGHTS_FILE = "network.safetensors"
@@ -57,13 +55,14 @@ def _weighted_parts(model: BridgeModel) -> dict[str, torch.nn.Module]:
 
 
 def _has_header(folder: Path, header: dict[str, Any]) -> bool:
-    """But for what a later release adds: its own versions, and settings that did not exist."""
+    """Whether the folder holds the same training of the same model, whichever release saved it."""
     try:
-        saved = json.loads((folder / CONFIG_FILE).read_bytes())
-        saved |= {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}
-    except (OSError, TypeError, ValueError):
+        saved = read_header(folder / CONFIG_FILE, "model")
+    except BibridgeError:
         return False
-    return _is_within(saved, json.loads(json.dumps(header)))
+    return all(
+        _is_within(saved.get(key), json.loads(json.dumps(header[key]))) for key in ("model", "history")
+    )
 
 
 def _is_within(part: Any, whole: Any) -> bool:
@@ -78,11 +77,11 @@ def load_model(folder: Path) -> BridgeModel:
         raise BibridgeError(
             f"{folder} is not a bibridge model: {problem}. Give the --out folder of `bibridge train`."
         )
-    header = read_versioned(folder / CONFIG_FILE, "model", FORMAT_VERSION)
+    header = read_header(folder / CONFIG_FILE, "model")
     try:
         config = ModelConfig.model_validate(header["model"])
         codecs, plugins = load_codecs(header["codecs"], folder), header.get("plugins", {})
-        task = header["task"] if header["format_version"] > 1 else _TASKS_OF_VERSION_1[codecs.x0.kind]
+        task = header["task"]
         if task not in TASKS:  # Looking it up would import it, which sampling has no need of.
             stored_part(TASKS, task, plugins.get("task"), folder)
         stored_part(NETWORKS, config.network.kind, plugins.get("network"), folder)
@@ -125,9 +124,8 @@ def _read_weights(path: Path) -> dict[str, torch.Tensor]:
 def stored_task(folder: Path) -> str | None:
     """That of the model in `folder`, if there is one."""
     try:
-        header = json.loads((folder / CONFIG_FILE).read_bytes())
-        return header.get("task") or _TASKS_OF_VERSION_1[header["codecs"]["x0"]["kind"]]
-    except (OSError, ValueError, LookupError, AttributeError, TypeError, RecursionError):
+        return read_header(folder / CONFIG_FILE, "model").get("task")
+    except BibridgeError:
         return None
 
 

@@ -61,6 +61,8 @@ class Registry:
 
 NETWORKS, CODECS, TASKS = Registry("network"), Registry("codec"), Registry("task")
 ENCODERS, SECTIONS = Registry("encoder"), Registry("section of settings")
+MIGRATIONS = Registry("migration")
+"""By what they bring up to date. They live in `older`, which nothing imports."""
 VERBS = Registry("task")
 """Of those tasks whose models must answer at once, without importing all that trains and scores them."""
 

@@ -8,10 +8,9 @@ from bibridge.config.presets import differences, flatten, preset_names
 from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.model.folder import CONFIG_FILE
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import atomic, discard, read_versioned, remove_partials, require_empty, write_json
+from bibridge.runtime.files import atomic, discard, remove_partials, require_empty, write_json
+from bibridge.runtime.stored import FORMAT_VERSION, read_header
 from bibridge.training.checkpoints import list_checkpoints
-
-FORMAT_VERSION = 1
 
 
 class RunFolder:
@@ -26,7 +25,7 @@ class RunFolder:
         """Refuse a folder where training would overwrite something."""
         if self._header.is_file():
             # A later release may keep its checkpoints where we would not see them.
-            read_versioned(self._header, "run", FORMAT_VERSION)
+            read_header(self._header, "run")
         if (self.root / CONFIG_FILE).exists() and not self.has_checkpoint:
             raise BibridgeError(
                 f"{self.root} already holds a model, and no checkpoint to resume from. Choose another --out."
@@ -40,7 +39,7 @@ class RunFolder:
 
     def header(self) -> dict[str, Any]:
         """What the run being resumed was started with. Empty for a new run."""
-        return read_versioned(self._header, "run", FORMAT_VERSION) if self.has_checkpoint else {}
+        return read_header(self._header, "run") if self.has_checkpoint else {}
 
     def earlier_defaults(
         self, chosen: Container[str], recipe_name: str | Path | None = None
@@ -124,4 +123,4 @@ class RunFolder:
                 f"The data differs from what {self.root} was trained on: rows were added, removed or changed. "
                 "Restore it to resume, or choose another --out."
             )
-        write_json(self._header, read_versioned(self._header, "run", FORMAT_VERSION) | {"data": fingerprint})
+        write_json(self._header, read_header(self._header, "run") | {"data": fingerprint})

@@ -17,13 +17,12 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import load_model
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import atomic, read_versioned, remove_partials, require_empty, write_json
+from bibridge.runtime.files import atomic, remove_partials, require_empty, write_json
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.stored import FORMAT_VERSION, read_header
 from bibridge.runtime.version import VERSION
 from bibridge.tasks.methods import Method
 from bibridge.training.run_folder import RunFolder
-
-FORMAT_VERSION = 1
 
 _RESULT = TypeAdapter(Result)
 
@@ -38,7 +37,7 @@ class ComparisonFolder:
 
     def header(self) -> dict[str, Any]:
         """What the comparison being resumed was started with. Empty for a new one."""
-        return read_versioned(self._header, "comparison", FORMAT_VERSION) if self._header.is_file() else {}
+        return read_header(self._header, "comparison") if self._header.is_file() else {}
 
     @contextmanager
     def writing(self, header: Mapping[str, Any]) -> Iterator[None]:

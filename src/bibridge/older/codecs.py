@@ -1,0 +1,28 @@
+"""The states of the codecs of versions 1 and 2, as today's classes take them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from bibridge.config.presets import flatten, nested
+from bibridge.model.codec import CodecState
+from bibridge.older.settings import migrated
+
+RENAMED: dict[str, str] = {}
+"""Old kind -> the name that its class has in the registry today."""
+
+
+def _with_settings(section: str, state: CodecState) -> CodecState:
+    settings = nested(migrated(flatten({section: state.config["settings"]}), (section,)))[section]
+    return replace(state, config=state.config | {"settings": settings})
+
+
+STATES: dict[str, Callable[[CodecState], CodecState]] = {
+    "cells": partial(_with_settings, "cells"),
+    "vectors": partial(_with_settings, "tables"),
+}
+"""By the old kind."""
+
+
+def codec(kind: str, state: CodecState) -> tuple[str, CodecState]:
+    return RENAMED.get(kind, kind), STATES[kind](state) if kind in STATES else state

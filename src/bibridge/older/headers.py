@@ -1,0 +1,48 @@
+"""The JSON headers of versions 1 and 2, as version 3 has them."""
+
+from typing import Any
+
+from bibridge.config.presets import flatten, nested
+from bibridge.older.settings import RENAMED, migrated
+
+Header = dict[str, Any]
+
+# Version 1 names no task, and had only these, which their first codecs tell apart.
+_TASKS_OF_VERSION_1 = {"text": "captions", "cells": "cells", "vectors": "tables"}
+_SECTIONS_OF_A_MODEL = ("transport", "network", "sampling")
+
+
+def model(header: Header) -> Header:
+    config, history = header["model"], dict(header["history"])
+    recipe = flatten(history.get("recipe", {}))
+    # The whole recipe is migrated, since a setting may have moved into the model's sections or out of them.
+    settings = nested(migrated(recipe | flatten({name: config[name] for name in _SECTIONS_OF_A_MODEL})))
+    if recipe:
+        history["recipe"] = nested(migrated(recipe))
+    return header | {
+        "task": header.get("task") or _TASKS_OF_VERSION_1[header["codecs"]["x0"]["kind"]],
+        "model": config | {name: settings[name] for name in _SECTIONS_OF_A_MODEL},
+        "codecs": _marked_as_old(header["codecs"]),
+        "history": history,
+    }
+
+
+def run(header: Header) -> Header:
+    return header | {"settings": migrated(header["settings"])} if "settings" in header else header
+
+
+def store(header: Header) -> Header:
+    of_captions = "text.tokens" in header["settings"]
+    settings = migrated(header["settings"], ("text", "image", "encoders") if of_captions else ("pictures",))
+    # The one setting of those sections that never shaped a store, and so stays free to choose.
+    settings.pop(RENAMED.get("image.decoder_share", "image.decoder_share"), None)
+    return header | {"settings": settings, "codecs": _marked_as_old(header["codecs"])}
+
+
+def comparison(header: Header) -> Header:
+    return header
+
+
+def _marked_as_old(codecs: Header) -> Header:
+    """Their states are in files of their own, which `older.codecs` migrates once they are read."""
+    return {end: description | {"needs_migration": True} for end, description in codecs.items()}

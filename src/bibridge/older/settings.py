@@ -1,0 +1,43 @@
+"""What the settings of versions 1 and 2 mean in today's."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from bibridge.config.presets import flatten
+
+RENAMED: dict[str, str] = {}
+"""Old dotted key -> today's, which may be in another section."""
+
+DROPPED: set[str] = set()
+"""Old keys that no longer make a difference to a stored model or run."""
+
+ADDED: dict[str, Any] = {}
+"""New keys whose default is not what versions 1 and 2 did, with the value that is."""
+
+REPLACED: dict[tuple[str, Any], dict[str, Any]] = {}
+"""(old key, old value) -> the settings that say the same today."""
+
+
+def migrated(stored: Mapping[str, Any], sections: tuple[str, ...] | None = None) -> dict[str, Any]:
+    """Flat settings of today, with all of `sections` (by default every one) spelled out as they were meant."""
+
+    def within(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            key: value for key, value in settings.items() if not sections or key.split(".")[0] in sections
+        }
+
+    old = within(old_defaults()) | dict(stored)
+    new = within(ADDED) | {RENAMED.get(key, key): value for key, value in old.items() if key not in DROPPED}
+    for (key, value), replacement in REPLACED.items():
+        if key in old and old[key] == value:
+            new |= within(replacement)
+    return new
+
+
+@cache
+def old_defaults() -> dict[str, Any]:
+    """What a setting was where a file leaves it out. Version 2 added only defaults that version 1 had followed."""
+    return flatten(json.loads(files("bibridge.older").joinpath("version_2_defaults.json").read_bytes()))
