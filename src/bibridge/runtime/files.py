@@ -4,9 +4,10 @@ import json
 import os
 import re
 import shutil
+import stat
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -33,25 +34,71 @@ _FILE_SUFFIX = re.compile(
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path to write a file or a folder at. On success it becomes `path`.
+    """Yield a scratch path to write a file or a folder at. On success it becomes `path`, or what that links to.
 
-    A file replaces an existing one. A folder must be new, since no system swaps folders atomically.
+    A file replaces an existing one, and takes over its permissions. A folder must be new, since no system swaps
+    folders atomically.
     """
+    real = _real(path)
+    _require_not_special(path)
+    is_private = real.exists() and not real.stat().st_mode & stat.S_IROTH
     # A folder, since safetensors puts a temporary file of its own beside the one that it is asked for.
-    partial = _partial_beside(path)
+    partial = _partial_beside(real)
     # The suffix stays, for writers that choose a format by it.
     scratch = partial / f"new{path.suffix}"
     with full_disk_explained(path):
-        partial.mkdir(parents=True)
+        partial.mkdir(0o700 if is_private else 0o777, parents=True)
         try:
             yield scratch
             for written in scratch.rglob("*") if scratch.is_dir() else [scratch]:
                 if written.is_file():
                     with written.open("rb+") as file:
                         os.fsync(file.fileno())
-            scratch.replace(path)
+            if real.exists():
+                _copy_permissions(real, scratch)
+            scratch.replace(real)
         finally:
             remove(partial)
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """`atomic` for a folder that is new or empty.
+
+    One that exists stays in place, since it may be private, a mount point or the working directory.
+    """
+    require_empty(folder, "empty")
+    if not folder.exists():
+        with atomic(folder) as scratch:
+            yield scratch
+        return
+    staged = _partial_beside(folder / "files")
+    try:
+        with full_disk_explained(folder), atomic(staged) as scratch:
+            yield scratch
+        for path in list(staged.iterdir()):
+            path.rename(folder / path.name)
+    finally:
+        remove(staged)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    before = old.stat()
+    if hasattr(os, "chown"):
+        # Anyone may choose among their own groups, but only root may give a file away.
+        for owner in (-1, before.st_uid):
+            with suppress(OSError):
+                os.chown(new, owner, before.st_gid)
+    # Some mounted drives have no permissions to set.
+    with suppress(OSError):
+        shutil.copystat(old, new)  # With access lists, and the times, which are then renewed.
+        if new.stat().st_gid != before.st_gid:
+            new.chmod(before.st_mode & ~stat.S_IRWXG)
+    os.utime(new)
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
 def _partial_beside(path: Path) -> Path:
@@ -59,7 +106,7 @@ def _partial_beside(path: Path) -> Path:
 
 
 def remove(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
@@ -119,24 +166,40 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def require_free(path: Path, overwrite: bool, inputs: Iterable[object] = ()) -> None:
-    """Refuse a file to write, before the work. It must not be one of the job's `inputs`, even to overwrite."""
-    if path.is_dir():
-        raise BibridgeError(f"{path} is a folder. Name a file.")
-    if is_one_of(path, inputs):
-        raise BibridgeError(f"{path} is the input, which the result would replace. Choose another --out.")
-    if path.exists() and not path.is_file():
+def require_free(paths: Path | Iterable[Path], overwrite: bool, inputs: Iterable[object] = ()) -> None:
+    """Refuse files to write, before the work. None may be one of the job's `inputs`, even to overwrite."""
+    read = _identities(inputs)
+    for path in [paths] if isinstance(paths, Path) else paths:
+        if path.is_dir():
+            raise BibridgeError(f"{path} is a folder. Name a file.")
+        if read & _identities([path]):
+            raise BibridgeError(f"{path} is the input, which the result would replace. Choose another --out.")
+        _require_not_special(path)
+        if path.exists() and not overwrite:
+            raise BibridgeError(f"{path} already exists. Choose another name, or add --overwrite.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise BibridgeError(f"{path} is read-only. Choose another name, or allow writing to it.")
+        _require_writable(_real(path).parent)
+
+
+def _require_not_special(path: Path) -> None:
+    if path.exists() and not (path.is_file() or path.is_dir()):
         raise BibridgeError(f"{path} is a device or a pipe, which the result would replace. Name a file.")
-    if path.exists() and not overwrite:
-        raise BibridgeError(f"{path} already exists. Choose another name, or add --overwrite.")
-    _require_writable(path.parent)
 
 
 def is_one_of(path: Path, inputs: Iterable[object]) -> bool:
-    """Under any name, such as that of a link. Inputs that are no paths do not count."""
-    # pathlib raises on text that cannot be a path, such as a long caption.
-    named = (os.path.expanduser(each) for each in inputs if isinstance(each, str | os.PathLike))  # noqa: PTH111
-    return path.exists() and any(os.path.exists(each) and path.samefile(each) for each in named)  # noqa: PTH110
+    return bool(_identities([path]) & _identities(inputs))
+
+
+def _identities(inputs: Iterable[object]) -> set[tuple[int, int]]:
+    """Equal for a file under any name, such as that of a link. An open picture or AnnData stands for its file."""
+    found = set()
+    for each in inputs:
+        if isinstance(name := getattr(each, "filename", each), str | os.PathLike):
+            with suppress(OSError, ValueError, RuntimeError):  # A caption names no file.
+                status = Path(name).expanduser().stat()
+                found.add((status.st_dev, status.st_ino))
+    return found
 
 
 def require_folder(folder: Path) -> None:
@@ -192,7 +255,7 @@ def unused_path(path: Path) -> Path:
 def unused_paths(path: Path) -> Iterator[Path]:
     """Those of `path`, name-2, name-3, ... that do not exist yet."""
     numbered = (path.with_name(f"{path.stem}-{number}{path.suffix}") for number in count(2))
-    return (candidate for candidate in chain([path], numbered) if not candidate.exists())
+    return (candidate for candidate in chain([path], numbered) if not os.path.lexists(candidate))
 
 
 def cache_folder() -> Path:
