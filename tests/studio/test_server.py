@@ -1,5 +1,6 @@
 """What the server gives and refuses. No browser is needed."""
 
+import mimetypes
 import socket
 import sys
 from pathlib import Path
@@ -23,14 +24,23 @@ def test_the_command_serves_only_its_own_files_to_this_machine(cli, shapes_model
         socket.socket, "bind", lambda self, address: bound.add(address[0]) or bind(self, address)
     )
 
+    mimetypes.init()
+    for suffix in (".html", ".js", ".css", ".svg"):  # As some programs leave Windows' registry.
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+
     def use():
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
             assert client.get("/").headers["Content-Security-Policy"].startswith("default-src 'self'")
             config = client.get("/config").json()
-            assert config["analytics_enabled"] is False
-            assert [
-                c["props"]["value"] for c in config["components"] if c["props"].get("label") == "Seed"
-            ] == ["7"]
+            assert [field["value"] for field in config["sampling"] if field["label"] == "Seed"] == ["7"]
+            for url, kind in {
+                "/": "text/html",
+                "/static/page.js": "text/javascript",
+                "/plotly.js": "text/javascript",
+                "/static/studio.css": "text/css",
+                "/static/icon.svg": "image/svg+xml",
+            }.items():
+                assert client.head(url).headers["Content-Type"].startswith(kind)
             assert client.get("/config", headers={"Host": "studio.invalid"}).status_code == 400
             other_page = {"Origin": f"http://localhost:{port}"}
             assert client.post("/jobs/draw", json={}, headers=other_page).status_code == 403
@@ -40,10 +50,10 @@ def test_the_command_serves_only_its_own_files_to_this_machine(cli, shapes_model
                 "does not have this file" in client.post("/jobs/caption", json=not_uploaded).json()["error"]
             )
             for path in ("private.txt", tmp_path / "private.txt", shapes_model / "config.json"):
-                assert client.get(f"/gradio_api/file={path}").status_code == 403
-            assert client.post("/gradio_api/upload", files={"files": bytes(21 * 2**20)}).status_code == 413
-            uploads.extend(client.post("/gradio_api/upload", files={"files": ("a.png", b"small")}).json())
-            assert Path(uploads[0]).read_bytes() == b"small"
+                assert client.get(f"/files/{path}").status_code == 403
+            assert client.post("/upload", files={"files": bytes(21 * 2**20)}).status_code == 413
+            uploads.extend(client.post("/upload", files={"files": ("a.png", b"small")}).json())
+            assert Path(uploads[0]).read_bytes() == client.get(f"/files/{uploads[0]}").content == b"small"
 
     monkeypatch.setattr(server, "wait_for_interrupt", use)
     status, output, _ = cli("studio", "--model", shapes_model, "--port", port, "--seed", 7)

@@ -12,8 +12,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
-from starlette.routing import Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.routing import Route
 
 from bibridge.runtime.errors import BibridgeError, refusal
 from bibridge.studio.caption_tabs import caption_page
@@ -33,6 +32,8 @@ _PAGES: dict[str, Callable[[Workbench], Page]] = {
     "tables": table_page,
 }
 _STATIC = Path(__file__).with_name("static")
+# Python would ask Windows' registry, which may call a script text/plain, and the browser then refuses to run it.
+_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 class _Order(BaseModel):
@@ -46,9 +47,8 @@ def build_app(bench: Workbench, name: str, seed: int) -> Starlette:
     page = _PAGES[task.name](bench)
     config = page.described() | {
         "model": name,
-        "components": [{"props": field.described()} for field in sampling_fields(bench.model, seed)],
+        "sampling": [field.described() for field in sampling_fields(bench.model, seed)],
         "upload_megabytes": UPLOAD_MEGABYTES,
-        "analytics_enabled": False,
     }
     # One job at a time: they share a model, and catching warnings is not thread-safe.
     turn = asyncio.Lock()
@@ -77,17 +77,20 @@ def build_app(bench: Workbench, name: str, seed: int) -> Starlette:
         # As an attachment, so that an uploaded page is never shown as one of ours.
         return FileResponse(bench.own(path), filename=Path(path).name)
 
-    # The paths of /config, uploads and files are those of the first release.
     routes = [
-        Route("/", lambda _: FileResponse(_STATIC / "index.html")),
-        Route("/plotly.js", lambda _: FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))),
+        _asset("/", _STATIC / "index.html"),
+        _asset("/plotly.js", Path(str(files("plotly")), "package_data", "plotly.min.js")),
         Route("/config", lambda _: _json(config)),
         Route("/jobs/{name}", run, methods=["POST"]),
-        Route("/gradio_api/upload", upload, methods=["POST"]),
+        Route("/upload", upload, methods=["POST"]),
         Route(FILE_ROUTE + "{path:path}", own_file),
-        Mount("/static", StaticFiles(directory=_STATIC)),
+        *(_asset(f"/static/{path.name}", path) for path in _STATIC.iterdir() if path.suffix in _TYPES),
     ]
     return Starlette(routes=routes, middleware=MIDDLEWARE)
+
+
+def _asset(url: str, path: Path) -> Route:
+    return Route(url, lambda _: FileResponse(path, media_type=_TYPES[path.suffix]))
 
 
 def _json(content: Any, status: int = 200) -> Response:

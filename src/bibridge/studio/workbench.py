@@ -12,7 +12,7 @@ from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import file_stem
 from bibridge.sampling.sampling import Choices
 
-FILE_ROUTE = "/gradio_api/file="
+FILE_ROUTE = "/files/"
 _LONGEST_NAME = 60
 
 

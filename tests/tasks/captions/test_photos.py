@@ -208,9 +208,7 @@ def test_the_default_recipe_names_this_one_for_photographs(grain, advised, tmp_p
 def test_the_studio_shows_a_crossing_either_way(pipe, shapes):
     """Both ways need the encoders' features, and the writer has no guess but its final one."""
     with serve(pipe, "photos") as url, httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
-        (path,) = client.post(
-            "/gradio_api/upload", files={"files": (shapes / "large-red-disc.png").read_bytes()}
-        ).json()
+        (path,) = client.post("/upload", files={"files": (shapes / "large-red-disc.png").read_bytes()}).json()
         values = {"prompt": "large red disc", "picture": {"path": path}}
         drawn, read = (
             client.post("/jobs/bridge", json={"values": values | {"start": start}}).json()["result"][

@@ -43,7 +43,7 @@ function form(tab) {
 }
 
 function settings() {
-  function setting({ props: { key, label, options, placeholder } }) {
+  function setting({ key, label, options, placeholder }) {
     const oninput = ({ target }) => (key === "seed" ? pinSeed(target.value) : change({ [key]: target.value }, state.settings));
     const props = { id: key, value: state.settings[key], oninput };
     const control = options ? menu(options, props) : h("input", { type: "text", autocomplete: "off", placeholder, ...props });
@@ -55,7 +55,7 @@ function settings() {
     "details",
     null,
     h("summary", null, "Sampling", h("small", null, summary)),
-    h("div", { class: "settings" }, state.config.components.map(setting)),
+    h("div", { class: "settings" }, state.config.sampling.map(setting)),
     h("label", { class: "check" }, pin, "Keep this seed"),
   );
 }

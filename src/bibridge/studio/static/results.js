@@ -14,7 +14,7 @@ export function resultView(run) {
 
 function footer({ tab, values, settings, outcome }) {
   const sliders = tab.fields.filter(({ kind, key }) => kind === "slider" && key in values).map(({ label, key }) => [label, values[key]]);
-  const chosen = state.config.components.map(({ props }) => [props.label, settings[props.key]]).filter(([, value]) => value);
+  const chosen = state.config.sampling.map(({ label, key }) => [label, settings[key]]).filter(([, value]) => value);
   const isPinned = state.pinned && state.settings.seed === settings.seed;
   const toggle = () => (isPinned ? change({ pinned: false }) : pinSeed(settings.seed));
   return h(

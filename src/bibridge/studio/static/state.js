@@ -28,7 +28,7 @@ export async function start(render) {
   redraw = render;
   const config = await (await fetch("config")).json();
   for (const tab of config.tabs) for (const field of tab.fields) field.slot ??= `${tab.key}.${field.key}`;
-  const settings = Object.fromEntries(config.components.map(({ props }) => [props.key, props.value]));
+  const settings = Object.fromEntries(config.sampling.map(({ key, value }) => [key, value]));
   change({ config, settings, tab: config.tabs.find((tab) => `#${tab.key}` === location.hash) ?? config.tabs[0] });
 }
 
@@ -145,7 +145,7 @@ async function send(field, file) {
   if (file.size > most * 2 ** 20) return { error: `${file.name} is larger than ${most} MB. Give a smaller one.` };
   const form = new FormData();
   form.append("files", file);
-  const stored = await post("gradio_api/upload", form);
+  const stored = await post("upload", form);
   if (stored.error) return stored;
   const value = { path: stored[0] };
   if (field.kind !== "picture") return value;
