@@ -1,6 +1,8 @@
-"""Splitting rows or clones into training, validation and test. Small sets need exact shares, not lots."""
+"""Splitting rows or clones into training, validation and test. The shares are exact, as small sets need."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from bibridge.data.sources import SPLITS
 from bibridge.data.split_names import UnknownSplit, parse_split
 from bibridge.runtime.errors import BibridgeError
 
+COPY = "copy"
 _FEWEST_TO_SPLIT = 5
 
 
@@ -36,21 +39,43 @@ def split_ranks(texts: Sequence[str], where: str, cure: str) -> np.ndarray:
     return np.array([ranks[text] for text in texts], np.int64)
 
 
-def draw_splits(named: np.ndarray, settings: HoldOutSettings, pinned: np.ndarray | None = None) -> np.ndarray:
+def draw_splits(
+    named: np.ndarray,
+    settings: HoldOutSettings,
+    pinned: np.ndarray | None = None,
+    contents: Iterable[Hashable] | None = None,
+) -> np.ndarray:
     """The name of each item's split. A split that the `named` ranks lack is drawn from the training items.
 
-    `pinned` marks those that are never drawn.
+    `pinned` marks those that are never drawn. Items with equal `contents` are copies, and are drawn together.
+    A training item whose copy the user held out gets `COPY`, and so is in no split.
     """
-    ranks = named.copy()
+    places = np.arange(len(named))
+    seen: dict[Hashable, int] = {}
+    first = places if contents is None else np.fromiter(map(seen.setdefault, contents, count()), np.int64)
+    is_first, ranks, kept = first == places, np.zeros_like(named), np.zeros(len(named), bool)
+    np.maximum.at(ranks, first, named)
+    if pinned is not None:
+        kept[first[pinned.astype(bool)]] = True
+    is_copy, distinct = (named == 0) & (ranks[first] > 0), int(is_first.sum())
+
     free = np.random.default_rng(settings.split_seed).permutation(len(ranks))
-    free = free[(ranks if pinned is None else ranks + pinned)[free] == 0]
+    free = free[(is_first & (ranks == 0) & ~kept)[free]]
     for rank, share in enumerate((settings.validation_share, settings.test_share), start=1):
         if share and not (named == rank).any():
-            wanted = max(round(share * len(ranks)), int(len(ranks) >= _FEWEST_TO_SPLIT))
-            drawn, free = np.split(free, [max(0, min(wanted, int((ranks == 0).sum()) - 1))])
+            wanted = max(round(share * distinct), int(distinct >= _FEWEST_TO_SPLIT))
+            drawn, free = np.split(free, [max(0, min(wanted, int((ranks[is_first] == 0).sum()) - 1))])
             ranks[drawn] = rank
-    return np.array(SPLITS)[ranks]
+    return np.array([*SPLITS, COPY])[np.where(is_copy, len(SPLITS), np.where(named, named, ranks[first]))]
+
+
+def row_digests(*arrays: np.ndarray) -> Iterator[bytes]:
+    """The `contents` of items that are rows of dense arrays."""
+    for rows in zip(*arrays, strict=True):
+        yield hashlib.blake2b(b"".join(row.tobytes() for row in rows), digest_size=16).digest()
 
 
 def count_splits(splits: np.ndarray) -> str:
-    return ", ".join(f"{(splits == split).sum():,} {split}" for split in SPLITS)
+    counts = ", ".join(f"{(splits == split).sum():,} {split}" for split in SPLITS)
+    copies = (splits == COPY).sum()
+    return counts + (f" ({copies:,} copies of held-out rows are left out)" if copies else "")
