@@ -30,7 +30,7 @@ from torchcfm.models import MLP
 
 import bibridge
 from bibridge.runtime.allocator import keep_freed_memory
-from bibridge.tasks.cells.population_scores import told_apart
+from bibridge.tasks.cells.scoring.population_scores import told_apart
 
 EARLY, LATE, BATCH, SIGMA, EULER_STEPS, CHECKS = 2, 4, 256, 0.1, 50, 10
 

@@ -19,7 +19,7 @@ from scipy.spatial.distance import pdist
 
 import bibridge
 from bibridge.runtime.allocator import keep_freed_memory
-from bibridge.tasks.cells.population_scores import told_apart
+from bibridge.tasks.cells.scoring.population_scores import told_apart
 
 STRENGTHS, HELD_OUT, BAR = (0.1, 0.25, 0.5, 0.75, 0.9, 1.0), 0.3, 0.70
 

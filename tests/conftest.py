@@ -53,7 +53,7 @@ def less_waiting(shapes_model, no_loss_plots):
     The shared model comes first, so that it is trained with its plots.
     """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bibridge.tasks.cells.fates._CLASSIFIER_STEPS", 40)
+        patch.setattr("bibridge.tasks.cells.fates.probabilities._CLASSIFIER_STEPS", 40)
         yield
 
 

@@ -11,9 +11,9 @@ from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
 from bibridge.evaluation.results import Result
 from bibridge.evaluation.ridge import fit_ridges, tuned_ridge
 from bibridge.evaluation.similarity import nearest_rows
-from bibridge.tasks.cells import kinship as lineage
-from bibridge.tasks.cells.pair_scores import METRICS
-from bibridge.tasks.cells.scorer import rank_methods
+from bibridge.tasks.cells.scoring import clonal as lineage
+from bibridge.tasks.cells.scoring.pair_scores import METRICS
+from bibridge.tasks.cells.scoring.scorer import rank_methods
 
 # The paper's Table 3: its seven numbers a method, in the order of METRICS, and then its average rank.
 TABLE_3 = [
@@ -98,7 +98,7 @@ def test_brier_scores_against_a_clones_shares():
 def test_nearest_kin_come_from_training_clones_alone():
     early = cells([0, 5, 9], np.eye(3, dtype=int), splits=["test", "train", "train"])
     late = cells([100, 150, 151, 190], np.eye(3, dtype=int)[[0, 1, 1, 2]])
-    drawn = lineage.kin_of_neighbours(np.zeros((40, 1)), early, late, np.random.default_rng(0))
+    drawn = lineage.relatives_of_neighbours(np.zeros((40, 1)), early, late, np.random.default_rng(0))
     assert set(drawn.ravel()) == {150, 151}
 
 

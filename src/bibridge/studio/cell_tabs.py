@@ -17,11 +17,11 @@ from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.studio.forms import Job, Page, Shown, Tab, choice, slider, text
 from bibridge.studio.workbench import Workbench, seeded_stem
-from bibridge.tasks.cells.cell_map import CellMap, Kin, TrainingCells, UsersCells
-from bibridge.tasks.cells.fate_handoff import own_colours
+from bibridge.tasks.cells.cell_map import CellMap, Relatives, TrainingCells, UsersCells
+from bibridge.tasks.cells.fates.handoff import own_colours
 from bibridge.tasks.verbs import FATE_SAMPLES
 
-_KIN = {Direction.FORWARD: "descendants", Direction.REVERSE: "progenitors"}
+_RELATIVES = {Direction.FORWARD: "descendants", Direction.REVERSE: "progenitors"}
 _ABOUT = {
     Direction.FORWARD: "Pick a cell, and the model samples what it could become.",
     Direction.REVERSE: "Pick a cell, and the model samples what it could have come from.",
@@ -49,7 +49,7 @@ class _Tabs:
         return time if any(map(str.isalpha, time)) else f"{key if key.isalpha() else 'time'} {time}"
 
     def tab(self, direction: Direction) -> Tab:
-        kin, starts = _KIN[direction], self.cells.starting_times(direction)
+        relatives, starts = _RELATIVES[direction], self.cells.starting_times(direction)
         ends = direction.order(self.times[:0:-1], self.times[:-1])[0]
         fields = [
             text("cell", "Cell", "cell", placeholder="Search by name"),
@@ -57,7 +57,7 @@ class _Tabs:
             slider("count", "Samples", 8, 512, FATE_SAMPLES, 8),
         ]
         absent = (
-            f"None of these cells is of a time that has {kin} in this model. They are of "
+            f"None of these cells is of a time that has {relatives} in this model. They are of "
             f"{some_of(self.cells.times.names)}, and the model knows {some_of(self.times, 30)}."
         )
         looks = {
@@ -66,7 +66,13 @@ class _Tabs:
         }
         job = Job(partial(self.follow, direction), fields)
         return Tab(
-            kin, kin.capitalize(), _ABOUT[direction], f"Sample {kin}", job, None if starts else absent, looks
+            relatives,
+            relatives.capitalize(),
+            _ABOUT[direction],
+            f"Sample {relatives}",
+            job,
+            None if starts else absent,
+            looks,
         )
 
     def atlas(self, _: Choices) -> Shown:
@@ -95,38 +101,41 @@ class _Tabs:
     ) -> Shown:
         if not (name := cell.strip()):
             raise BibridgeError("Choose a cell first: click one on the map, or type its name.")
-        kin = self.cells.follow(Sampling.of(self.bench.model, *choices), name, direction, to_time, count)
+        relatives = self.cells.follow(
+            Sampling.of(self.bench.model, *choices), name, direction, to_time, count
+        )
         # Without labels the fates are clusters, which the map has no colours for.
-        colours = dict(zip(kin.probabilities, own_colours(len(kin.probabilities)), strict=True))
+        colours = dict(zip(relatives.probabilities, own_colours(len(relatives.probabilities)), strict=True))
         colours |= zip(self.cells.types.names, self.cells.colours, strict=True)
-        fates = sorted(kin.probabilities.items(), key=lambda fate: -fate[1])
-        own_type, labels = self.cells.types.ids[self.cells.names.index(name)], self._labels(kin)
+        fates = sorted(relatives.probabilities.items(), key=lambda fate: -fate[1])
+        own_type, labels = self.cells.types.ids[self.cells.names.index(name)], self._labels(relatives)
         facts = [self.cells.types.names[own_type]] if own_type >= 0 else []
-        stem = seeded_stem(f"{name} {_KIN[direction]}", choices)
+        stem = seeded_stem(f"{name} {_RELATIVES[direction]}", choices)
         rows: list[list] = [["cell", "type", "probability"], *([name, *fate] for fate in fates)]
         return {
             "kind": "kin",
-            "title": f"{_KIN[direction].capitalize()} of {name} ({', '.join([*facts, labels[0]])})",
+            "title": f"{_RELATIVES[direction].capitalize()} of {name} ({', '.join([*facts, labels[0]])})",
             "stem": stem,
             "moments": [
-                {"label": label} | self._on_map(at) for label, at in zip(labels, kin.places, strict=True)
+                {"label": label} | self._on_map(at)
+                for label, at in zip(labels, relatives.places, strict=True)
             ],
-            "colours": [colours[each] for each in kin.types],
+            "colours": [colours[each] for each in relatives.types],
             "heading": f"The chance of each type at {labels[-1]}",
             "fates": [{"name": fate, "chance": chance, "colour": colours[fate]} for fate, chance in fates],
             "saves": [self.bench.offer("Save the chances", f"{stem}.csv", partial(_write_table, rows))],
             "cover": {"text": f"{fates[0][0]} {fates[0][1]:.0%}"},
         }
 
-    def _labels(self, kin: Kin) -> list[str]:
+    def _labels(self, relatives: Relatives) -> list[str]:
         """Between times that are no numbers, such as two conditions, there is only a share of the way."""
-        labels, forward = [], kin.journey.direction is Direction.FORWARD
-        for moment, stage in zip(kin.moments, kin.stages, strict=True):
-            ahead = ceil(stage) if forward else floor(stage)
-            if stage == ahead:
+        labels, forward = [], relatives.trajectory.direction is Direction.FORWARD
+        for moment, position in zip(relatives.moments, relatives.positions, strict=True):
+            ahead = ceil(position) if forward else floor(position)
+            if position == ahead:
                 labels.append(self.named(self.times[ahead]))
             elif clock(self.times) is None:
-                labels.append(f"{1 - abs(ahead - stage):.0%} to {self.times[ahead]}")
+                labels.append(f"{1 - abs(ahead - position):.0%} to {self.times[ahead]}")
             else:
                 labels.append(self.named(f"{moment:.4g}"))
         return labels

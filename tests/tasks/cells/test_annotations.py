@@ -7,8 +7,8 @@ from toy_cells import cell_recipe
 from bibridge.config.recipe import recipe_type
 from bibridge.modalities.cell.times import first_and_last_time, rows_at_time
 from bibridge.runtime.errors import BibridgeError
-from bibridge.tasks.cells.clones import read_clones
 from bibridge.tasks.cells.encoding import prepare_cells
+from bibridge.tasks.cells.pairing.clones import read_clones
 
 
 def with_column(values):

@@ -8,9 +8,9 @@ import pytest
 import bibridge
 from bibridge.config.presets import flatten, load_recipe
 from bibridge.runtime.errors import BibridgeWarning
-from bibridge.tasks.cells.clones import read_clones
 from bibridge.tasks.cells.encoding import prepare_cells
-from bibridge.tasks.cells.transport_plans import transport_pairs
+from bibridge.tasks.cells.pairing.clones import read_clones
+from bibridge.tasks.cells.pairing.transport_plans import transport_pairs
 
 CELLS = 300
 
@@ -111,7 +111,7 @@ def test_a_clone_is_held_out_on_all_days_and_every_span_is_learned():
     # A third of the clones is missed on each day.
     adata.obs["clone"] = adata.obs.clone.where(np.arange(adata.n_obs) % 3 != adata.obs.day)
     data = prepare(adata, times="all")
-    splits = pd.concat(pd.Series(each.splits, adata.obs.clone.iloc[each.rows]) for each in data.stages)
+    splits = pd.concat(pd.Series(each.splits, adata.obs.clone.iloc[each.rows]) for each in data.timepoints)
     assert len(data.clone_names) == 120 and splits.groupby(level=0, observed=True).nunique().max() == 1
     batch = data.training_data().train.take(np.arange(600))
     days = np.c_[data.codecs.x0.decode(batch.x0)[:, 0], data.codecs.x1.decode(batch.x1)[:, 0]] / 4
@@ -123,7 +123,7 @@ def test_a_clone_is_held_out_on_all_days_and_every_span_is_learned():
 def test_no_held_out_cell_is_trained_on(clones):
     data = prepare(two_arms(clones=clones))
     batch = data.training_data().train.take(np.arange(4000))
-    for cells, drawn in zip(data.stages, (batch.x0, batch.x1), strict=True):
+    for cells, drawn in zip(data.timepoints, (batch.x0, batch.x1), strict=True):
         assert (cells.splits != "train").sum() > 40
         assert not np.isin(drawn[:, 0], cells.endpoints[cells.splits != "train", 0]).any()
 

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from bibridge.modalities.cell.expression import Expression
-from bibridge.tasks.cells.barcode_test import BarcodeVerdict, ClonePairing
-from bibridge.tasks.cells.fate_drivers import FDR, fdr_by_cells, fdr_by_clones
-from bibridge.tasks.cells.population_scores import _auroc, told_apart
+from bibridge.tasks.cells.fates.drivers import FDR, fdr_by_cells, fdr_by_clones
+from bibridge.tasks.cells.pairing.barcode_test import BarcodeVerdict, ClonePairing
+from bibridge.tasks.cells.scoring.population_scores import _auroc, told_apart
 
 
 def pairing_of(early, late, groups=None):

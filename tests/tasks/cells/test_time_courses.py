@@ -76,7 +76,7 @@ def test_times_may_be_spelled_in_other_units(pipe, cells):
         ({"counts": True}, "no genes to count"),
     ],
 )
-def test_a_journey_that_cannot_be_made_is_explained(pipe, cells, options, message):
+def test_a_trajectory_that_cannot_be_made_is_explained(pipe, cells, options, message):
     with pytest.raises(bibridge.BibridgeError, match=message):
         pipe.translate(cells, **options)
 

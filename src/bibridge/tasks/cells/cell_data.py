@@ -12,10 +12,10 @@ from bibridge.data.sources import SPLITS
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.model.codec import Codecs
 from bibridge.runtime.errors import BibridgeError
-from bibridge.tasks.cells.barcode_test import BarcodeVerdict, ClonePairing
-from bibridge.tasks.cells.couplings import COUPLINGS, Coupling, Span
-from bibridge.tasks.cells.pair_streams import MixedPairs
-from bibridge.tasks.cells.stages import Cells, kin_of
+from bibridge.tasks.cells.pairing.barcode_test import BarcodeVerdict, ClonePairing
+from bibridge.tasks.cells.pairing.couplings import COUPLINGS, Coupling, Span
+from bibridge.tasks.cells.pairing.pair_streams import MixedPairs
+from bibridge.tasks.cells.timepoints import Cells, linked_by_clone
 
 PAIRS_PER_CLONE = 32
 
@@ -44,7 +44,7 @@ class CellPairs:
 class CellData:
     settings: CellSettings
     """With every key and time filled in."""
-    stages: list[Cells]
+    timepoints: list[Cells]
     """One for each time."""
     scored: Span
     """The two that evaluation compares, which are those of `settings.from_time` and `settings.to_time`."""
@@ -57,41 +57,41 @@ class CellData:
 
     @property
     def codecs(self) -> Codecs:
-        return Codecs(self.stages[0].codec, self.stages[-1].codec)
+        return Codecs(self.timepoints[0].codec, self.timepoints[-1].codec)
 
     @property
     def all_early(self) -> Cells:
-        return self.stages[self.scored[0]]
+        return self.timepoints[self.scored[0]]
 
     @property
     def all_late(self) -> Cells:
-        return self.stages[self.scored[1]]
+        return self.timepoints[self.scored[1]]
 
     @property
     def early(self) -> Cells:
         """Those of `all_early` whose clones are in `all_late` too."""
-        return self._kin[0]
+        return self._linked[0]
 
     @property
     def late(self) -> Cells:
-        return self._kin[1]
+        return self._linked[1]
 
     @property
     def has_clones(self) -> bool:
         return len(self.early) > 0
 
     @cached_property
-    def _kin(self) -> tuple[Cells, Cells]:
-        return kin_of(self.all_early, self.all_late)
+    def _linked(self) -> tuple[Cells, Cells]:
+        return linked_by_clone(self.all_early, self.all_late)
 
     @cached_property
     def coupling(self) -> Coupling:
-        return COUPLINGS[self.settings.coupling](self.stages)
+        return COUPLINGS[self.settings.coupling](self.timepoints)
 
     @cached_property
     def barcodes(self) -> BarcodeVerdict | None:
         """Between the two times that most training clones link, if the model learns from clones."""
-        return self.barcodes_between(max(self.stages[-1].codec.spans, key=self.coupling.training_clones))
+        return self.barcodes_between(max(self.timepoints[-1].codec.spans, key=self.coupling.training_clones))
 
     def barcodes_between(self, span: Span) -> BarcodeVerdict | None:
         if self.settings.coupling == "ot":
@@ -132,7 +132,7 @@ class CellData:
         )
 
     def facts(self) -> dict[str, Any]:
-        settings, first, last = self.settings, self.stages[0], self.stages[-1]
+        settings, first, last = self.settings, self.timepoints[0], self.timepoints[-1]
         is_paper = settings.protocol == "paper"
         return {
             "times": f"{settings.time_key} {' to '.join(settings.observed_times)}",
@@ -164,7 +164,7 @@ class CellData:
 
     def training_data(self) -> TrainingData:
         self.require_pairs()
-        codec, train = self.stages[-1].codec, self._stream("train", self.seed)
+        codec, train = self.timepoints[-1].codec, self._stream("train", self.seed)
         assert train is not None
         labels = len(codec.spans) * max(1, len(codec.context_names))
         network = {"labels": labels} if codec.middle or codec.context_names else {}
@@ -175,7 +175,7 @@ class CellData:
         if self.settings.protocol == "paper":
             pairs = self.fixed_pairs(split)
             return ShuffledRows(pairs.x0, pairs.x1, seed, pairs.contexts) if len(pairs) else None
-        codec = self.stages[-1].codec
+        codec = self.timepoints[-1].codec
         streams = [self.coupling.pairs(span, split, seed) for span in codec.spans]
         if not codec.middle:
             return streams[0]

@@ -1,4 +1,4 @@
-"""Cells on a plane, each of which can be followed to its sampled kin of another time."""
+"""Cells on a plane, each of which can be followed to its sampled relatives of another time."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -17,23 +17,23 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError, refusal
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import NO_CONTEXT, Sources
-from bibridge.tasks.cells.fate_handoff import own_colours, scanpy_colours
-from bibridge.tasks.cells.fate_plots import Atlas, require_basis
-from bibridge.tasks.cells.fates import fate_classifier
-from bibridge.tasks.cells.journeys import Journey
+from bibridge.tasks.cells.fates.handoff import own_colours, scanpy_colours
+from bibridge.tasks.cells.fates.plots import Embedding, require_basis
+from bibridge.tasks.cells.fates.probabilities import fate_classifier
 from bibridge.tasks.cells.novelty import distances_from_training
 from bibridge.tasks.cells.sources import read_sources
 from bibridge.tasks.cells.tracing import even_moments
+from bibridge.tasks.cells.trajectories import Trajectory
 
 _STEPS_IN_TIME = range(20, 41)
 
 
 @dataclass(frozen=True)
-class Kin:
-    journey: Journey
+class Relatives:
+    trajectory: Trajectory
     moments: np.ndarray
     """In the units of the data, evenly from the cell's own time."""
-    stages: np.ndarray
+    positions: np.ndarray
     """The same, as places among the model's times."""
     places: np.ndarray
     """(moments, count, 2) on the map."""
@@ -64,7 +64,7 @@ class CellMap(ABC):
         self._classifiers: dict[str, tuple[list[str], nn.Module]] = {}
 
     @abstractmethod
-    def _source(self, cell: int, journey: Journey) -> Sources: ...
+    def _source(self, cell: int, trajectory: Trajectory) -> Sources: ...
 
     @abstractmethod
     def _placed(self, endpoints: Tensor) -> np.ndarray: ...
@@ -74,44 +74,48 @@ class CellMap(ABC):
         return [
             time
             for time in np.unique(self.times.ids).tolist()
-            if not refusal(lambda time=time: self._journey(time, direction, None))  # type: ignore[misc]
+            if not refusal(lambda time=time: self._trajectory(time, direction, None))  # type: ignore[misc]
         ]
 
     def follow(
         self, sampling: Sampling, name: str, direction: Direction, to_time: str | None, count: int
-    ) -> Kin:
+    ) -> Relatives:
         if name not in self.names:
             raise BibridgeError(
                 f"No cell is named {name!r}. Choose one from the list, or click one on the map."
             )
         cell = self.names.index(name)
-        journey = self._journey(int(self.times.ids[cell]), direction, to_time)
-        source = self._source(cell, journey)
-        if journey.target.time not in self._classifiers:
-            self._classifiers[journey.target.time] = fate_classifier(journey.target)
-        fates, classifier = self._classifiers[journey.target.time]
-        ((_, targets),) = journey.targets(sampling, source, count, stratified=True)
+        trajectory = self._trajectory(int(self.times.ids[cell]), direction, to_time)
+        source = self._source(cell, trajectory)
+        if trajectory.target.time not in self._classifiers:
+            self._classifiers[trajectory.target.time] = fate_classifier(trajectory.target)
+        fates, classifier = self._classifiers[trajectory.target.time]
+        ((_, targets),) = trajectory.targets(sampling, source, count, stratified=True)
         chances = classifier(targets[0].cpu()).softmax(-1).mean(0).tolist()
 
         # The slider should be able to stop at the observed times.
-        steps = max(_STEPS_IN_TIME, key=lambda steps: _are_whole(even_moments(journey, steps)[1]).sum())
-        moments, stages = even_moments(journey, steps)
-        stages = np.where(_are_whole(stages), stages.round(), stages)
-        paths = journey.paths(replace(sampling, checks_sources=False), self._repeated(source, count), stages)
+        steps = max(_STEPS_IN_TIME, key=lambda steps: _are_whole(even_moments(trajectory, steps)[1]).sum())
+        moments, positions = even_moments(trajectory, steps)
+        positions = np.where(_are_whole(positions), positions.round(), positions)
+        paths = trajectory.paths(
+            replace(sampling, checks_sources=False), self._repeated(source, count), positions
+        )
         places = self._placed(paths.flatten(0, 1)).reshape(len(moments), count, 2)
         places[0] = self.places[cell]
         types = [fates[fate] for fate in classifier(paths[-1]).argmax(-1).tolist()]
-        return Kin(journey, moments, stages, places, types, dict(zip(fates, chances, strict=True)))
+        return Relatives(
+            trajectory, moments, positions, places, types, dict(zip(fates, chances, strict=True))
+        )
 
-    def _journey(self, time: int, direction: Direction, to_time: str | None) -> Journey:
+    def _trajectory(self, time: int, direction: Direction, to_time: str | None) -> Trajectory:
         own = self.times.names[time] if time >= 0 else None
         beyond = "a later" if direction is Direction.FORWARD else "an earlier"
         wrong_way = f"This cell is of time {own}. Choose another cell, or {beyond} time."
-        if refusal(lambda: Journey.of(self.model, direction, own, to_time)):
+        if refusal(lambda: Trajectory.of(self.model, direction, own, to_time)):
             raise BibridgeError(wrong_way)
-        if (journey := Journey.of(self.model, direction, own, to_time)).direction is not direction:
+        if (trajectory := Trajectory.of(self.model, direction, own, to_time)).direction is not direction:
             raise BibridgeError(wrong_way)
-        return journey
+        return trajectory
 
     def _repeated(self, source: Sources, count: int) -> Sources:
         """Where the cell's context is not known, its copies take each in turn."""
@@ -149,8 +153,8 @@ class TrainingCells(CellMap):
         if not names:
             self.about += " This model is too old to have kept their names, so they are only numbered here."
 
-    def _source(self, cell: int, journey: Journey) -> Sources:
-        contexts = torch.tensor([NO_CONTEXT]) if journey.source.context_key else None
+    def _source(self, cell: int, trajectory: Trajectory) -> Sources:
+        contexts = torch.tensor([NO_CONTEXT]) if trajectory.source.context_key else None
         return Sources(self._endpoints[cell, None], [self.names[cell]], contexts)
 
     def _placed(self, endpoints: Tensor) -> np.ndarray:
@@ -172,7 +176,7 @@ class UsersCells(CellMap):
             # One cell says too little of whether the matrix is logged.
             expression = codec.space.judge_scale(codec.space.expression_of(adata, None), rows)
         self._adata, self._reading = adata, dict[str, Any](expression=expression, layer=None)
-        self._atlas = atlas = Atlas.of(adata, codec, basis, self._reading)
+        self._atlas = atlas = Embedding.of(adata, codec, basis, self._reading)
         endpoints = atlas.endpoints if atlas.basis else torch.from_numpy(codec.store(adata, **self._reading))
         self.places = atlas.of_cells(rows, endpoints)
         self.names = _distinct([*map(str, adata.obs_names)])
@@ -186,10 +190,10 @@ class UsersCells(CellMap):
         )
         self.colours = scanpy_colours(adata, key, self.types.names) or own_colours(len(self.types.names))
 
-    def _source(self, cell: int, journey: Journey) -> Sources:
+    def _source(self, cell: int, trajectory: Trajectory) -> Sources:
         alone = self._adata[[cell]]
-        source = read_sources(journey.source, alone, **self._reading)
-        distances_from_training(journey.source, alone, source, self._reading)
+        source = read_sources(trajectory.source, alone, **self._reading)
+        distances_from_training(trajectory.source, alone, source, self._reading)
         return source
 
     def _placed(self, endpoints: Tensor) -> np.ndarray:
@@ -206,5 +210,5 @@ def _distinct(names: list[str]) -> list[str]:
     return distinct
 
 
-def _are_whole(stages: np.ndarray) -> np.ndarray:
-    return np.isclose(stages, stages.round())
+def _are_whole(positions: np.ndarray) -> np.ndarray:
+    return np.isclose(positions, positions.round())

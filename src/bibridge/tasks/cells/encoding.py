@@ -18,12 +18,12 @@ from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.tasks.cells.cell_data import CellData
-from bibridge.tasks.cells.couplings import Span
 from bibridge.tasks.cells.download import open_cells
-from bibridge.tasks.cells.growth import read_growth
 from bibridge.tasks.cells.keys import observed_place, resolve_keys
-from bibridge.tasks.cells.lineages import Lineages, trace_lineages
-from bibridge.tasks.cells.stages import Cells
+from bibridge.tasks.cells.pairing.couplings import Span
+from bibridge.tasks.cells.pairing.growth import read_growth
+from bibridge.tasks.cells.pairing.lineages import Lineages, trace_lineages
+from bibridge.tasks.cells.timepoints import Cells
 
 LARGEST_REFERENCE = 20_000
 _MOST_CELLS_TO_FIT_ON, _CELLS_KEPT_OF_EVERY_TYPE = 10_000, 100
@@ -70,7 +70,7 @@ def prepare_cells(
             )
             fitted[-1].reference_names = [str(name) for name in adata.obs_names[rows[kept]]]
 
-    stages = []
+    timepoints = []
     for place, (codec, rows) in enumerate(zip(fitted, lineages.rows, strict=True)):
         endpoints = encoded[np.searchsorted(used, rows)]
         of_clones = lineages.members[rows], lineages.cell_splits[rows]
@@ -78,7 +78,7 @@ def prepare_cells(
             labels.of(rows, codec.label_names),
             read_growth(adata, settings, lineages, place, endpoints),
         )
-        stages.append(
+        timepoints.append(
             Cells(
                 codec,
                 rows,
@@ -90,11 +90,13 @@ def prepare_cells(
                 growth,
             )
         )
-    for cells in stages[-1:] if settings.protocol == "paper" else stages[:-1]:
+    for cells in timepoints[-1:] if settings.protocol == "paper" else timepoints[:-1]:
         _require_contexts(adata, cells)
     clones = lineages.names, lineages.families, lineages.splits
-    fingerprint = _fingerprint(adata, space, stages, settings)
-    prepared = CellData(settings, stages, (0, len(stages) - 1), *clones, fingerprint, recipe.train.seed)
+    fingerprint = _fingerprint(adata, space, timepoints, settings)
+    prepared = CellData(
+        settings, timepoints, (0, len(timepoints) - 1), *clones, fingerprint, recipe.train.seed
+    )
     if codecs is None:
         fitted[-1].middle.extend(fitted[1:-1])
         fitted[-1].spans = prepared.coupling.spans()
@@ -266,17 +268,17 @@ def _report(data: CellData, group_names: list[str], is_new: bool) -> None:
                 f"From {times}, {some_of(filter(None, lone))} in obs[{settings.within!r}] has training cells at "
                 "only one of the two, so those are not paired. The model can still translate them."
             )
-    if blank := sum(int((cells.groups < 0).sum()) for cells in data.stages):
+    if blank := sum(int((cells.groups < 0).sum()) for cells in data.timepoints):
         warn(f"{blank:,} cells have no {settings.within}, so they are not paired.")
 
 
-def _fingerprint(adata: Any, space: CellSpace, stages: list[Cells], settings: CellSettings) -> str:
+def _fingerprint(adata: Any, space: CellSpace, timepoints: list[Cells], settings: CellSettings) -> str:
     """Of the input rather than its encoding, whose last digits depend on the machine."""
     untimed = {
         key: value for key, value in settings.stable_dump().items() if key not in ("from_time", "to_time")
     }
     parts: list[object] = [untimed]
-    for cells in stages:
+    for cells in timepoints:
         if isinstance(space, EmbeddingSpace):
             parts.append(read_embedding(adata, space.rep, cells.rows).values)
         else:

@@ -21,7 +21,7 @@ from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.tasks.cells.download import LARRY
 from bibridge.tasks.cells.encoding import prepare_cells
 from bibridge.tasks.cells.methods import cell_methods
-from bibridge.tasks.cells.scorer import CellScoreOptions, CellScorer
+from bibridge.tasks.cells.scoring.scorer import CellScoreOptions, CellScorer
 from bibridge.tasks.cells.verbs import CellVerbs
 from bibridge.tasks.methods import Methods
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace, data_name

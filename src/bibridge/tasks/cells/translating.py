@@ -14,24 +14,24 @@ from bibridge.modalities.table.samples import Samples, in_pieces
 from bibridge.runtime.errors import BibridgeError, import_extra
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources
-from bibridge.tasks.cells.fates import fate_classifier
-from bibridge.tasks.cells.journeys import Journey
+from bibridge.tasks.cells.fates.probabilities import fate_classifier
+from bibridge.tasks.cells.trajectories import Trajectory
 
 
 class Translation:
-    def __init__(self, journey: Journey, sampling: Sampling, count: int, counts: bool) -> None:
-        self.journey, self.sampling, self.count = journey, sampling, count
-        self._counts = _count_sampler(journey.target) if counts else None
+    def __init__(self, trajectory: Trajectory, sampling: Sampling, count: int, counts: bool) -> None:
+        self.trajectory, self.sampling, self.count = trajectory, sampling, count
+        self._counts = _count_sampler(trajectory.target) if counts else None
 
     def samples(self, sources: Sources, seen: Callable[[Tensor], object] = lambda _: None) -> Samples:
         """`seen` is shown their endpoints (some rows, count, width) as they are drawn."""
-        columns = len(self.journey.target.columns)
+        columns = len(self.trajectory.target.columns)
 
         def pieces() -> Iterator[np.ndarray]:
-            for rows, targets in self.journey.targets(self.sampling, sources, self.count):
+            for rows, targets in self.trajectory.targets(self.sampling, sources, self.count):
                 seen(targets)
                 if self._counts is None:
-                    yield from map(self.journey.target.decode, in_pieces(targets.flatten(0, 1), columns))
+                    yield from map(self.trajectory.target.decode, in_pieces(targets.flatten(0, 1), columns))
                     continue
                 for row, cells in enumerate(targets.cpu().double(), rows.start):
                     random = np.random.default_rng([self.sampling.seed % 2**63, row])
@@ -43,7 +43,7 @@ class Translation:
 
     def noted(self, sources: Sources) -> tuple[Samples, Callable[[], dict[str, Any]]]:
         """With what gives the obs columns, once the samples are drawn. These include each one's predicted type."""
-        target = self.journey.target
+        target = self.trajectory.target
         if not target.label_names:
             return self.samples(sources), lambda: self._notes(sources)
         (names, classifier), types = fate_classifier(target), [torch.zeros(0, dtype=torch.long)]
@@ -60,7 +60,7 @@ class Translation:
 
     def _notes(self, sources: Sources) -> dict[str, Any]:
         """Each sample's time, and its source's name, time and type."""
-        source, target = self.journey.source, self.journey.target
+        source, target = self.trajectory.source, self.trajectory.target
         pandas, rows = import_extra("pandas", "cells"), np.arange(len(sources.endpoints)).repeat(self.count)
         known = {
             "cell": sources.ids or range(len(sources.endpoints)),

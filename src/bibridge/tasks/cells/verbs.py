@@ -14,11 +14,11 @@ from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.sampling.targets import Sources
-from bibridge.tasks.cells.fate_question import FateQuestion
-from bibridge.tasks.cells.fates import sample_fates
-from bibridge.tasks.cells.journeys import Journey
+from bibridge.tasks.cells.fates.probabilities import sample_fates
+from bibridge.tasks.cells.fates.query import FateQuery
 from bibridge.tasks.cells.sources import read_sources
 from bibridge.tasks.cells.tracing import trace_cells
+from bibridge.tasks.cells.trajectories import Trajectory
 from bibridge.tasks.cells.translating import Translation
 from bibridge.tasks.row_verbs import RowVerbs
 from bibridge.tasks.states import CellState
@@ -42,13 +42,13 @@ class CellVerbs(RowVerbs):
     ) -> "CellVerbs":
         return CellVerbs(self.model, from_time, to_time, counts)
 
-    def journey(self, direction: Direction) -> Journey:
-        return Journey.of(self.model, direction, *self._times)
+    def trajectory(self, direction: Direction) -> Trajectory:
+        return Trajectory.of(self.model, direction, *self._times)
 
     def sources(
         self, data: Any, direction: Direction, expression: str = "auto", layer: str | None = None
     ) -> Sources:
-        return read_sources(self.journey(direction).source, data, expression=expression, layer=layer)
+        return read_sources(self.trajectory(direction).source, data, expression=expression, layer=layer)
 
     def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> np.ndarray:
         return self._translation(direction, count, choices).samples(self.sources(data, direction)).whole()
@@ -72,30 +72,32 @@ class CellVerbs(RowVerbs):
         if as_text:
             raise BibridgeError("A model of cells reads no text. Leave out as_text.")
         direction = Direction.REVERSE if reverse else Direction.FORWARD
-        journey = self.journey(direction)
+        trajectory = self.trajectory(direction)
         steps = self.model.config.sampling.path_steps if choices.steps is None else choices.steps
         require_amount(Limit.FRAMES, "steps", steps)
         sampling = Sampling.of(self.model, *choices._replace(steps=None))
-        return trace_cells(journey, sampling, self.sources(source, direction), steps)
+        return trace_cells(trajectory, sampling, self.sources(source, direction), steps)
 
     def _label_at_start(self, direction: Direction, contexts: Tensor | None, rows: Tensor) -> Tensor | None:
-        return self.journey(direction).first_label(contexts, rows)
+        return self.trajectory(direction).first_label(contexts, rows)
 
     def _translation(self, direction: Direction, count: int, choices: Choices) -> Translation:
-        journey = self.journey(direction)
-        return Translation(journey, self._sampling(journey.direction, count, choices), count, self._counts)
+        trajectory = self.trajectory(direction)
+        return Translation(
+            trajectory, self._sampling(trajectory.direction, count, choices), count, self._counts
+        )
 
     def fates(self, adata: Any, direction: Direction, count: int, choices: Choices) -> Any:
-        journey = self.journey(direction)
-        sampling = self._sampling(journey.direction, count, choices)
-        question = FateQuestion.of(open_annotated(adata), journey, self._times[0] is None)
-        return sample_fates(question.departures, sampling, count).frame(question.adata, question.rows)
+        trajectory = self.trajectory(direction)
+        sampling = self._sampling(trajectory.direction, count, choices)
+        query = FateQuery.of(open_annotated(adata), trajectory, self._times[0] is None)
+        return sample_fates(query.cohorts, sampling, count).frame(query.adata, query.rows)
 
     def annotate_fates(
         self, cells: Any, direction: Direction, count: int, choices: Choices, **options: Any
     ) -> Any:
-        from bibridge.tasks.cells.annotating import annotated_copy  # Its plots take long to import.
+        from bibridge.tasks.cells.fates.annotating import annotated_copy  # Its plots take long to import.
 
-        journey = self.journey(direction)
-        sampling = self._sampling(journey.direction, count, choices)
-        return annotated_copy(cells, journey, self._times[0] is None, sampling, count, **options)
+        trajectory = self.trajectory(direction)
+        sampling = self._sampling(trajectory.direction, count, choices)
+        return annotated_copy(cells, trajectory, self._times[0] is None, sampling, count, **options)

@@ -23,9 +23,9 @@ def transport_pairs(
         for early, late in _batches(len(x0), len(x1), random):
             plan = _plan(x0[early], x1[late], None if masses is None else masses[early])
             count = max(plan.shape)
-            # Evenly spaced lots take every entry of an exact plan, where independent ones would miss a third.
-            lots = (np.arange(count) + random.random(count)) / count * plan.sum()
-            drawn = np.searchsorted(plan.cumsum(), lots).clip(max=plan.size - 1)
+            # Evenly spaced draws take every entry of an exact plan, where independent ones would miss a third.
+            draws = (np.arange(count) + random.random(count)) / count * plan.sum()
+            drawn = np.searchsorted(plan.cumsum(), draws).clip(max=plan.size - 1)
             pairs.append(np.stack([early[drawn // len(late)], late[drawn % len(late)]]))
     return np.concatenate(pairs, axis=1)
 
@@ -44,8 +44,8 @@ def transport_partners(x0: np.ndarray, x1: np.ndarray, count: int, random: np.ra
 def draw_columns(plan: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """(rows, count): columns in proportion to each row's entries, spread evenly among them."""
     bounds = plan.cumsum(1) / plan.sum(1, keepdims=True) + np.arange(len(plan))[:, None]
-    lots = (np.arange(count) + random.random((len(plan), count))) / count + np.arange(len(plan))[:, None]
-    return np.searchsorted(bounds.ravel(), lots) % plan.shape[1]
+    draws = (np.arange(count) + random.random((len(plan), count))) / count + np.arange(len(plan))[:, None]
+    return np.searchsorted(bounds.ravel(), draws) % plan.shape[1]
 
 
 def balanced(shares: np.ndarray, early_masses: np.ndarray, late_masses: np.ndarray) -> np.ndarray:

@@ -11,14 +11,14 @@ import torch
 from bibridge.core.direction import Direction
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources
-from bibridge.tasks.cells.journeys import Journey
-from bibridge.tasks.cells.stages import Cells
-from bibridge.tasks.cells.transport_plans import transport_partners
+from bibridge.tasks.cells.pairing.transport_plans import transport_partners
+from bibridge.tasks.cells.timepoints import Cells
+from bibridge.tasks.cells.trajectories import Trajectory
 
-_LEGS, _CELLS_TO_COMPETE = 4, 1000
+_CALLS_PER_SEED, _CELLS_TO_COMPETE = 4, 1000
 
 
-class Travellers(NamedTuple):
+class SourceCells(NamedTuple):
     """Every array has one entry a cell."""
 
     endpoints: np.ndarray
@@ -26,11 +26,11 @@ class Travellers(NamedTuple):
     groups: np.ndarray
 
     @classmethod
-    def of(cls, cells: Cells, places: np.ndarray) -> "Travellers":
+    def of(cls, cells: Cells, places: np.ndarray) -> "SourceCells":
         contexts = None if cells.contexts is None else cells.contexts[places]
         return cls(cells.endpoints[places], contexts, cells.groups[places])
 
-    def at(self, endpoints: np.ndarray) -> "Travellers":
+    def at(self, endpoints: np.ndarray) -> "SourceCells":
         return self._replace(endpoints=endpoints)
 
     @property
@@ -39,33 +39,33 @@ class Travellers(NamedTuple):
         return Sources(torch.from_numpy(self.endpoints), contexts=contexts)
 
 
-Crossing = Callable[[Travellers, Direction], np.ndarray]
-"""Gives a cell of the other time for each traveller, with fresh noise at each call."""
+Predictor = Callable[[SourceCells, Direction], np.ndarray]
+"""Gives a cell of the other time for each source, with fresh noise at each call."""
 
 
-def model_crossing(journeys: Callable[[Direction], Journey], sampling: Sampling) -> Crossing:
-    """`journeys` gives the journey in a direction, or refuses one that the model did not learn."""
-    seeds = counting(_LEGS * sampling.seed)
+def model_predictor(trajectories: Callable[[Direction], Trajectory], sampling: Sampling) -> Predictor:
+    """`trajectories` gives the trajectory in a direction, or refuses one that the model did not learn."""
+    seeds = counting(_CALLS_PER_SEED * sampling.seed)
 
-    def cross(cells: Travellers, direction: Direction) -> np.ndarray:
+    def cross(cells: SourceCells, direction: Direction) -> np.ndarray:
         # With one seed, the way back would repeat the noise of the way out.
-        batches = journeys(direction).targets(replace(sampling, seed=next(seeds)), cells.sources, 1)
+        batches = trajectories(direction).targets(replace(sampling, seed=next(seeds)), cells.sources, 1)
         return torch.cat([targets[:, 0].float().cpu() for _, targets in batches]).numpy()
 
     return cross
 
 
 def transported(
-    cells: Travellers, source: Cells, target: Cells, count: int, random: np.random.Generator
+    cells: SourceCells, source: Cells, target: Cells, count: int, random: np.random.Generator
 ) -> np.ndarray:
     """(cells, count): places in `target`, by optimal transport within each group that `target` has.
 
-    Cells of `source` take part too. Without them, a few travellers would have to cover the whole population.
+    Cells of `source` take part too. Without them, a few sources would have to cover the whole population.
     """
     partners = np.empty((len(cells.groups), count), np.int64)
     for group in np.unique(cells.groups):
         own = np.flatnonzero(cells.groups == group)
-        # Travellers that repeat, as those of a clone's pairs do, must not crowd out the rest.
+        # SourceCells that repeat, as those of a clone's pairs do, must not crowd out the rest.
         distinct, copies = np.unique(cells.endpoints[own], axis=0, return_inverse=True)
         rivals, ends = (_of_group(side, group) for side in (source, target))
         rivals = random.permutation(rivals)[: max(0, _CELLS_TO_COMPETE - len(distinct))]

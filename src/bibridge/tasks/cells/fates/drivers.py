@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from bibridge.modalities.cell.expression import Expression, Scale
-from bibridge.tasks.cells.barcode_test import SHUFFLES, ClonePairing
+from bibridge.tasks.cells.pairing.barcode_test import SHUFFLES, ClonePairing
 
 FDR = 0.05
 _CELL_TOTAL = 1e4

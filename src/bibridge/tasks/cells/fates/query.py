@@ -1,4 +1,4 @@
-"""A user's cells as a question of fate: who sets out, how their genes are read, and what was seen of them."""
+"""A user's cells as a query of fate: who sets out, how their genes are read, and what was seen of them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,18 +10,18 @@ from bibridge.modalities.cell.codec import CellCodec, codecs_in_time
 from bibridge.modalities.cell.obs import read_categories, read_labels
 from bibridge.modalities.cell.spaces import GeneSpace
 from bibridge.runtime.errors import BibridgeError, refusal, some_of, warn
-from bibridge.tasks.cells.barcode_test import ClonePairing
-from bibridge.tasks.cells.clones import first_clones, read_clones
-from bibridge.tasks.cells.fates import Departure
-from bibridge.tasks.cells.journeys import Journey
+from bibridge.tasks.cells.fates.probabilities import Cohort
 from bibridge.tasks.cells.novelty import distances_from_training
+from bibridge.tasks.cells.pairing.barcode_test import ClonePairing
+from bibridge.tasks.cells.pairing.clones import first_clones, read_clones
 from bibridge.tasks.cells.sources import read_sources
+from bibridge.tasks.cells.trajectories import Trajectory
 
 
 @dataclass(frozen=True)
-class FateQuestion:
+class FateQuery:
     adata: Any
-    departures: list[Departure]
+    cohorts: list[Cohort]
     """The furthest from the target comes first."""
     reading: dict[str, Any]
     """For `CellCodec.store`, so that every use of the matrix reads it alike."""
@@ -32,43 +32,46 @@ class FateQuestion:
     def of(
         cls,
         adata: Any,
-        journey: Journey,
+        trajectory: Trajectory,
         every_time: bool,
         expression: str = "auto",
         layer: str | None = None,
     ) -> Self:
         """With `every_time`, the cells of the model's times along the way set out too."""
-        journeys, space = _present(adata, journey) if every_time else [journey], journey.source.space
+        trajectories, space = (
+            _present(adata, trajectory) if every_time else [trajectory],
+            trajectory.source.space,
+        )
         if expression == "auto" and isinstance(space, GeneSpace) and adata.n_obs:
-            codec = journeys[0].source
+            codec = trajectories[0].source
             rows = codec.rows_in(adata) if codec.time_key in adata.obs else np.arange(adata.n_obs)
             expression = space.judge_scale(space.expression_of(adata, layer), rows)
         reading = {"expression": expression, "layer": layer}
-        departures = [Departure(each, read_sources(each.source, adata, **reading)) for each in journeys]
-        if not len(departures[0].sources.endpoints):
+        cohorts = [Cohort(each, read_sources(each.source, adata, **reading)) for each in trajectories]
+        if not len(cohorts[0].sources.endpoints):
             raise BibridgeError("There are no cells to give fates to. Check how they were selected.")
-        distances = [distances_from_training(way.source, adata, cells, reading) for way, cells in departures]
-        question = cls(adata, departures, reading, np.concatenate(distances))
-        question._warn_of_unknown_types()
-        return question
+        distances = [distances_from_training(way.source, adata, cells, reading) for way, cells in cohorts]
+        query = cls(adata, cohorts, reading, np.concatenate(distances))
+        query._warn_of_unknown_types()
+        return query
 
     @property
-    def journey(self) -> Journey:
-        return self.departures[0].journey
+    def trajectory(self) -> Trajectory:
+        return self.cohorts[0].trajectory
 
     @cached_property
     def rows(self) -> np.ndarray:
         """In obs, of the cells that set out."""
-        return np.concatenate([np.asarray(sources.rows) for _, sources in self.departures])
+        return np.concatenate([np.asarray(sources.rows) for _, sources in self.cohorts])
 
     @cached_property
     def endpoints(self) -> np.ndarray:
-        return np.concatenate([sources.endpoints.numpy() for _, sources in self.departures])
+        return np.concatenate([sources.endpoints.numpy() for _, sources in self.cohorts])
 
     @cached_property
     def target_rows(self) -> np.ndarray:
         """Of the real cells of the time that is reached. There may be none."""
-        return np.setdiff1d(_rows_of(self.journey.target, self.adata), self.rows)
+        return np.setdiff1d(_rows_of(self.trajectory.target, self.adata), self.rows)
 
     @cached_property
     def target_labels(self) -> np.ndarray:
@@ -78,14 +81,14 @@ class FateQuestion:
     def encoded(self, rows: np.ndarray, which: str) -> tuple[np.ndarray, np.ndarray]:
         """`rows` and their endpoints, or no rows if they cannot be read, since the fates do not need them."""
         try:
-            return rows, self.journey.source.store(self.adata, rows, **self.reading)
+            return rows, self.trajectory.source.store(self.adata, rows, **self.reading)
         except BibridgeError as error:
             warn(f"The cells of {which} are left out of the transitions and lineages. {error}")
             return rows[:0], self.endpoints[:0]
 
     def clone_pairing(self, early: np.ndarray, late: np.ndarray) -> ClonePairing:
         """Of those rows. It is empty unless the model learned from barcodes and these cells have them."""
-        adata, settings = self.adata, self.journey.source.settings
+        adata, settings = self.adata, self.trajectory.source.settings
         clones, groups = np.full(adata.n_obs, -1), np.zeros(adata.n_obs, np.int64)
         key = settings.clone_key
         if key and settings.coupling != "ot" and (key in adata.obs or key in adata.obsm):
@@ -96,14 +99,14 @@ class FateQuestion:
 
     @cached_property
     def _target_types(self) -> tuple[np.ndarray, list[str]]:
-        codec = self.journey.target
+        codec = self.trajectory.target
         if not (codec.label_key and codec.label_names and codec.label_key in self.adata.obs):
             return np.full(len(self.target_rows), -1), []
         read = read_labels if codec.settings.tidy else read_categories
         return read(self.adata, codec.label_key, "--label-key").of(self.target_rows, codec.label_names)
 
     def _warn_of_unknown_types(self) -> None:
-        codec, (ids, names) = self.journey.target, self._target_types
+        codec, (ids, names) = self.trajectory.target, self._target_types
         if unknown := names[len(codec.label_names) :]:
             warn(
                 f"The model saw no {some_of(unknown, 12)} at time {codec.time}, so it cannot name them, though "
@@ -111,18 +114,18 @@ class FateQuestion:
             )
 
 
-def _present(adata: Any, journey: Journey) -> list[Journey]:
+def _present(adata: Any, trajectory: Trajectory) -> list[Trajectory]:
     """To the same end, from each of the model's times on the way that the cells have."""
     sign, codecs = (
-        1 if journey.start < journey.end else -1,
-        list(enumerate(codecs_in_time(journey.model.codecs))),
+        1 if trajectory.start < trajectory.end else -1,
+        list(enumerate(codecs_in_time(trajectory.model.codecs))),
     )
-    journeys = [
-        Journey(journey.model, place, journey.end, codec, journey.target)
+    trajectories = [
+        Trajectory(trajectory.model, place, trajectory.end, codec, trajectory.target)
         for place, codec in codecs[::sign]
-        if sign * place < sign * journey.end and len(_rows_of(codec, adata))
+        if sign * place < sign * trajectory.end and len(_rows_of(codec, adata))
     ]
-    return journeys or [journey]
+    return trajectories or [trajectory]
 
 
 def _rows_of(codec: CellCodec, adata: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.times import clock
 from bibridge.modalities.table.numeric_table import unknown_key
 from bibridge.runtime.errors import BibridgeError, import_extra, some_of
-from bibridge.tasks.cells.lineages import Lineages
+from bibridge.tasks.cells.pairing.lineages import Lineages
 
 _NEIGHBOURS, _MOST_BARCODED = 50, 5000
 

@@ -12,8 +12,8 @@ from bibridge.evaluation.scorer import unless_impossible
 from bibridge.evaluation.similarity import distance_to_nearest
 from bibridge.runtime.errors import BibridgeError, import_extra
 from bibridge.tasks.cells.cell_data import CellData
-from bibridge.tasks.cells.crossings import Crossing, Travellers
-from bibridge.tasks.cells.stages import Cells
+from bibridge.tasks.cells.scoring.predictors import Predictor, SourceCells
+from bibridge.tasks.cells.timepoints import Cells
 
 GROUP = "Generated and real cells"
 METRICS = (
@@ -53,11 +53,11 @@ class PopulationScores:
         real = random.permutation(np.flatnonzero(late.splits == split))[:_MOST_CELLS]
         sources, real = _matched(early, late, real, split, random)
         self.training, self.real = late.endpoints[training], late.endpoints[real]
-        self.sources, self._bandwidth = Travellers.of(early, sources), median_bandwidth(self.training)
+        self.sources, self._bandwidth = SourceCells.of(early, sources), median_bandwidth(self.training)
         self.borrowed = int((early.splits[sources] != split).sum())
         """How many sources are not of the split, since it has none in their group."""
 
-    def score(self, result: Result, cross: Crossing, plane: Plane) -> None:
+    def score(self, result: Result, cross: Predictor, plane: Plane) -> None:
         with unless_impossible(result, [metric.key for metric in METRICS]):
             if not len(self.real):
                 raise BibridgeError("No held-out late cell has early cells in its group.")

@@ -14,7 +14,7 @@ from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.times import rows_at_time
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of, warn
-from bibridge.tasks.cells.clones import first_clones, read_clones
+from bibridge.tasks.cells.pairing.clones import first_clones, read_clones
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from bibridge.evaluation.bootstrap import bootstrap_groups
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.scorer import unless_impossible
 from bibridge.runtime.errors import BibridgeError, import_extra
-from bibridge.tasks.cells import kinship
 from bibridge.tasks.cells.cell_data import CellData
-from bibridge.tasks.cells.crossings import Travellers, transported
-from bibridge.tasks.cells.pair_scores import NO_LABELS
+from bibridge.tasks.cells.scoring import clonal
+from bibridge.tasks.cells.scoring.pair_scores import NO_LABELS
+from bibridge.tasks.cells.scoring.predictors import SourceCells, transported
 
 _GROUP = "Fate probabilities"
 METRICS = (
@@ -42,16 +42,16 @@ class FateScores:
     def __init__(self, data: CellData, clones: np.ndarray, calibrated: bool) -> None:
         self._data, self.metrics = data, METRICS[: 1 + calibrated]
         places = np.flatnonzero(data.early.members[:, clones].sum(1))
-        self.progenitors = Travellers.of(data.early, places)
-        self._shares = kinship.observed_shares(data.early, data.late)
+        self.progenitors = SourceCells.of(data.early, places)
+        self._shares = clonal.observed_shares(data.early, data.late)
         self._observed, self._families = self._shares[places], data.clone_families[data.early.clones[places]]
 
     def score(self, result: Result, fates: Callable[[], np.ndarray]) -> None:
         with unless_impossible(result, [metric.key for metric in self.metrics]):
             if np.isnan(self._observed).all():
                 raise BibridgeError(NO_LABELS)
-            given = kinship.padded(fates(), self._observed)
-            briers = kinship.brier_scores(given, self._observed)
+            given = clonal.padded(fates(), self._observed)
+            briers = clonal.brier_scores(given, self._observed)
             result.scores["fate_brier"] = bootstrap_groups(briers, self._families)
             if len(self.metrics) > 1:
                 self._calibrate(result, given, given - self._observed)
@@ -73,8 +73,8 @@ class FateScores:
     def overall(self) -> np.ndarray:
         return self._shares[self._known()].mean(0, keepdims=True)
 
-    def of_nearest_kin(self) -> np.ndarray:
-        nearest = kinship.nearest_known(self.progenitors.endpoints, self._data.early, self._known())
+    def of_nearest_clones(self) -> np.ndarray:
+        nearest = clonal.nearest_known(self.progenitors.endpoints, self._data.early, self._known())
         return self._shares[nearest].mean(1)
 
     def by_transport(self, random: np.random.Generator) -> np.ndarray:

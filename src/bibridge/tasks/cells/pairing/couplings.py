@@ -7,10 +7,10 @@ import numpy as np
 
 from bibridge.data.batches import PairStream
 from bibridge.modalities.cell.times import clock
-from bibridge.tasks.cells.heredity import Heredity, States
-from bibridge.tasks.cells.pair_streams import ClonePairs, ListedPairs, MixedPairs
-from bibridge.tasks.cells.stages import Cells, kin_of
-from bibridge.tasks.cells.transport_plans import balanced, draw_columns, transport_pairs
+from bibridge.tasks.cells.pairing.fate_regression import FateRegression, States
+from bibridge.tasks.cells.pairing.pair_streams import ClonePairs, ListedPairs, MixedPairs
+from bibridge.tasks.cells.pairing.transport_plans import balanced, draw_columns, transport_pairs
+from bibridge.tasks.cells.timepoints import Cells, linked_by_clone
 
 Span = tuple[int, int]
 """Two places among the times."""
@@ -27,12 +27,12 @@ class Coupling(ABC):
 
     description: str
 
-    def __init__(self, stages: Sequence[Cells]) -> None:
-        self.stages = stages
+    def __init__(self, timepoints: Sequence[Cells]) -> None:
+        self.timepoints = timepoints
 
     def spans(self) -> list[Span]:
         """Each time with the next, and with later ones where enough clones link them."""
-        count = len(self.stages)
+        count = len(self.timepoints)
         return [
             (start, end)
             for start in range(count)
@@ -49,7 +49,7 @@ class Coupling(ABC):
         return sum(len(early) for early, _ in self.groups(span, "train"))
 
     def cells(self, span: Span, split: str) -> tuple[Cells, Cells]:
-        early, late = (self.stages[place] for place in span)
+        early, late = (self.timepoints[place] for place in span)
         return early[early.splits == split], late[late.splits == split]
 
     def groups(self, span: Span, split: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -59,13 +59,13 @@ class Coupling(ABC):
             yield np.flatnonzero(early.groups == group), np.flatnonzero(late.groups == group)
 
     def training_clones(self, span: Span) -> int:
-        return len(np.unique(kin_of(*self.cells(span, "train"), by_group=True)[0].members.indices))
+        return len(np.unique(linked_by_clone(*self.cells(span, "train"), by_group=True)[0].members.indices))
 
     def masses(self, span: Span, early: Cells) -> np.ndarray | None:
         """Growth over the whole span. Between times that are no numbers, one unit passes."""
         if early.growth is None:
             return None
-        numbers = clock([cells.codec.time for cells in self.stages])
+        numbers = clock([cells.codec.time for cells in self.timepoints])
         elapsed = span[1] - span[0] if numbers is None else abs(numbers[span[1]] - numbers[span[0]])
         logs = elapsed * np.log(early.growth.clip(min=1e-12))
         return np.exp((logs - logs.max()).clip(min=-20))
@@ -75,7 +75,7 @@ class ByClone(Coupling):
     description = "by clone"
 
     def pairs(self, span: Span, split: str, seed: int) -> PairStream | None:
-        early, late = kin_of(*self.cells(span, split), by_group=True)
+        early, late = linked_by_clone(*self.cells(span, split), by_group=True)
         if not len(early):
             return None
         return ClonePairs(early.endpoints, late.endpoints, early.members, late.members, seed, early.contexts)
@@ -111,36 +111,36 @@ class ByBoth(Coupling):
 
     description = "by what the clones teach, carried over to all cells by optimal transport"
 
-    def __init__(self, stages: Sequence[Cells]) -> None:
-        super().__init__(stages)
+    def __init__(self, timepoints: Sequence[Cells]) -> None:
+        super().__init__(timepoints)
         self._states: dict[int, States] = {}
-        self._heredities: dict[Span, Heredity] = {}
+        self._regressions: dict[Span, FateRegression] = {}
 
     def count(self, span: Span) -> int:
-        linked = kin_of(*self.cells(span, "train"), by_group=True)[0]
-        return ByClone(self.stages).count(span) + super().count(span) - len(linked)
+        linked = linked_by_clone(*self.cells(span, "train"), by_group=True)[0]
+        return ByClone(self.timepoints).count(span) + super().count(span) - len(linked)
 
     def pairs(self, span: Span, split: str, seed: int) -> PairStream | None:
         clones = self.training_clones(span)
         taught = clones >= _FEWEST_CLONES_TO_GENERALISE
-        inferred = (self._inferred if taught else ByTransport(self.stages).pairs)(span, split, seed)
-        observed = ByClone(self.stages).pairs(span, split, seed)
+        inferred = (self._inferred if taught else ByTransport(self.timepoints).pairs)(span, split, seed)
+        observed = ByClone(self.timepoints).pairs(span, split, seed)
         if inferred is None or observed is None:
             return inferred
         return MixedPairs([observed, inferred], [clones, _CLONES_FOR_HALF_THE_PAIRS], seed)
 
     def _inferred(self, span: Span, split: str, seed: int) -> PairStream | None:
         (early, late), random = self.cells(span, split), np.random.default_rng([seed % 2**63, *span])
-        heredity, masses, pairs = self._heredity(span), self.masses(span, early), []
+        regression, masses, pairs = self._regression(span), self.masses(span, early), []
         for sources, targets in self.groups(span, split):
             population = late[targets]
-            states = heredity.states.places(population)
+            states = regression.states.places(population)
             order, (present, sizes) = np.argsort(states, kind="stable"), np.unique(states, return_counts=True)
             # Given growth, the population is explained already. Otherwise the clones may overrule it.
             trust = self._trust(span)[present] * (masses is None)
             for some in np.array_split(random.permutation(sources), -(-len(sources) // _CELLS_PER_PLAN)):
                 some = np.sort(some)
-                shares = heredity.shares(early[some], population)[:, present]
+                shares = regression.shares(early[some], population)[:, present]
                 weights = np.ones(len(some)) if masses is None else masses[some]
                 weights = weights / weights.sum()
                 plan = balanced(shares, weights, _margin(weights @ shares, sizes / sizes.sum(), trust))
@@ -156,36 +156,39 @@ class ByBoth(Coupling):
 
     def _trust(self, span: Span) -> np.ndarray:
         """(states,) from 0 to 1, by the number of clones that reach each."""
-        states, late = self._heredity(span).states, kin_of(*self.cells(span, "train"), by_group=True)[1]
+        states, late = (
+            self._regression(span).states,
+            linked_by_clone(*self.cells(span, "train"), by_group=True)[1],
+        )
         reached = np.unique(np.c_[late.clones, states.places(late)], axis=0)[:, 1]
         clones = np.bincount(reached, minlength=len(states))
         return clones / (clones + _CLONES_THAT_OUTWEIGH_THE_POPULATION / len(states))
 
-    def _heredity(self, span: Span) -> Heredity:
+    def _regression(self, span: Span) -> FateRegression:
         """A clone that was seen on the way also counts, with what its cells there are expected to become."""
-        if span in self._heredities:
-            return self._heredities[span]
+        if span in self._regressions:
+            return self._regressions[span]
         (start, end), (early, late) = span, self.cells(span, "train")
         states = self._states[end] = self._states.get(end) or States.of(late)
         evidence = np.zeros((len(early), len(states)))
         for place in range(start + 1, end + 1):
             if place < end and self.training_clones((place, end)) < _FEWEST_CLONES_TO_GENERALISE:
                 continue
-            sources, kin = kin_of(early, self.cells((start, place), "train")[1], by_group=True)
-            if not len(kin):
+            sources, relatives = linked_by_clone(early, self.cells((start, place), "train")[1], by_group=True)
+            if not len(relatives):
                 continue
             if place == end:
-                outcomes, worth = np.eye(len(states))[states.places(kin)], 1.0
+                outcomes, worth = np.eye(len(states))[states.places(relatives)], 1.0
             else:
-                outcomes, worth = self._heredity((place, end)).shares(kin, late), 0.5
-            counts = sources.members @ (kin.members.T @ outcomes)
+                outcomes, worth = self._regression((place, end)).shares(relatives, late), 0.5
+            counts = sources.members @ (relatives.members.T @ outcomes)
             evidence[np.searchsorted(early.rows, sources.rows)] += (
                 worth * counts / (counts.sum(1, keepdims=True) + 1)
             )
         known = (evidence.sum(1) > 0) & np.isin(early.groups, late.groups)
         shares = evidence[known] / evidence[known].sum(1, keepdims=True)
-        self._heredities[span] = Heredity(early[known], shares, late, states)
-        return self._heredities[span]
+        self._regressions[span] = FateRegression(early[known], shares, late, states)
+        return self._regressions[span]
 
 
 def _margin(predicted: np.ndarray, population: np.ndarray, trust: np.ndarray) -> np.ndarray:

@@ -39,9 +39,9 @@ class ClonePairs(_InMemory):
         return self._count
 
     def take(self, positions: np.ndarray) -> Batch:
-        lots = _lots(self._keys, positions)
-        early = lots[0] % len(self._x0)
-        late = _pick(self._late_of_clone, _pick(self._clones_of_early, early, lots[1]), lots[2])
+        draws = _draws(self._keys, positions)
+        early = draws[0] % len(self._x0)
+        late = _pick(self._late_of_clone, _pick(self._clones_of_early, early, draws[1]), draws[2])
         contexts = None if self._contexts is None else torch.from_numpy(self._contexts[early])
         return Batch(torch.from_numpy(self._x0[early]), torch.from_numpy(self._x1[late]), contexts)
 
@@ -59,7 +59,7 @@ class ListedPairs(_InMemory):
         return self._pairs.shape[1]
 
     def take(self, positions: np.ndarray) -> Batch:
-        early, late = self._pairs[:, _lots(self._keys, positions)[0] % len(self)]
+        early, late = self._pairs[:, _draws(self._keys, positions)[0] % len(self)]
         contexts = None if self._contexts is None else torch.from_numpy(self._contexts[early])
         return Batch(torch.from_numpy(self._x0[early]), torch.from_numpy(self._x1[late]), contexts)
 
@@ -77,14 +77,14 @@ class MixedPairs(_InMemory):
         """`first_labels` are added to the labels of each stream's pairs."""
         self._streams, self._first_labels = streams, first_labels
         self._bounds = np.cumsum(weights)[:-1] / np.sum(weights) * 2.0**63
-        # Its lots must be independent of those of its streams, which may be mixtures themselves.
+        # Its draws must be independent of those of its streams, which may be mixtures themselves.
         self._keys = _keys(seed, 5)[3 + (first_labels is None), None]
 
     def __len__(self) -> int:
         return sum(map(len, self._streams))
 
     def take(self, positions: np.ndarray) -> Batch:
-        chosen = np.searchsorted(self._bounds, _lots(self._keys, positions)[0])
+        chosen = np.searchsorted(self._bounds, _draws(self._keys, positions)[0])
         parts = [self._streams[place].take(positions[chosen == place]) for place in np.unique(chosen)]
         order = torch.from_numpy(np.argsort(np.argsort(chosen, kind="stable")))
         x0, x1 = torch.cat([part.x0 for part in parts]), torch.cat([part.x1 for part in parts])
@@ -99,13 +99,13 @@ def _keys(seed: int, count: int) -> np.ndarray:
     return np.random.SeedSequence(seed % 2**63).generate_state(count, np.uint64)[:, None]
 
 
-def _pick(members: sparse.csr_array, rows: np.ndarray, lots: np.ndarray) -> np.ndarray:
+def _pick(members: sparse.csr_array, rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """One of the nonzero columns of each row."""
     starts = members.indptr[rows]
-    return members.indices[starts + lots % (members.indptr[rows + 1] - starts)]
+    return members.indices[starts + draws % (members.indptr[rows + 1] - starts)]
 
 
-def _lots(keys: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _draws(keys: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """SplitMix64, which unlike NumPy's generators can be read at many positions in one call."""
     bits = keys + positions.astype(np.uint64) * _GOLDEN
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from bibridge.evaluation.similarity import nearest_rows
 from bibridge.tasks.cells.cell_data import CellPairs
-from bibridge.tasks.cells.stages import Cells
+from bibridge.tasks.cells.timepoints import Cells
 
 _MOST_NEIGHBOURS = 30
 
@@ -54,7 +54,7 @@ def neighbour_count(cells: int) -> int:
     return min(_MOST_NEIGHBOURS, math.isqrt(cells))
 
 
-def kin_of_neighbours(
+def relatives_of_neighbours(
     queries: np.ndarray, source: Cells, target: Cells, random: np.random.Generator
 ) -> np.ndarray:
     """For each query, a `target` cell from the clone of one of the nearest training cells of `source`."""

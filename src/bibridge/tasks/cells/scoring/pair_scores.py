@@ -12,9 +12,9 @@ from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.scorer import unless_impossible
 from bibridge.runtime.errors import BibridgeError
-from bibridge.tasks.cells import kinship
 from bibridge.tasks.cells.cell_data import CellData
-from bibridge.tasks.cells.crossings import Crossing, Travellers
+from bibridge.tasks.cells.scoring import clonal
+from bibridge.tasks.cells.scoring.predictors import Predictor, SourceCells
 
 GROUP = "Paired cells"
 _MSE = "The squared error of a sampled {} against a real one of the clone. It favours the average cell."
@@ -64,9 +64,9 @@ class PairScores:
             self.pairs = replace(self.pairs, **{name: c[:_PAPER_PAIRS] for name, c in columns.items()})
         self.bandwidth = None if as_in_paper else median_bandwidth(self.training.x1)
         self.clones = np.unique(self.pairs.clones)
-        self._early = Travellers(self.pairs.x0, self.pairs.contexts, data.early.groups[self.pairs.early])
+        self._early = SourceCells(self.pairs.x0, self.pairs.contexts, data.early.groups[self.pairs.early])
 
-    def score(self, result: Result, cross: Crossing, plane: Plane | None) -> None:
+    def score(self, result: Result, cross: Predictor, plane: Plane | None) -> None:
         pairs, early, late, scores = self.pairs, self._early, self._late, result.scores
         labelled = bool((pairs.labels >= 0).any())
 
@@ -83,9 +83,9 @@ class PairScores:
             result.facts["mmd_bandwidth"] = round(bandwidth, 4)
             scores["forward_mse"] = mean(squared_errors(made, pairs.x1))
             scores["forward_mmd"] = squared_mmd(made, pairs.x1, bandwidth, pairs.families)
-            scores["clone_knn"] = mean(kinship.clone_hits(made, pairs, late))
+            scores["clone_knn"] = mean(clonal.clone_hits(made, pairs, late))
             if labelled:
-                scores["fate_knn"] = mean(kinship.fate_hits(made, pairs, late))
+                scores["fate_knn"] = mean(clonal.fate_hits(made, pairs, late))
             scores["cycle_mse_early"] = mean(
                 squared_errors(cross(early.at(made), Direction.REVERSE), pairs.x0)
             )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bibridge.modalities.cell.codec import CellCodec
-from bibridge.tasks.cells.clones import first_clones
+from bibridge.tasks.cells.pairing.clones import first_clones
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Cells:
         return first_clones(self.members)
 
 
-def kin_of(early: Cells, late: Cells, by_group: bool = False) -> tuple[Cells, Cells]:
+def linked_by_clone(early: Cells, late: Cells, by_group: bool = False) -> tuple[Cells, Cells]:
     """The cells of the clones that both have, as members of only those.
 
     `by_group` makes a clone of each group's part of a clone, and so renumbers them.

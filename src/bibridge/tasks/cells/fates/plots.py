@@ -19,9 +19,9 @@ from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources
-from bibridge.tasks.cells.fate_handoff import fate_colours
-from bibridge.tasks.cells.fate_question import FateQuestion
-from bibridge.tasks.cells.fates import Departure, Fates
+from bibridge.tasks.cells.fates.handoff import fate_colours
+from bibridge.tasks.cells.fates.probabilities import Cohort, Fates
+from bibridge.tasks.cells.fates.query import FateQuery
 
 PLOT_FILES = ("fate-maps.png", "paths.png", "real-and-generated.png")
 _USUAL_BASES = ("X_umap", "X_spring", "X_emb", "X_draw_graph_fa", "X_tsne", "X_phate")
@@ -35,7 +35,7 @@ _GREY = "#d9d9d9"
 
 
 @dataclass(frozen=True)
-class Atlas:
+class Embedding:
     """Some of the user's cells, both in the model's space and on a 2-D embedding."""
 
     name: str
@@ -46,7 +46,7 @@ class Atlas:
     basis: str | None
 
     @classmethod
-    def of(cls, adata: Any, codec: CellCodec, basis: str | None, expression: dict[str, Any]) -> "Atlas":
+    def of(cls, adata: Any, codec: CellCodec, basis: str | None, expression: dict[str, Any]) -> "Embedding":
         rep = codec.space.rep if isinstance(codec.space, EmbeddingSpace) else None
         usual = [key for key in _USUAL_BASES if key in adata.obsm]
         basis = basis or (rep if rep and (codec.width == 2 or not usual) else next(iter(usual), None))
@@ -95,23 +95,25 @@ def require_basis(adata: Any, basis: str | None) -> None:
         )
 
 
-def write_plots(folder: Path, atlas: Atlas, sampling: Sampling, question: FateQuestion, fates: Fates) -> None:
-    first = question.departures[0]
+def write_plots(
+    folder: Path, embedding: Embedding, sampling: Sampling, query: FateQuery, fates: Fates
+) -> None:
+    first = query.cohorts[0]
     figures = (
-        _fate_maps(atlas, question, fates),
-        _paths(atlas, sampling, first, fates),
-        _real_and_generated(atlas, sampling, first, fates),
+        _fate_maps(embedding, query, fates),
+        _paths(embedding, sampling, first, fates),
+        _real_and_generated(embedding, sampling, first, fates),
     )
     for name, figure in zip(PLOT_FILES, figures, strict=True):
         with atomic(folder / name) as scratch:
             figure.savefig(scratch, dpi=110)
 
 
-def _fate_maps(atlas: Atlas, question: FateQuestion, fates: Fates) -> Figure:
-    figure, panels = atlas.panels(
-        fates.names, f"The probability of each type at time {question.journey.target.time}"
+def _fate_maps(embedding: Embedding, query: FateQuery, fates: Fates) -> Figure:
+    figure, panels = embedding.panels(
+        fates.names, f"The probability of each type at time {query.trajectory.target.time}"
     )
-    places = atlas.of_cells(question.rows, torch.from_numpy(question.endpoints))
+    places = embedding.of_cells(query.rows, torch.from_numpy(query.endpoints))
     for axes, values in zip(panels, fates.probabilities.T, strict=True):
         order, top = values.argsort(), max(values.max(), _LEAST_COLOUR_RANGE)
         dots = axes.scatter(
@@ -127,19 +129,19 @@ def _fate_maps(atlas: Atlas, question: FateQuestion, fates: Fates) -> Figure:
     return figure
 
 
-def _paths(atlas: Atlas, sampling: Sampling, departure: Departure, fates: Fates) -> Figure:
+def _paths(embedding: Embedding, sampling: Sampling, cohort: Cohort, fates: Fates) -> Figure:
     """From the cell that leans most to each of the commonest types."""
-    journey, sources = departure
+    trajectory, sources = cohort
     assert sources.rows is not None
     chances = fates.probabilities[: len(sources.rows)]
     commonest = np.argsort(-chances.mean(0), kind="stable")[:_MOST_PATH_CELLS]
     titles = [f"Leaning most to {fates.names[fate]} ({chances[:, fate].max():.0%})" for fate in commonest]
-    figure, panels = atlas.panels(titles, "Sampled paths, smoothed", 3)
-    moments = np.linspace(journey.start, journey.end, _PATH_STEPS)
+    figure, panels = embedding.panels(titles, "Sampled paths, smoothed", 3)
+    moments = np.linspace(trajectory.start, trajectory.end, _PATH_STEPS)
     for axes, cell in zip(panels, chances.argmax(0)[commonest], strict=True):
-        states = journey.paths(sampling, _chosen(sources, np.full(_PATHS_PER_CELL, cell)), moments)
-        places = atlas.of_states(states.flatten(0, 1)).reshape(len(states), -1, 2)
-        places[0] = atlas.of_cells(sources.rows[[cell]], sources.endpoints[[cell]])
+        states = trajectory.paths(sampling, _chosen(sources, np.full(_PATHS_PER_CELL, cell)), moments)
+        places = embedding.of_states(states.flatten(0, 1)).reshape(len(states), -1, 2)
+        places[0] = embedding.of_cells(sources.rows[[cell]], sources.endpoints[[cell]])
         places = _smoothed(places)
         axes.plot(places[..., 0], places[..., 1], color="tab:blue", linewidth=0.9, alpha=0.5)
         axes.scatter(*_xy(places[-1]), s=16, color="tab:red", zorder=3, label="end")
@@ -148,23 +150,23 @@ def _paths(atlas: Atlas, sampling: Sampling, departure: Departure, fates: Fates)
     return figure
 
 
-def _real_and_generated(atlas: Atlas, sampling: Sampling, departure: Departure, fates: Fates) -> Figure:
+def _real_and_generated(embedding: Embedding, sampling: Sampling, cohort: Cohort, fates: Fates) -> Figure:
     """Both kinds are placed in the same way, so that the placing favours neither.
 
     Each has the colour of the type that the classifier gives it, which also shows what a k-means cluster is.
     """
-    journey, sources = departure
-    codec = journey.target
+    trajectory, sources = cohort
+    codec = trajectory.target
     real = codec.reference.cpu()[_some(np.arange(len(codec.reference)))]
     some = _chosen(
         sources, np.resize(np.random.default_rng(0).permutation(len(sources.endpoints)), len(real))
     )
-    generated = torch.cat([targets[:, 0] for _, targets in journey.targets(sampling, some, 1)])
-    known = "Real, of the times on either side" if journey.end % 1 else "Real, from training"
-    figure, panels = atlas.panels([known, "Generated"], f"Cells of time {codec.time}")
-    colours = fate_colours(atlas.adata, codec, len(fates.names))
+    generated = torch.cat([targets[:, 0] for _, targets in trajectory.targets(sampling, some, 1)])
+    known = "Real, of the times on either side" if trajectory.end % 1 else "Real, from training"
+    figure, panels = embedding.panels([known, "Generated"], f"Cells of time {codec.time}")
+    colours = fate_colours(embedding.adata, codec, len(fates.names))
     for axes, states in zip(panels, (real, generated), strict=True):
-        places = atlas.of_states(states)
+        places = embedding.of_states(states)
         types = fates.classifier(states.cpu()).argmax(1).numpy()
         axes.scatter(*_xy(places), s=_dot_size(places), c=colours[types], linewidths=0, alpha=0.8)
     marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 from bibridge.evaluation.similarity import nearest_rows
 from bibridge.runtime.errors import import_extra
-from bibridge.tasks.cells.stages import Cells
+from bibridge.tasks.cells.timepoints import Cells
 
 _MOST_STATES, _CELLS_PER_STATE, _MOST_CLUSTERED = 192, 12, 10_000
 _LANDMARKS, _STATE_FEATURES, _MOST_EXAMPLES = 192, 48, 4000
@@ -62,7 +62,7 @@ class _Examples(NamedTuple):
         return _Examples(*(array[chosen] for array in self))
 
 
-class Heredity:
+class FateRegression:
     def __init__(self, early: Cells, shares: np.ndarray, late: Cells, states: States) -> None:
         """`shares` (early cells, states) are those of each cell's clone, and `late` is the whole population."""
         self.states, random = states, np.random.default_rng(0)

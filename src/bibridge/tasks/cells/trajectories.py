@@ -25,7 +25,7 @@ from bibridge.sampling.targets import Sources, sample_targets
 _CELLS_FOR_VOLATILITY = 1000
 
 
-class Leg(NamedTuple):
+class Segment(NamedTuple):
     """One crossing of the network. Places count the model's times from 0, and may lie between two."""
 
     span: int
@@ -35,7 +35,7 @@ class Leg(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Journey:
+class Trajectory:
     model: BridgeModel
     start: float
     end: float
@@ -67,11 +67,11 @@ class Journey:
             raise BibridgeError(
                 f"From {source.time} to {target.time} is forward in time. Leave out --reverse."
             )
-        journey = cls(model, start, end, source, target)
-        model.require(journey.direction)
+        trajectory = cls(model, start, end, source, target)
+        model.require(trajectory.direction)
         if start % 1:
             model.require_state_only("Starting between two observed times")
-        return journey
+        return trajectory
 
     @property
     def direction(self) -> Direction:
@@ -91,13 +91,13 @@ class Journey:
 
     def paths(self, sampling: Sampling, sources: Sources, places: np.ndarray) -> Tensor:
         """(places, sources, width): one path for each source, through every observed time on the way."""
-        legs = self._legs(skipping=False)
+        segments = self._segments(skipping=False)
 
         def cross(
             cells: Tensor, _: Direction, first_row: int, label: Tensor | None, __: Noise | None
         ) -> Tensor:
             return torch.stack(
-                list(self._visit(sampling, legs, places.tolist(), cells, first_row, label, None)), 1
+                list(self._visit(sampling, segments, places.tolist(), cells, first_row, label, None)), 1
             )
 
         batches = sample_targets(sampling, sources, self.direction, 1, cross=cross)
@@ -105,7 +105,7 @@ class Journey:
 
     def first_label(self, contexts: Tensor | None, cells: Tensor) -> Tensor | None:
         """For the way to the next observed time."""
-        return self._label(self._legs(skipping=False)[0], contexts, cells)
+        return self._label(self._segments(skipping=False)[0], contexts, cells)
 
     def _cross(
         self,
@@ -117,26 +117,26 @@ class Journey:
         noise: Noise | None,
     ) -> Tensor:
         return next(
-            self._visit(sampling, self._legs(skipping=True), [self.end], cells, first_row, label, noise)
+            self._visit(sampling, self._segments(skipping=True), [self.end], cells, first_row, label, noise)
         )
 
-    def _legs(self, skipping: bool) -> list[Leg]:
+    def _segments(self, skipping: bool) -> list[Segment]:
         """With `skipping`, a longer span is taken where there is one, since clones were seen across it."""
         spans, forward = codecs_in_time(self.model.codecs)[-1].spans, self.direction is Direction.FORWARD
-        legs, here, sign = [], self.start, 1 if forward else -1
+        segments, here, sign = [], self.start, 1 if forward else -1
         while sign * (self.end - here) > 0:
             behind = floor(here) if forward else ceil(here)
             ahead = {span[forward]: place for place, span in enumerate(spans) if span[not forward] == behind}
             within = [end for end in ahead if skipping and here == behind and sign * (self.end - end) >= 0]
             end = max(within, key=lambda end: sign * end, default=behind + sign)
-            legs.append(Leg(ahead[end], here, end))
+            segments.append(Segment(ahead[end], here, end))
             here = end
-        return legs
+        return segments
 
     def _visit(
         self,
         sampling: Sampling,
-        legs: list[Leg],
+        segments: list[Segment],
         places: list[float],
         cells: Tensor,
         first_row: int,
@@ -145,34 +145,34 @@ class Journey:
     ) -> Iterator[Tensor]:
         """The cells (B, width) at each of `places`, which are in the order of travel."""
         between, later = (sampling.noise(first_row, len(cells), purpose) for purpose in ("between", "later"))
-        for number, leg in enumerate(legs):
+        for number, segment in enumerate(segments):
             noise = later if number else first_noise or sampling.noise(first_row, len(cells))
-            label = self._label(leg, contexts, cells)
-            if leg.start % 1:
-                arrived = self._join(sampling, leg, cells, label, noise)
+            label = self._label(segment, contexts, cells)
+            if segment.start % 1:
+                arrived = self._join(sampling, segment, cells, label, noise)
             else:
                 arrived = sampling.cross(cells, self.direction, first_row, label, noise)
-            here = leg.start
-            while places and abs(places[0] - leg.start) < abs(leg.end - leg.start):
+            here = segment.start
+            while places and abs(places[0] - segment.start) < abs(segment.end - segment.start):
                 # A Brownian bridge to where the cell arrives (Eq. 44), whose clock is biological time.
                 place, *places = places
-                share = (place - here) / (leg.end - here)
-                spread = self._volatility(leg) * (abs(place - here) * (1 - share)) ** 0.5
+                share = (place - here) / (segment.end - here)
+                spread = self._volatility(segment) * (abs(place - here) * (1 - share)) ** 0.5
                 cells, here = torch.lerp(cells, arrived, share) + spread * between.normal(cells), place
                 yield cells
             cells = arrived
         yield from [cells] * len(places)
 
-    def _label(self, leg: Leg, contexts: Tensor | None, cells: Tensor) -> Tensor | None:
+    def _label(self, segment: Segment, contexts: Tensor | None, cells: Tensor) -> Tensor | None:
         """The network has a label for each context of each span."""
         if len(codecs_in_time(self.model.codecs)) == 2:
             return contexts
         count = max(1, len(self.source.context_names))
         own = torch.zeros(1, dtype=torch.long, device=cells.device) if contexts is None else contexts % count
-        return leg.span * count + own
+        return segment.span * count + own
 
     def _join(
-        self, sampling: Sampling, leg: Leg, cells: Tensor, label: Tensor | None, noise: Noise
+        self, sampling: Sampling, segment: Segment, cells: Tensor, label: Tensor | None, noise: Noise
     ) -> Tensor:
         """Cells of a time that was not observed have no source, so they follow the state-only drift."""
         bridge, direction = self.model.transport, self.direction
@@ -180,27 +180,32 @@ class Journey:
             raise BibridgeError(
                 "Only a bridge can start between two observed times. Give another --from-time."
             )
-        sampling, left = replace(Sampling.along_path(self.model), guidance=0.0), abs(leg.end - leg.start)
+        sampling, left = (
+            replace(Sampling.along_path(self.model), guidance=0.0),
+            abs(segment.end - segment.start),
+        )
         # The noise level is A (1 - p) / p when the share p of the way, and of the variance A, is spent.
         level = (bridge.schedule.variance(0.0, 1.0) * left / (1 - left)).log() / 2
         first = float(time_at_log_noise(level[None], bridge, direction))
         grid = torch.linspace(first, direction.order(0.0, 1.0)[1], sampling.steps + 1, dtype=torch.float64)
         return integrate(sampling.predictor(label), cells, grid, sampling.stepper, noise)
 
-    def _volatility(self, leg: Leg) -> Tensor:
+    def _volatility(self, segment: Segment) -> Tensor:
         """(width,): how much the displacements of cells differ across the gap between two neighbouring times.
 
         At the share p of straight lines from x to y, a population has p (1 - p) Var(y - x) less variance than
         (1 - p) Var(x) + p Var(y). A Brownian bridge of this volatility puts exactly that back.
         """
-        if leg.span not in self._volatilities:
-            codec = codecs_in_time(self.model.codecs)[leg.end - (1 if leg.start < leg.end else -1)]
+        if segment.span not in self._volatilities:
+            codec = codecs_in_time(self.model.codecs)[
+                segment.end - (1 if segment.start < segment.end else -1)
+            ]
             cells = codec.reference[:: -(-len(codec.reference) // _CELLS_FOR_VOLATILITY)]
             contexts = torch.arange(len(cells), device=cells.device) % max(1, len(codec.context_names))
-            label = self._label(leg, contexts if codec.context_names else None, cells)
+            label = self._label(segment, contexts if codec.context_names else None, cells)
             arrived = Sampling.of(self.model).cross(cells, self.direction, label=label)
-            self._volatilities[leg.span] = (arrived - cells).std(0, correction=0)
-        return self._volatilities[leg.span]
+            self._volatilities[segment.span] = (arrived - cells).std(0, correction=0)
+        return self._volatilities[segment.span]
 
 
 def _codec_at(codecs: list[CellCodec], place: float, time: str | float | None) -> CellCodec:

@@ -78,7 +78,7 @@ def _placeholders(ids: np.ndarray, names: list[str], key: str) -> list[int]:
             warn(
                 f"{sizes[giants].sum():,} cells have {some_of(names[n] for n in giants)} in obs[{key!r}], where "
                 f"the next largest clone has {runner_up:,}, so they are taken to have no clone. "
-                "If they are real kin, add --set cells.giant_clones=keep"
+                "If they are real relatives, add --set cells.giant_clones=keep"
             )
             return giants.tolist()
     return []

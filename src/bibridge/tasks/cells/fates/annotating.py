@@ -18,14 +18,14 @@ from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn
 from bibridge.runtime.files import atomic, require_folder, require_free, require_room
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.cells import fate_drivers
-from bibridge.tasks.cells.barcode_test import ADD_NOTHING, BarcodeVerdict
 from bibridge.tasks.cells.download import open_cells
-from bibridge.tasks.cells.fate_handoff import Slots, Transitions, among_nearest, cellrank_slots, fate_colours
-from bibridge.tasks.cells.fate_plots import PLOT_FILES, Atlas, require_basis, write_plots
-from bibridge.tasks.cells.fate_question import FateQuestion
-from bibridge.tasks.cells.fates import Fates, sample_fates
-from bibridge.tasks.cells.journeys import Journey
+from bibridge.tasks.cells.fates import drivers
+from bibridge.tasks.cells.fates.handoff import Slots, Transitions, among_nearest, cellrank_slots, fate_colours
+from bibridge.tasks.cells.fates.plots import PLOT_FILES, Embedding, require_basis, write_plots
+from bibridge.tasks.cells.fates.probabilities import Fates, sample_fates
+from bibridge.tasks.cells.fates.query import FateQuery
+from bibridge.tasks.cells.pairing.barcode_test import ADD_NOTHING, BarcodeVerdict
+from bibridge.tasks.cells.trajectories import Trajectory
 
 _GENES_SHOWN = 5
 Placed = tuple[np.ndarray, np.ndarray]
@@ -34,7 +34,7 @@ Placed = tuple[np.ndarray, np.ndarray]
 
 def annotated_copy(
     cells: Any,
-    journey: Journey,
+    trajectory: Trajectory,
     every_time: bool,
     sampling: Sampling,
     count: int,
@@ -68,30 +68,28 @@ def annotated_copy(
     if state_key is not None:
         read_categories(adata, state_key, "--state-key")
 
-    question = FateQuestion.of(adata, journey, every_time, expression, layer)
-    targets = question.encoded(question.target_rows, f"time {journey.target.time}")
-    others = np.setdiff1d(np.arange(adata.n_obs), np.r_[question.rows, question.target_rows])
-    bystanders, transitions = question.encoded(others, "other times"), Transitions(question.rows, *targets)
-    atlas = None if plots is None else Atlas.of(adata, journey.source, basis, question.reading)
-    times = ", ".join(way.source.time for way, _ in question.departures)
+    query = FateQuery.of(adata, trajectory, every_time, expression, layer)
+    targets = query.encoded(query.target_rows, f"time {trajectory.target.time}")
+    remaining = np.setdiff1d(np.arange(adata.n_obs), np.r_[query.rows, query.target_rows])
+    others, transitions = query.encoded(remaining, "other times"), Transitions(query.rows, *targets)
+    embedding = None if plots is None else Embedding.of(adata, trajectory.source, basis, query.reading)
+    times = ", ".join(way.source.time for way, _ in query.cohorts)
     say(
-        f"Sampling {count} cells of time {journey.target.time} for each of {len(question.rows):,} of time {times}."
+        f"Sampling {count} cells of time {trajectory.target.time} for each of {len(query.rows):,} of time {times}."
     )
-    fates = _with_storable_names(sample_fates(question.departures, sampling, count, transitions.note))
+    fates = _with_storable_names(sample_fates(query.cohorts, sampling, count, transitions.note))
 
-    reverse, types = journey.direction is Direction.REVERSE, _observed_types(question, fates, targets)
-    slots = _summaries(question, fates, state_key, "progenitor" if reverse else "fate")
-    slots |= _for_cellrank(question, fates, transitions, targets, types, bystanders)
-    slots |= (
-        _progenitor_states(question, fates, targets) if reverse else _drivers(question, fates, targets, types)
-    )
+    reverse, types = trajectory.direction is Direction.REVERSE, _observed_types(query, fates, targets)
+    slots = _summaries(query, fates, state_key, "progenitor" if reverse else "fate")
+    slots |= _for_cellrank(query, fates, transitions, targets, types, others)
+    slots |= _progenitor_states(query, fates, targets) if reverse else _drivers(query, fates, targets, types)
     _store(adata, slots)
 
     if out is not None:
         with atomic(out) as scratch:
             write_annotated(adata, scratch)
-    if plots is not None and atlas is not None:
-        write_plots(plots, atlas, sampling, question, fates)
+    if plots is not None and embedding is not None:
+        write_plots(plots, embedding, sampling, query, fates)
     return adata
 
 
@@ -102,19 +100,19 @@ def _with_storable_names(fates: Fates) -> Fates:
     return replace(fates, names=names)
 
 
-def _observed_types(question: FateQuestion, fates: Fates, targets: Placed) -> np.ndarray:
+def _observed_types(query: FateQuery, fates: Fates, targets: Placed) -> np.ndarray:
     """(real cells of the target's time, fates): a cell's own label, or else what the classifier makes of it."""
-    types, labels = fates.types_of(targets[1]), question.target_labels[: len(targets[0])]
+    types, labels = fates.types_of(targets[1]), query.target_labels[: len(targets[0])]
     known = (labels >= 0) & (labels < len(fates.names))
     types[known] = np.eye(len(fates.names))[labels[known]]
     return types
 
 
-def _summaries(question: FateQuestion, fates: Fates, state_key: str | None, noun: str) -> Slots:
-    adata, rows, codec = question.adata, question.rows, question.journey.source
+def _summaries(query: FateQuery, fates: Fates, state_key: str | None, noun: str) -> Slots:
+    adata, rows, codec = query.adata, query.rows, query.trajectory.source
     frame, likeliest = fates.frame(adata, rows), np.full(adata.n_obs, -1)
     distances = np.full(adata.n_obs, np.nan)
-    likeliest[rows], distances[rows] = fates.probabilities.argmax(1), question.distances
+    likeliest[rows], distances[rows] = fates.probabilities.argmax(1), query.distances
     states = np.full(len(rows), "all cells", dtype=object)
     if state_key := state_key or (codec.label_key if codec.label_key in adata.obs else None):
         ids, names = read_categories(adata, state_key, "--state-key").of(rows)
@@ -128,7 +126,7 @@ def _summaries(question: FateQuestion, fates: Fates, state_key: str | None, noun
         ("obs", f"likely_{noun}"): import_extra("pandas", "cells").Categorical.from_codes(
             likeliest, fates.names
         ),
-        ("uns", f"likely_{noun}_colors"): fate_colours(adata, question.journey.target, len(fates.names)),
+        ("uns", f"likely_{noun}_colors"): fate_colours(adata, query.trajectory.target, len(fates.names)),
         ("obs", "distance_from_training"): distances,
         ("obs", "far_from_training"): distances > 1,
         ("uns", f"state_to_{noun}"): frame.iloc[rows].groupby(states).mean(),
@@ -136,58 +134,58 @@ def _summaries(question: FateQuestion, fates: Fates, state_key: str | None, noun
 
 
 def _for_cellrank(
-    question: FateQuestion,
+    query: FateQuery,
     fates: Fates,
     transitions: Transitions,
     targets: Placed,
     types: np.ndarray,
-    bystanders: Placed,
+    others: Placed,
 ) -> Slots:
     """Its plots take no gaps, so cells of other times go by their nearest cells that do have a fate or a type."""
-    cells, reverse = question.adata.n_obs, question.journey.direction is Direction.REVERSE
+    cells, reverse = query.adata.n_obs, query.trajectory.direction is Direction.REVERSE
     lineages = np.tile(fates.probabilities.mean(0), (cells, 1))
-    lineages[question.rows], lineages[targets[0]] = fates.probabilities, types
-    known = np.r_[question.rows, targets[0]], np.r_[question.endpoints, targets[1]]
-    borrowed = among_nearest(cells, *bystanders, *known)
-    lineages[bystanders[0]] = (borrowed @ lineages)[bystanders[0]]
+    lineages[query.rows], lineages[targets[0]] = fates.probabilities, types
+    known = np.r_[query.rows, targets[0]], np.r_[query.endpoints, targets[1]]
+    borrowed = among_nearest(cells, *others, *known)
+    lineages[others[0]] = (borrowed @ lineages)[others[0]]
     chain = transitions.matrix(cells, *targets, borrowed) if len(targets[0]) else None
     if chain is None:
         say(
-            f"These cells include none of time {question.journey.target.time}, so there is no transition matrix."
+            f"These cells include none of time {query.trajectory.target.time}, so there is no transition matrix."
         )
-    colours = fate_colours(question.adata, question.journey.target, len(fates.names))
+    colours = fate_colours(query.adata, query.trajectory.target, len(fates.names))
     return cellrank_slots(lineages, fates.names, colours, targets[0], chain, reverse)
 
 
-def _drivers(question: FateQuestion, fates: Fates, targets: Placed, types: np.ndarray) -> Slots:
+def _drivers(query: FateQuery, fates: Fates, targets: Placed, types: np.ndarray) -> Slots:
     """Among the cells of the first time alone, since genes that merely change with time would pass otherwise."""
-    adata, (journey, sources), reading = question.adata, question.departures[0], question.reading
+    adata, (trajectory, sources), reading = query.adata, query.cohorts[0], query.reading
     # The genes of .raw are not those of var, where the result belongs.
-    wanted = (reading["layer"], journey.source.settings.layer, "X", *adata.layers)
+    wanted = (reading["layer"], trajectory.source.settings.layer, "X", *adata.layers)
     if (
         not (layer := next((key for key in wanted if key != "raw" and key in layers_of(adata)), None))
         or not adata.n_vars
     ):
         return {}
     expression, rows = Expression.of(adata, layer, genes_only=True), np.asarray(sources.rows)
-    space, scale = journey.source.space, reading["expression"]
+    space, scale = trajectory.source.space, reading["expression"]
     if scale == "auto" or (
         isinstance(space, GeneSpace) and space.expression_of(adata, reading["layer"]).name != expression.name
     ):
         scale = expression.detect_scale(rows)
-    correlations = fate_drivers.gene_correlations(expression, scale, rows, fates.probabilities[: len(rows)])
-    pairing = question.clone_pairing(rows, targets[0])
+    correlations = drivers.gene_correlations(expression, scale, rows, fates.probabilities[: len(rows)])
+    pairing = query.clone_pairing(rows, targets[0])
     verdict = BarcodeVerdict.of(pairing, sources.endpoints.numpy(), targets[1])
-    verdicts = (str(journey.model.history.get("barcodes")), str(verdict))
+    verdicts = (str(trajectory.model.history.get("barcodes")), str(verdict))
     if barcodes := next((each for each in verdicts if each.startswith(ADD_NOTHING)), None):
         null, rates = f"The barcodes {barcodes}", np.where(np.isnan(correlations), np.nan, 1.0)
         warn(f"{null}, so no gene is named, and no clone supports these fates. Check --clone-key.")
     elif verdict:
         null = f"Genes are tested on the observed fates of {len(pairing):,} clones, against shuffled clones"
-        rates = fate_drivers.fdr_by_clones(expression, scale, rows, pairing, types)
+        rates = drivers.fdr_by_clones(expression, scale, rows, pairing, types)
     else:
         null = "Genes are tested on the predicted fates, against the bulk of genes, as no clones can confirm them"
-        rates = fate_drivers.fdr_by_cells(correlations, len(rows))
+        rates = drivers.fdr_by_cells(correlations, len(rows))
 
     tables = np.full((2, adata.n_vars, len(fates.names)), np.nan)
     tables[:, expression.is_gene] = correlations, rates
@@ -195,7 +193,7 @@ def _drivers(question: FateQuestion, fates: Fates, targets: Placed, types: np.nd
         import_extra("pandas", "cells").DataFrame(table, adata.var_names, fates.names) for table in tables
     ]
     if not barcodes:
-        _say_drivers(null, fate_drivers.top_genes(frames[0], frames[1], _GENES_SHOWN))
+        _say_drivers(null, drivers.top_genes(frames[0], frames[1], _GENES_SHOWN))
     return {
         ("varm", "fate_correlations"): frames[0],
         ("varm", "fate_fdr"): frames[1],
@@ -204,7 +202,7 @@ def _drivers(question: FateQuestion, fates: Fates, targets: Placed, types: np.nd
 
 
 def _say_drivers(null: str, genes_of_fates: dict[str, list[str]]) -> None:
-    say(f"{null}. The false discovery rate is {fate_drivers.FDR:.0%}.")
+    say(f"{null}. The false discovery rate is {drivers.FDR:.0%}.")
     for fate, genes in genes_of_fates.items():
         if genes:
             say(f"Genes that go with {fate}: {', '.join(map(str, genes))}.")
@@ -212,17 +210,17 @@ def _say_drivers(null: str, genes_of_fates: dict[str, list[str]]) -> None:
         say(f"No gene passes for {some_of(without, 20)}.")
 
 
-def _progenitor_states(question: FateQuestion, fates: Fates, targets: Placed) -> Slots:
+def _progenitor_states(query: FateQuery, fates: Fates, targets: Placed) -> Slots:
     """The mean sampled progenitor of each late cell, and the real early cell that is nearest to it."""
-    adata, early, means = question.adata, question.journey.target, fates.mean_targets
+    adata, early, means = query.adata, query.trajectory.target, fates.mean_targets
     states = np.full((adata.n_obs, early.width), np.nan)
-    states[question.rows] = early.decode(means) if isinstance(early.space, EmbeddingSpace) else means.numpy()
+    states[query.rows] = early.decode(means) if isinstance(early.space, EmbeddingSpace) else means.numpy()
     slots: Slots = {("obsm", "progenitor_state"): states}
     if not len(targets[0]):
         warn(f"These cells include none of time {early.time}, so none is named as the nearest progenitor.")
         return slots
     names = np.full(adata.n_obs, None, dtype=object)
-    names[question.rows] = adata.obs_names[targets[0][nearest_rows(means.numpy(), targets[1])[:, 0]]]
+    names[query.rows] = adata.obs_names[targets[0][nearest_rows(means.numpy(), targets[1])[:, 0]]]
     return slots | {("obs", "nearest_progenitor"): import_extra("pandas", "cells").Categorical(names)}
 
 

@@ -15,7 +15,7 @@ from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import import_extra, warn
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources
-from bibridge.tasks.cells.journeys import Journey
+from bibridge.tasks.cells.trajectories import Trajectory
 
 _CLUSTERS = 8
 _CLASSIFIER_WIDTH, _CLASSIFIER_STEPS, _CLASSIFIER_BATCH = 64, 1000, 256
@@ -23,10 +23,10 @@ _CLASSIFIER_WIDTH, _CLASSIFIER_STEPS, _CLASSIFIER_BATCH = 64, 1000, 256
 _JITTER = 0.03
 
 
-class Departure(NamedTuple):
+class Cohort(NamedTuple):
     """The cells of one time, and where they are taken."""
 
-    journey: Journey
+    trajectory: Trajectory
     sources: Sources
 
 
@@ -34,7 +34,7 @@ class Departure(NamedTuple):
 class Fates:
     names: list[str]
     probabilities: np.ndarray
-    """(sources, names), for one departure after another."""
+    """(sources, names), for one cohort after another."""
     mean_targets: Tensor
     """(sources, width) endpoints."""
     classifier: nn.Module
@@ -52,7 +52,7 @@ class Fates:
 
 
 def sample_fates(
-    departures: Sequence[Departure],
+    cohorts: Sequence[Cohort],
     sampling: Sampling,
     count: int,
     seen: Callable[[Tensor], object] = lambda _: None,
@@ -61,12 +61,12 @@ def sample_fates(
 
     `seen` is shown the samples (some sources, count, width), in order.
     """
-    target = departures[0].journey.target
+    target = cohorts[0].trajectory.target
     names, classifier = fate_classifier(target)
     classifier.to(sampling.model.device)
     chances, means = [torch.zeros(0, len(names))], [torch.zeros(0, target.width)]
-    for journey, sources in departures:
-        for _, targets in journey.targets(sampling, sources, count, stratified=True):
+    for trajectory, sources in cohorts:
+        for _, targets in trajectory.targets(sampling, sources, count, stratified=True):
             chances.append(classifier(targets).softmax(-1).mean(1).float().cpu())
             means.append(targets.mean(1).float().cpu())
             seen(targets)

@@ -19,14 +19,14 @@ from bibridge.evaluation.scorer import EndpointScorer, Figures
 from bibridge.runtime.errors import BibridgeError, require_choice
 from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.cells import kinship, pair_scores, population_scores
 from bibridge.tasks.cells.cell_data import CellData
-from bibridge.tasks.cells.crossings import Crossing, Travellers, model_crossing, transported
-from bibridge.tasks.cells.fate_scores import FateScores
-from bibridge.tasks.cells.fates import Departure, sample_fates
-from bibridge.tasks.cells.journeys import Journey
-from bibridge.tasks.cells.pair_scores import PairScores
-from bibridge.tasks.cells.population_scores import PopulationScores
+from bibridge.tasks.cells.fates.probabilities import Cohort, sample_fates
+from bibridge.tasks.cells.scoring import clonal, pair_scores, population_scores
+from bibridge.tasks.cells.scoring.fate_scores import FateScores
+from bibridge.tasks.cells.scoring.pair_scores import PairScores
+from bibridge.tasks.cells.scoring.population_scores import PopulationScores
+from bibridge.tasks.cells.scoring.predictors import Predictor, SourceCells, model_predictor, transported
+from bibridge.tasks.cells.trajectories import Trajectory
 
 _PROTOCOLS = ("clean", "paper")
 _BECOMES, _LOOKS_REAL = "Does it predict what a progenitor becomes?", "Do generated cells pass for real ones?"
@@ -175,17 +175,19 @@ class CellScorer(EndpointScorer):
         if self._pairs:
             ends = [self._pairs.training.x0, self._pairs.training.x1]
 
-        def mean(cells: Travellers, direction: Direction) -> np.ndarray:
+        def mean(cells: SourceCells, direction: Direction) -> np.ndarray:
             return np.broadcast_to(direction.order(*ends)[1].mean(0), cells.endpoints.shape)
 
-        def kin(cells: Travellers, direction: Direction) -> np.ndarray:
-            return kinship.kin_of_neighbours(cells.endpoints, *direction.order(data.early, data.late), random)
+        def relatives(cells: SourceCells, direction: Direction) -> np.ndarray:
+            return clonal.relatives_of_neighbours(
+                cells.endpoints, *direction.order(data.early, data.late), random
+            )
 
-        def transport(cells: Travellers, direction: Direction) -> np.ndarray:
+        def transport(cells: SourceCells, direction: Direction) -> np.ndarray:
             source, target = direction.order(*training)
             return target.endpoints[transported(cells, source, target, 1, random)[:, 0]]
 
-        def score(name: str, method: str, cross: Crossing, fates: Fates) -> Result:
+        def score(name: str, method: str, cross: Predictor, fates: Fates) -> Result:
             return self._score(Result(name, {"method": method}), cross, fates)
 
         no_fate = partial(_refuse, "A progenitor that stays as it is has no fate.")
@@ -199,9 +201,9 @@ class CellScorer(EndpointScorer):
             ),
         ]
         if self._pairs:
-            neighbours = kinship.neighbour_count(int((data.early.splits == "train").sum()))
+            neighbours = clonal.neighbour_count(int((data.early.splits == "train").sum()))
             method = f"The clones of the {neighbours} nearest training progenitors"
-            results.append(score("nearest-kin", method, kin, FateScores.of_nearest_kin))
+            results.append(score("nearest-kin", method, relatives, FateScores.of_nearest_clones))
         if self._population:
             method = "Optimal transport to the training cells, which sees no clones"
             results.append(score("ot", method, transport, lambda fates: fates.by_transport(random)))
@@ -216,9 +218,9 @@ class CellScorer(EndpointScorer):
         return results
 
     def score_samples(self, result: Result, sampling: Sampling) -> None:
-        def journey(direction: Direction) -> Journey:
+        def trajectory(direction: Direction) -> Trajectory:
             times = direction.order(self.data.all_early.codec.time, self.data.all_late.codec.time)
-            return Journey.of(sampling.model, direction, *times)
+            return Trajectory.of(sampling.model, direction, *times)
 
         def fates(scores: FateScores) -> np.ndarray:
             late = self.data.late
@@ -226,12 +228,12 @@ class CellScorer(EndpointScorer):
                 raise BibridgeError(
                     "The model was not trained with these types. Train it with this --label-key."
                 )
-            departure = Departure(journey(Direction.FORWARD), scores.progenitors.sources)
-            return sample_fates([departure], sampling, self.count).probabilities
+            cohort = Cohort(trajectory(Direction.FORWARD), scores.progenitors.sources)
+            return sample_fates([cohort], sampling, self.count).probabilities
 
-        self._score(result, model_crossing(journey, sampling), fates)
+        self._score(result, model_predictor(trajectory, sampling), fates)
 
-    def _score(self, result: Result, cross: Crossing, fates: Fates) -> Result:
+    def _score(self, result: Result, cross: Predictor, fates: Fates) -> Result:
         if self._pairs:
             self._pairs.score(result, cross, None if self._population else self.planes["late"])
         if self._population:

@@ -1,0 +1,1 @@
+"""Fate probabilities, and the genes, plots and annotations that follow from them."""
