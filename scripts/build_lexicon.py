@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from build_emoji import emoji_keywords
 from transformers import AutoModel, AutoTokenizer
 
-from bibridge.modalities.text.lexicon import FOLDER, WORD
-from bibridge.modalities.text.meaning import MEANING_WIDTH
+from bibridge.catalogue.lexicon import FOLDER, WORD
+from bibridge.catalogue.meaning_head import MEANING_WIDTH
 from bibridge.runtime.tensor_files import write_tensors
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -1,7 +1,7 @@
 """List other ways to ask for each training emoji: python scripts/build_phrasings.py emoji64
 
 They are its keywords in Unicode CLDR and emojilib, alone and in pairs. Needs `npm` on the PATH.
-The result, phrasings.json in that folder, is for the setting text.phrasings.
+The result, phrasings.json in that folder, is for the setting compact.phrasings.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from build_emoji import emoji_keywords
 from torch import Tensor
 
 import bibridge
-from bibridge.modalities.text.lexicon import WORD, english
+from bibridge.catalogue.lexicon import WORD, english
 
 _MARGIN = 0.08
 """A phrase goes only to the emoji whose names are about as near to it as any is: "dog" is not a hot dog."""

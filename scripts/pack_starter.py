@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 import bibridge
+from bibridge.catalogue.familiarity import strangeness
 from bibridge.model.folder import CONFIG_FILE, load_model
 from bibridge.runtime.files import write_json
 from bibridge.runtime.stored import read_header
 from bibridge.runtime.tensor_files import read_tensors, write_tensors
-from bibridge.tasks.captions.familiarity import strangeness
 
 STARTER = Path(__file__).parents[1] / "src" / "bibridge" / "model" / "starter"
 _FAMILIAR_SHARE = 0.95
@@ -45,8 +45,8 @@ def main() -> None:
     config = read_header(model / CONFIG_FILE, "model")
     # In place of paths on the machine that trained it.
     config["history"]["data"] = "emoji at 64x64"
-    config["history"]["recipe"]["text"]["phrasings"] = None
-    config["model"]["sampling"]["familiar_within"] = familiar_within(model)
+    config["history"]["recipe"]["compact"]["phrasings"] = None
+    config["model"]["sections"]["compact"]["familiar_within"] = familiar_within(model)
     write_json(STARTER / CONFIG_FILE, config)
 
 

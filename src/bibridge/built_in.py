@@ -1,11 +1,11 @@
 """The networks, codecs, tasks and sections of settings that come with bibridge."""
 
-from bibridge.runtime.registry import CODECS, ENCODERS, MIGRATIONS, NETWORKS, SECTIONS, TASKS, VERBS
+from bibridge.runtime.registry import CODECS, ENCODERS, FAMILIES, MIGRATIONS, NETWORKS, SECTIONS, TASKS, VERBS
 
 NETWORKS.declare(
     {
         "ditxa": "bibridge.networks.ditxa:DiTXA",
-        "keyword-mlp": "bibridge.networks.keyword_mlp:KeywordMLP",
+        "keyword-mlp": "bibridge.catalogue.keyword_mlp:KeywordMLP",
         "mlp": "bibridge.networks.mlp:ResidualMLP",
         "picture-unet": "bibridge.networks.picture_unet:PictureUNet",
         "unet": "bibridge.networks.unet:UNet",
@@ -24,10 +24,10 @@ CODECS.declare(
         "labels": "bibridge.modalities.picture.codec:LabelCodec",
         "patch-pca": "bibridge.modalities.picture.patch_pca:PatchPCACodec",
         "tones": "bibridge.modalities.picture.codec:ToneCodec",
-        "text-with-meaning": "bibridge.modalities.text.meaning:MeaningCodec",
+        "text-with-meaning": "bibridge.catalogue.meaning:MeaningCodec",
         "vae": "bibridge.modalities.picture.vae:VAECodec",
         "vectors": "bibridge.modalities.table.codec:TableCodec",
-        "whole-image": "bibridge.modalities.picture.whole:WholeImageCodec",
+        "whole-image": "bibridge.catalogue.whole_picture:WholeImageCodec",
     }
 )
 ENCODERS.declare(
@@ -46,7 +46,13 @@ TASKS.declare(
         "pictures": "bibridge.tasks.pictures.task:PICTURES",
     }
 )
-VERBS.declare({"captions": "bibridge.tasks.captions.verbs:CaptionVerbs"})
+FAMILIES.declare({"compact": "bibridge.catalogue.family:CATALOGUE"})
+VERBS.declare(
+    {
+        "captions": "bibridge.tasks.captions.verbs:CaptionVerbs",
+        "captions.compact": "bibridge.catalogue.verbs:CatalogueVerbs",
+    }
+)
 MIGRATIONS.declare(
     {
         "codec": "bibridge.older.codecs:codec",
@@ -59,6 +65,7 @@ SECTIONS.declare(
         "encoders": "bibridge.tasks.captions.settings:EncoderSettings",
         "text": "bibridge.modalities.text.settings:TextSettings",
         "image": "bibridge.modalities.picture.settings:ImageSettings",
+        "compact": "bibridge.catalogue.settings:CompactSettings",
         "cells": "bibridge.modalities.cell.settings:CellSettings",
         "tables": "bibridge.modalities.table.settings:TableSettings",
         "pairs": "bibridge.tasks.pairs.settings:PairSettings",

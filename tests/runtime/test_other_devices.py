@@ -66,7 +66,7 @@ def test_captioned_images_train_resume_and_sample(shapes, tmp_path, kind, settin
 
 def test_the_starter_samples_and_is_fine_tuned(shapes, tmp_path):
     with simulated("mps"):
-        settings = {"train.batch_size": 4, "data.replay": 0}
+        settings = {"train.batch_size": 4, "compact.replay": 0}
         pipe = bibridge.train(shapes, tmp_path / "m", from_model="emoji", steps=1, set=settings)
         pictures, caption = everything(pipe)
     expected = everything(bibridge.Pipeline.from_pretrained(tmp_path / "m", device="cpu"))

@@ -88,7 +88,6 @@ class NetworkSettings(Settings):
 
 class SamplingSettings(Settings):
     free_to_change = EVERY
-    not_inherited = ("familiar_within", "trim_margins")
     limits: ClassVar = dict.fromkeys(("steps", "path_steps"), Limit.SAMPLING_STEPS)
 
     sampler: Sampler = "multistep"
@@ -100,13 +99,9 @@ class SamplingSettings(Settings):
     path_steps: PositiveInt = 50
     largest_noise: PositiveFloat = 60.0
     smallest_noise: PositiveFloat = 0.02
-    farthest_turn: Annotated[float, Field(gt=0, le=1)] = 1.0
-    vary_by_keyword: bool = False
-    trim_margins: bool = False
     temperature: Annotated[float, Field(ge=0, le=10)] = 1.0
     writer_guidance: Share = 1.0
     drafts: Annotated[int, Field(ge=1, le=64)] = 1
-    familiar_within: PositiveFloat | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -212,6 +207,14 @@ class Recipe(Settings):
         """The own settings of the plug-in of that name, as keywords. Empty where it has none."""
         return dict(getattr(self, name)) if SECTIONS.provider(name) else {}
 
+    def model_sections(self) -> dict[str, dict[str, Any]]:
+        """What a trained model keeps of each optional section in which anything is set."""
+        return {
+            name: section.model_dump(include=set(section.in_model))
+            for name, section in self
+            if section.in_model and section.model_dump(exclude_defaults=True)
+        }
+
     def recorded(self) -> dict[str, Any]:
         """As JSON, without the sections of plug-ins that are registered but have no part in this run."""
         used = {*self.model_fields_set, self.network.kind}
@@ -239,8 +242,6 @@ class Recipe(Settings):
                 raise ValueError(f"the {kind} transport needs {' and '.join(wrong)}")
         if self.times.shared and self.times.kind == "noise-level":
             raise ValueError("noise-level times differ by direction, so times.shared must be false")
-        if self.sampling.vary_by_keyword and self.network.kind != "keyword-mlp":
-            raise ValueError("sampling.vary_by_keyword needs network.kind = keyword-mlp")
         if self.sampling.guidance and not self.train.condition_dropout:
             raise ValueError("sampling.guidance needs train.condition_dropout above 0")
         return self

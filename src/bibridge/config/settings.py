@@ -26,6 +26,8 @@ class Settings(BaseModel):
     """By fine-tuning, since they belonged to the first run's data, machine or budget."""
     always_hashed: ClassVar[tuple[str, ...]] = ()
     """Those that the fingerprints of the first format took in. Never add to them."""
+    in_model: ClassVar[tuple[str, ...]] = ()
+    """Of an optional section, those that the verbs of a trained model read."""
     limits: ClassVar[dict[str, Limit]] = {}
     """Of those settings that have their own. Any other whole number but a seed has `Limit.SETTING`."""
 

@@ -10,8 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bibridge.model.codec import CodecState
-from bibridge.model.encoder import Encoder
+from bibridge.model.codec import CodecState, Encoder
 from bibridge.runtime.errors import import_extra
 from bibridge.runtime.pretrained import quiet
 from bibridge.runtime.tensor_files import read_tensors, write_tensors

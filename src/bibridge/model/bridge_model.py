@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from bibridge.config.recipe import NetworkSettings, Recipe, SamplingSettings, TransportSettings
+from bibridge.config.recipe import NetworkSettings, Recipe, SamplingSettings, Section, TransportSettings
 from bibridge.config.settings import Settings
 from bibridge.core.direction import Direction
 from bibridge.model.codec import Codecs
@@ -30,6 +30,8 @@ class ModelConfig(Settings):
     """Whether training dropped the condition, and so taught the drift of Corollaries 13 and 14."""
     network_options: dict[str, Any] = Field(default_factory=dict)
     """A plug-in network's own settings."""
+    sections: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """What it keeps of the optional sections that its recipe used."""
     distilled: bool = False
     """Whether a student stands beside the predictor."""
 
@@ -41,6 +43,9 @@ class ModelConfig(Settings):
             dict(SECTIONS[kind](**self.network_options)) if SECTIONS.provider(kind) else self.network_options
         )
 
+    def settings(self, kind: type[Section]) -> Section:
+        return kind(**self.sections.get(kind.section, {}))
+
     @classmethod
     def of(cls, recipe: Recipe) -> "ModelConfig":
         return cls(
@@ -49,6 +54,7 @@ class ModelConfig(Settings):
             sampling=recipe.sampling,
             state_only=recipe.train.condition_dropout > 0,
             network_options=recipe.options(recipe.network.kind),
+            sections=recipe.model_sections(),
         )
 
 
@@ -64,9 +70,9 @@ class BridgeModel(nn.Module):
         self.x0, self.x1 = of_one_shape(codecs)
         self.transport = build_transport(config.transport)
         require_suitable_network(config.network, len(self.x1.shape), f"endpoints of shape {self.x1.shape}")
-        options = dict(config.typed_network_options)
-        if NETWORKS[config.network.kind].takes_outlines:
-            options |= {"outlines": [codec.outline for codec in self.codecs], "transport": self.transport}
+        options = config.typed_network_options | NETWORKS[config.network.kind].options_from(
+            self.codecs, self.transport
+        )
         parts = (
             config.network,
             self.transport,

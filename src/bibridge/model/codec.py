@@ -3,10 +3,10 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -17,11 +17,7 @@ from bibridge.core.noise import SeededNoise
 from bibridge.core.times import TrainingTimes
 from bibridge.core.transport import Transport
 from bibridge.model.heads import Head
-from bibridge.networks.base import Outline
 from bibridge.runtime.errors import BibridgeError
-
-if TYPE_CHECKING:
-    from bibridge.model.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,30 @@ class AuxiliaryLoss:
     """Their sum."""
 
 
+class Encoder(ABC):
+    """Frozen features of a source, which a network gets as its condition in place of the source's endpoint.
+
+    It is saved whole beside its codec, and builds its network only when features are asked for.
+    """
+
+    kind: str
+    """Its name in the registry, and in the folders that hold it."""
+
+    def __init__(self, state: CodecState) -> None:
+        self.state = state
+
+    @property
+    def width(self) -> int:
+        return self.state.config["width"]
+
+    @abstractmethod
+    def features(self, raw: Sequence[Any], device: torch.device) -> np.ndarray:
+        """(B, width) float16 of about unit variance, for a batch of its codec's raw items."""
+
+    def encode(self, raw: Sequence[Any], device: torch.device) -> Tensor:
+        return torch.from_numpy(self.features(raw, device)).to(device).float()
+
+
 class Codec(nn.Module, ABC):
     """One modality, in two stages: raw -> stored (costly, done once) -> endpoint (cheap, done at load)."""
 
@@ -65,7 +85,7 @@ class Codec(nn.Module, ABC):
     """What its items are, in a word for messages."""
     shape: tuple[int, ...]
     """Of one endpoint."""
-    encoder: "Encoder | None" = None
+    encoder: Encoder | None = None
     """What tells the network of a source on this side, if its endpoint is not to."""
     _anchor: Tensor
 
@@ -116,14 +136,6 @@ class Codec(nn.Module, ABC):
     def as_source(self, stored: Tensor, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
         """The `endpoints` of `stored` rows, as training shows them where they are the source."""
         return self.augmented(endpoints, amount, noise) if amount else endpoints
-
-    @property
-    def outline(self) -> Outline | None:
-        return None
-
-    def keywords(self, stored: Tensor) -> Tensor | None:
-        """(B,): a class for each row, for a network that first makes up its mind about that."""
-        return None
 
     def auxiliary_loss(self, recipe: Recipe) -> AuxiliaryLoss | None:
         return None

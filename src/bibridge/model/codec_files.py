@@ -4,8 +4,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from bibridge.model.codec import Codec, Codecs, CodecState
-from bibridge.model.encoder import Encoder
+from bibridge.model.codec import Codec, Codecs, CodecState, Encoder
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import write_text
 from bibridge.runtime.registry import CODECS, ENCODERS, MIGRATIONS, stored_part

@@ -16,8 +16,8 @@ class Reading(NamedTuple):
     """What a network made of an observation. Both tensors are (B, ...)."""
 
     guess: Tensor
-    doubt: Tensor | None
-    """The log variance of the guess. None for a plain network, whose one output corrects the observation."""
+    log_variance: Tensor | None
+    """Of the guess. None for a plain network, whose one output corrects the observation."""
     seen: Observation
 
 
@@ -37,11 +37,11 @@ class Head(nn.Module):
 
     def expected(self, reading: Reading) -> Tensor:
         """The expected target (B, ...)."""
-        guess, doubt, seen = reading
-        if doubt is None:
+        guess, log_variance, seen = reading
+        if log_variance is None:
             return seen._replace(noisy=self._filtered(seen.noisy, seen)).corrected(guess)
         # The posterior mean under a Gaussian prior: the state counts for variance / (variance + sigma^2).
-        trust = torch.sigmoid(doubt + seen.precision.log())
+        trust = torch.sigmoid(log_variance + seen.precision.log())
         return torch.addcmul(guess, trust, self._filtered(seen.noisy - guess, seen))
 
     def losses(self, reading: Reading, target: Tensor, stored_target: Tensor) -> Tensor:
@@ -91,7 +91,7 @@ class Writing(NamedTuple):
 class SequentialHead(Head, ABC):
     """For a target whose parts cross the bridge one after another, each in a turn of its own.
 
-    Only one part is then ever in doubt, and what the state says of it has a closed form. All that must be
+    Only one part is then ever undecided, and what the state says of it has a closed form. All that must be
     learned is its law given the source and the earlier parts, so the head needs no network beside it.
     A `condition` (B, ...) of zeros is the null one.
     """

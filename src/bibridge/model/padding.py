@@ -108,8 +108,8 @@ class PaddedHead(Head):
         self.inner.inherit(earlier.inner)
 
     def _own(self, reading: Reading) -> Reading:
-        doubt = None if reading.doubt is None else self.padding.remove(reading.doubt)
-        return Reading(self.padding.remove(reading.guess), doubt, self._narrowed(reading.seen))
+        log_variance = None if reading.log_variance is None else self.padding.remove(reading.log_variance)
+        return Reading(self.padding.remove(reading.guess), log_variance, self._narrowed(reading.seen))
 
     def _narrowed(self, seen: Observation) -> Observation:
         scaled, noisy = self.padding.remove(seen.scaled), self.padding.remove(seen.noisy)

@@ -14,9 +14,9 @@ from bibridge.core.direction import Direction
 from bibridge.core.noise import NoNoise
 from bibridge.core.observation import observe
 from bibridge.core.transport import Transport
-from bibridge.model.encoder import FeatureReader
 from bibridge.model.heads import Head, Reading, SequentialHead, Writing
-from bibridge.networks.base import Keyword, Memo, NetworkInput, NetworkOutput
+from bibridge.networks.base import Memo, NetworkInput, NetworkOutput
+from bibridge.networks.feature_reader import FeatureReader
 from bibridge.networks.precision import network_dtype
 from bibridge.runtime.registry import NETWORKS
 
@@ -35,7 +35,7 @@ class Query:
     memo: Memo | None = None
     features: Tensor | None = None
     """(B, width): the source as its encoder sees it. The network gets these in place of the `condition`."""
-    keyword: Keyword | None = None
+    hints: Any = None
 
 
 class Losses(NamedTuple):
@@ -45,8 +45,8 @@ class Losses(NamedTuple):
     """Gives the expected target (B, ...), which some heads have no other need to compute."""
     aligned: Tensor | None
     """The REPA projection, if it was asked for."""
-    keywords: Tensor | None = None
-    """(B,): the losses of a network's guesses at the keywords."""
+    own: Mapping[str, Tensor] | None = None
+    """The network's own losses (B,), by name."""
 
 
 class NetworkPredictor(nn.Module):
@@ -100,11 +100,6 @@ class NetworkPredictor(nn.Module):
         read = partial(self.readers[self.encoded.index(query.direction)], query.features)
         return read() if query.memo is None else query.memo.once("features", query.features, read)
 
-    def keywords_of(self, away: Direction, sources: Tensor) -> Tensor:
-        """(B,), by the network that leads back to these sources, which must be one with keywords."""
-        network: Any = self._network(away.opposite)
-        return network.keywords_of(sources, away.order(0, 1)[0])
-
     def head(self, direction: Direction) -> Head:
         return getattr(self, self._head_names[direction])
 
@@ -152,7 +147,7 @@ class NetworkPredictor(nn.Module):
             return Losses(rows, partial(self.expected, query), None)
         head, (reading, made) = self.head(query.direction), self._read(query)
         rows = head.losses(reading, target, stored_target)
-        return Losses(rows, lambda: head.expected(reading), made.aligned, made.keyword_losses)
+        return Losses(rows, lambda: head.expected(reading), made.aligned, made.losses)
 
     def _kept_condition(self, query: Query) -> Tensor:
         if (condition := self.condition_of(query)) is None:
@@ -181,17 +176,17 @@ class NetworkPredictor(nn.Module):
         time = seen.log_noise.clamp(-5, 5) / 400
         made = self._run(query, self.head(query.direction).shown(seen), time)
         output = made.output
-        guess, doubt = (output, None) if output.shape == query.state.shape else output.chunk(2, dim=1)
-        return Reading(guess, doubt, seen), made
+        guess, log_variance = (output, None) if output.shape == query.state.shape else output.chunk(2, dim=1)
+        return Reading(guess, log_variance, seen), made
 
-    def _network(self, direction: Direction) -> nn.Module:
+    def network(self, direction: Direction) -> nn.Module:
         return self.networks[0 if self.settings.shared else self._by_network.index(direction)]
 
     def _run(self, query: Query, state: Tensor, time: Tensor) -> NetworkOutput:
-        network = self._network(query.direction)
+        network = self.network(query.direction)
         keep = None if query.keep is None else query.keep.to(state.device)
         time = time.reshape(-1).float().to(state.device)
         condition = self.condition_of(query)
         shared = (query.direction, condition, keep, query.label, query.align, query.memo, query.t)
-        made = network(NetworkInput(state, time, *shared, query.keyword))
+        made = network(NetworkInput(state, time, *shared, query.hints))
         return made._replace(output=made.output.float())

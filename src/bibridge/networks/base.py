@@ -1,6 +1,6 @@
 """What every network takes and returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
+from bibridge.core.noise import SeededNoise
+from bibridge.core.transport import Transport
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.registry import NETWORKS
 
@@ -24,24 +26,6 @@ class Memo:
         if name not in self._kept or self._kept[name][0] is not origin:
             self._kept[name] = (origin, compute())
         return self._kept[name][1]
-
-
-class Outline(NamedTuple):
-    """What a codec says of its flat endpoints, to a network that asks."""
-
-    gist: slice
-    """The coordinates that say what an item is."""
-    gains: Tensor
-    """(size,): what brings the coordinates of a source to a like scale."""
-    keywords: int = 0
-    """How many classes `Codec.keywords` has."""
-
-
-class Keyword(NamedTuple):
-    true: Tensor
-    """(B,) int64"""
-    told: Tensor
-    """(B,) bool: whether the network may use it, or must go by its own guess."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +47,8 @@ class NetworkInput:
     """In sampling, what the steps of a path and the two branches of guidance can share."""
     t: Tensor | None = None
     """() or (B,) float64: the bridge's own time, of which `time` may be a function."""
-    keyword: Keyword | None = None
-    """In training, where the codec of x0 has keywords."""
+    hints: Any = None
+    """In training, what the network's own `hints` made of the batch."""
 
     def dropped(self, features: Tensor) -> Tensor:
         """Features (B, ...) of the condition, zeroed for the rows that do not keep it."""
@@ -78,8 +62,8 @@ class NetworkOutput(NamedTuple):
     """Shaped like the state, with twice the channels if the settings ask for an endpoint."""
     aligned: Tensor | None = None
     """(B, patches, feature width), to compare with a pretrained encoder's features."""
-    keyword_losses: Tensor | None = None
-    """(B,), where it was given keywords."""
+    losses: Mapping[str, Tensor] | None = None
+    """In training, a (B,) for each name in its `loss_weights`."""
 
 
 class Network(nn.Module):
@@ -96,8 +80,18 @@ class Network(nn.Module):
     """Whether compiling makes it faster there."""
     least_width_for_bfloat16: ClassVar[int] = 256
     """From here on its products are enough of the work that a CPU gains by bfloat16."""
-    takes_outlines: ClassVar[bool] = False
-    """Whether it is also built with the `outlines` of both codecs, and the `transport`."""
+    loss_weights: ClassVar[Mapping[str, float]] = {}
+    """Of the losses of its own that it returns, by name."""
+
+    @staticmethod
+    def options_from(codecs: Any, transport: Transport) -> dict[str, Any]:
+        """Further arguments to build it with, where it depends on the model's `Codecs` or transport."""
+        return {}
+
+    @staticmethod
+    def hints(codecs: Any, stored: tuple[Tensor, Tensor], noise: SeededNoise) -> Any:
+        """What it is told in training alone, of the pairs that are `stored` as these rows of x0 and x1."""
+        return None
 
     @staticmethod
     def tokens(settings: NetworkSettings, shape: Sequence[int]) -> int:

@@ -10,6 +10,13 @@ Header = dict[str, Any]
 # Version 1 names no task, and had only these, which their first codecs tell apart.
 _TASKS_OF_VERSION_1 = {"text": "captions", "cells": "cells", "vectors": "tables"}
 _SECTIONS_OF_A_MODEL = ("transport", "network", "sampling")
+_WITHOUT_COMPACT = {
+    "whole": False,
+    "farthest_turn": 1.0,
+    "vary_by_keyword": False,
+    "trim_margins": False,
+    "familiar_within": None,
+}
 
 
 def model(header: Header) -> Header:
@@ -21,10 +28,16 @@ def model(header: Header) -> Header:
         history["recipe"] = nested(migrated(recipe))
     return header | {
         "task": header.get("task") or _TASKS_OF_VERSION_1[header["codecs"]["x0"]["kind"]],
-        "model": config | {name: settings[name] for name in _SECTIONS_OF_A_MODEL},
+        "model": config | {name: settings[name] for name in _SECTIONS_OF_A_MODEL} | _compact(settings),
         "codecs": _marked_as_old(header["codecs"]),
         "history": history,
     }
+
+
+def _compact(settings: Header) -> Header:
+    """These were in `sampling` and `image`, and now have an optional section."""
+    kept = {key: settings["compact"][key] for key in _WITHOUT_COMPACT}
+    return {"sections": {} if kept == _WITHOUT_COMPACT else {"compact": kept}}
 
 
 def run(header: Header) -> Header:

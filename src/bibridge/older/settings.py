@@ -8,7 +8,17 @@ from typing import Any
 
 from bibridge.config.presets import flatten
 
-RENAMED: dict[str, str] = {}
+RENAMED: dict[str, str] = {
+    "data.replay": "compact.replay",
+    "image.decoder_share": "compact.decoder_share",
+    "image.whole": "compact.whole",
+    "sampling.familiar_within": "compact.familiar_within",
+    "sampling.farthest_turn": "compact.farthest_turn",
+    "sampling.trim_margins": "compact.trim_margins",
+    "sampling.vary_by_keyword": "compact.vary_by_keyword",
+    "text.lexicon": "compact.lexicon",
+    "text.phrasings": "compact.phrasings",
+}
 """Old dotted key -> today's, which may be in another section."""
 
 DROPPED: set[str] = set()

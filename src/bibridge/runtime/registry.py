@@ -61,10 +61,15 @@ class Registry:
 
 NETWORKS, CODECS, TASKS = Registry("network"), Registry("codec"), Registry("task")
 ENCODERS, SECTIONS = Registry("encoder"), Registry("section of settings")
+FAMILIES = Registry("family of models")
+"""Further designs for captioned images, each by the name of the optional section of settings that turns it on."""
 MIGRATIONS = Registry("migration")
 """By what they bring up to date. They live in `older`, which nothing imports."""
 VERBS = Registry("task")
-"""Of those tasks whose models must answer at once, without importing all that trains and scores them."""
+"""Of those tasks whose models must answer at once, without importing all that trains and scores them.
+
+Under "task.section" are those of its models that keep that optional section.
+"""
 
 
 def stored_part(registry: Registry, name: str, module: str | None, folder: Path) -> Any:

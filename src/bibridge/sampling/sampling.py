@@ -31,7 +31,6 @@ from bibridge.runtime.registry import NETWORKS
 from bibridge.sampling.along_path import PathPredictor
 from bibridge.sampling.checks import finite, warn_of_few_steps
 from bibridge.sampling.in_turn import states_in_turn
-from bibridge.sampling.keyword_trips import keyword_trips
 
 # Activations per batch: enough to fill a GPU.
 _BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
@@ -288,17 +287,11 @@ class Sampling:
             # The way out takes back the last turns, and the way back is not told the source.
             with torch.no_grad():
                 return head.rewritten(sources, strength, torch.zeros_like(sources), _VARYING, noise)
-        if model.config.sampling.vary_by_keyword:
-            return finite(self._by_keyword(sources, away, strength, noise))
-        path = self.steps, self.sampler, noise, model.config.sampling.farthest_turn
-        return finite(round_trip(self.predictor(label), model.transport, sources, away, strength, *path))
+        return finite(self.there_and_back(sources, away, strength, noise, label))
 
-    @torch.no_grad()
-    def _by_keyword(self, sources: Tensor, away: Direction, strength: float, noise: SeededNoise) -> Tensor:
-        def trip(starts: Tensor, turn: float, avoided: Tensor, cooled: Noise) -> Tensor:
-            path = self.steps, self.sampler, cooled
-            return round_trip(self.predictor(avoided), self.model.transport, starts, away, turn, *path)
-
-        return keyword_trips(
-            trip, partial(self.model.predictor.keywords_of, away), sources, away, strength, noise
-        )
+    def there_and_back(
+        self, sources: Tensor, away: Direction, strength: float, noise: SeededNoise, label: Tensor | None
+    ) -> Tensor:
+        """The path of `round_trip`, once all is checked."""
+        path = self.steps, self.sampler, noise
+        return round_trip(self.predictor(label), self.model.transport, sources, away, strength, *path)

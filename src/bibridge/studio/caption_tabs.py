@@ -18,7 +18,7 @@ from bibridge.studio.forms import Field, Job, Page, Shown, Tab, choice, slider, 
 from bibridge.studio.known_captions import KnownCaptions
 from bibridge.studio.pictures import Pictures, Stroke, mask_field, painted, strength_field
 from bibridge.studio.workbench import Workbench, seeded_stem
-from bibridge.tasks.captions.verbs import CaptionVerbs
+from bibridge.tasks.captions.verbs import caption_verbs
 
 _WORDS_SHOWN = 16
 
@@ -157,7 +157,7 @@ class _Tabs:
     def cross(self, choices: Choices, start: str, picture: Path, prompt: str) -> Shown:
         source, name = (prompt, prompt) if start == "text" else (picture, picture.stem)
         model, (texts, images) = self.bench.model, self.bench.model.codecs
-        departure = CaptionVerbs(model).departure(source, start == "text")
+        departure = caption_verbs(model).departure(source, start == "text")
         crossing = watch_crossing(Sampling.along_path(model, *choices), *departure)
 
         def as_texts(ends: Tensor) -> list[View]:

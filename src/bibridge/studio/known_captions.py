@@ -13,8 +13,6 @@ from PIL import Image
 from bibridge.config.recipe import default_recipe
 from bibridge.core.direction import Direction
 from bibridge.modalities.picture.files import UnreadableImage
-from bibridge.modalities.text.meaning import MeaningCodec
-from bibridge.modalities.text.prompts import as_prompts
 from bibridge.runtime.files import file_stem
 from bibridge.sampling.sampling import Sampling
 from bibridge.studio.forms import Shown
@@ -23,6 +21,7 @@ from bibridge.tasks.captions.abilities import missing_abilities
 from bibridge.tasks.captions.dataset import open_pairs
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.readers import BUILT_IN_EMOJI
+from bibridge.tasks.captions.verbs import caption_verbs
 
 _MOST_ENTRIES, _NEAREST, _LEAST_LIKENESS = 10_000, 6, 0.25
 
@@ -30,14 +29,14 @@ _MOST_ENTRIES, _NEAREST, _LEAST_LIKENESS = 10_000, 6, 0.25
 class KnownCaptions:
     def __init__(self, pictures: Pictures) -> None:
         self.pictures, self.bench, self.model = pictures, pictures.bench, pictures.bench.model
-        self.missing = missing_abilities(self.model)
+        self.verbs, self.missing = caption_verbs(self.model), missing_abilities(self.model)
         self.entries = self._read(self.bench.data) if self.bench.data is not None else {}
 
     @cached_property
     def captions(self) -> list[str]:
         """Those of --data, or else those of training, if the model or the package has them."""
-        if self.entries or (kept := getattr(self.model.x0, "phrasings", None)):
-            return list(self.entries or kept or ())
+        if known := list(self.entries) or self.verbs.known_captions():
+            return known
         of_emoji = str(self.model.history.get("data")).split()[:1] == ["emoji"]
         return list(self._read(BUILT_IN_EMOJI)) if of_emoji else []
 
@@ -51,20 +50,7 @@ class KnownCaptions:
             ]
 
     def nearest(self, _: object, prompt: str) -> list[str]:
-        return (self._by_meaning(prompt) or self._by_spelling(prompt))[:_NEAREST]
-
-    def _by_meaning(self, prompt: str) -> list[str]:
-        """Empty where the model has no meanings, or the prompt has none yet."""
-        if not isinstance(codec := self.model.x0, MeaningCodec) or not prompt.strip():
-            return []
-        with warnings.catch_warnings(action="ignore"):
-            ids = torch.from_numpy(codec.store(as_prompts(prompt, codec))).to(codec.device)
-        if not (meaning := codec.meaning(ids)[0].cpu()).any():
-            return []
-        captions, meanings = codec.known_meanings
-        return list(
-            dict.fromkeys(captions[row] for row in (meanings @ meaning).argsort(descending=True).tolist())
-        )
+        return (self.verbs.nearest_captions(prompt) or self._by_spelling(prompt))[:_NEAREST]
 
     def _by_spelling(self, prompt: str) -> list[str]:
         """By the runs of three letters that they share, which forgives a typo or a plural."""

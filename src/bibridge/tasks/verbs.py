@@ -9,7 +9,7 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import require_free
 from bibridge.runtime.registry import TASKS, VERBS
-from bibridge.sampling.sampling import Choices
+from bibridge.sampling.sampling import Choices, Sampling
 
 FATE_SAMPLES = 64
 _CAPTIONS = "text and images"
@@ -22,6 +22,8 @@ class Verbs:
     """What to tell a user who has asked for a verb that these lack."""
     varies_to_files: ClassVar[bool] = True
     """Whether variations are pictures or texts, which the command can write."""
+    sampling: ClassVar[type[Sampling]] = Sampling
+    """What runs the model where it is varied."""
 
     def __init__(self, model: BridgeModel) -> None:
         self.model = model
@@ -93,4 +95,5 @@ class Verbs:
 
 
 def verbs_of(model: BridgeModel) -> Verbs:
-    return (VERBS[model.task] if model.task in VERBS else TASKS[model.task].verbs)(model)
+    names = [*(f"{model.task}.{section}" for section in model.config.sections), model.task]
+    return (next((VERBS[name] for name in names if name in VERBS), None) or TASKS[model.task].verbs)(model)

@@ -16,13 +16,10 @@ from bibridge.core.noise import SeededNoise
 from bibridge.data.batches import Batch
 from bibridge.model.codec import AuxiliaryLoss, Codecs
 from bibridge.model.predictor import NetworkPredictor, Query
-from bibridge.networks.base import Keyword
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.registry import NETWORKS
 
-_EXTRA, _KEYWORDS = "extra", "keywords"
-_KEYWORD_WEIGHT = 0.1
-_SHARE_TOLD = 0.8
+_EXTRA = "extra"
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class Objective(nn.Module):
         self.predictor, self.codecs, self.recipe = predictor, codecs, recipe
         # In a list, since a user's loss may be a module, whose weights are not ours to train or to save.
         self._extra_losses = [] if extra_loss is None else [extra_loss]
-        self._has_keywords = NETWORKS[predictor.settings.kind].takes_outlines
+        self._network_type = NETWORKS[predictor.settings.kind]
         self.auxiliary: dict[str, tuple[str, AuxiliaryLoss]] = {}
         """By the name of its term: the side that it is of, and the loss."""
         for side, codec in codecs._asdict().items():
@@ -83,8 +80,8 @@ class Objective(nn.Module):
         counts = {str(direction): float(len(batch)) for direction in self.predictor.learned}
         if batch.has_features is not None:
             counts["repa"] = float(batch.has_features.sum())
-        if self._has_keywords:
-            counts[_KEYWORDS] = float(len(batch) * len(self.predictor.learned))
+        for name in self._network_type.loss_weights:
+            counts[name] = float(len(batch) * len(self.predictor.learned))
         if self._extra_losses:
             counts[_EXTRA] = float(len(batch))
         return counts | {
@@ -92,14 +89,13 @@ class Objective(nn.Module):
         }
 
     def weight(self, term: str) -> float:
-        return {"repa": self.recipe.repa.weight, _KEYWORDS: _KEYWORD_WEIGHT}.get(term, 1.0)
+        return {"repa": self.recipe.repa.weight, **self._network_type.loss_weights}.get(term, 1.0)
 
     def forward(self, batch: Batch, noise: SeededNoise) -> dict[str, Tensor]:
         predictor, transport, settings = self.predictor, self.predictor.transport, self.recipe.train
         x0, x1 = self.codecs.x0.endpoint(batch.x0), self.codecs.x1.endpoint(batch.x1)
         sums: dict[str, Tensor] = defaultdict(lambda: x0.new_zeros(()))
         shared = (noise.uniform(), noise.normal(x0)) if self.recipe.times.shared else None
-        keywords = self.codecs.x0.keywords(batch.x0) if self._has_keywords else None
         for direction in predictor.learned:
             (source, target), (of_source, of_target) = direction.order(x0, x1), direction.order(*self.codecs)
             stored_source = direction.order(batch.x0, batch.x1)[0]
@@ -113,13 +109,11 @@ class Objective(nn.Module):
             )
             if direction in predictor.encoded:
                 query = replace(query, features=self._features(batch, direction, noise))
-            if keywords is not None:
-                told = (noise.uniform() < _SHARE_TOLD).to(keywords.device)
-                query = replace(query, keyword=Keyword(keywords, told))
+            query = replace(query, hints=self._network_type.hints(self.codecs, (batch.x0, batch.x1), noise))
             losses = predictor.losses(query, target, stored_target=direction.order(batch.x0, batch.x1)[1])
             sums[str(direction)] = losses.rows.sum()
-            if losses.keywords is not None:
-                sums[_KEYWORDS] = sums[_KEYWORDS] + losses.keywords.sum()
+            for name, rows in (losses.own or {}).items():
+                sums[name] = sums[name] + rows.sum()
             if losses.aligned is not None and batch.features is not None and batch.has_features is not None:
                 sums["repa"] = (
                     sums["repa"] + (repa_losses(losses.aligned, batch.features) * batch.has_features).sum()

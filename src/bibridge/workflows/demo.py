@@ -13,7 +13,7 @@ from bibridge.runtime.files import write_text
 from bibridge.sampling.crossing import watch_crossing
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.readers import BUILT_IN_EMOJI, read_pairs
-from bibridge.tasks.captions.verbs import CaptionVerbs
+from bibridge.tasks.captions.verbs import caption_verbs
 from bibridge.workflows.pages import render_page, require_replaceable
 
 _SEEN = ("fox", "pizza", "flag: Japan", "red heart", "grinning face", "rocket", "panda", "sunflower")
@@ -87,7 +87,7 @@ def _varied(pipeline: Pipeline, source: Image.Image, strength: float) -> dict[st
 
 def _path(pipeline: Pipeline, text: str) -> list[dict[str, Any]]:
     model = pipeline._model
-    crossing = watch_crossing(Sampling.along_path(model), *CaptionVerbs(model).departure(text, True))
+    crossing = watch_crossing(Sampling.along_path(model), *caption_verbs(model).departure(text, True))
     kept = np.linspace(0, len(crossing.progress) - 1, _PATH_FRAMES).round().astype(int).tolist()
     states, targets = (model.x1.decode(each[kept]) for each in (crossing.states, crossing.targets))
     return [

@@ -27,7 +27,7 @@ _OWN_ARGUMENTS = (
 )
 _LEAST_MINUTES, _MINUTES_WITHOUT_RECORD = 0.5, 30
 # The student learns from its teacher alone, which stays as it is.
-_PINNED = {"data.replay": 0.0, "repa.weight": 0.0, "train.fsdp": False, "train.grow_codecs": False}
+_PINNED = {"repa.weight": 0.0, "train.fsdp": False, "train.grow_codecs": False}
 # Its goals are drawn anew at every step, so it cannot overfit them, and validating often would only cost time.
 _SUGGESTED = {"train.patience": None, "train.validate_every": 2_000, "train.cooldown": 0.7}
 

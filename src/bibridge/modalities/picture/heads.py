@@ -10,7 +10,7 @@ from bibridge.core.observation import Observation
 from bibridge.model.heads import Head, Reading
 from bibridge.runtime.devices import full_precision
 
-# The variance of what a guess leaves unexplained, as a multiple of the data's own, and the doubt that calls for it.
+# The variance of what a guess leaves unexplained, as a multiple of the data's own, and its log.
 _RESIDUALS = ((0.03, -4.0), (0.3, -1.5), (3.0, 1.0))
 
 
@@ -55,15 +55,15 @@ class SpectralHead(Head):
             return from_spectrum(to_spectrum(_mixed(self.axes, seen.noisy)) * (ratio / (1 + ratio)))
 
     def expected(self, reading: Reading) -> Tensor:
-        """The guess, and the doubt, are along the principal colours."""
-        guess, doubt, seen = reading
-        doubt = torch.zeros_like(guess) if doubt is None else doubt
+        """The guess, and its log variance, are along the principal colours."""
+        guess, log_variance, seen = reading
+        log_variance = torch.zeros_like(guess) if log_variance is None else log_variance
         with full_precision(guess.device):
             ratio, left = self._signal_to_noise(seen), to_spectrum(_mixed(self.axes, seen.noisy) - guess)
             expected, passed = guess, torch.zeros_like(ratio)
             for variance, threshold in _RESIDUALS:
                 gain = 1 - 1 / (1 + variance * ratio)
-                expected = expected + torch.sigmoid(2 * doubt - threshold) * from_spectrum(
+                expected = expected + torch.sigmoid(2 * log_variance - threshold) * from_spectrum(
                     left * (gain - passed)
                 )
                 passed = gain
@@ -105,8 +105,8 @@ class LabelHead(Head):
             ).mean((1, 2))
 
     def _logits(self, reading: Reading) -> Tensor:
-        guess, doubt, seen = reading
-        features = guess if doubt is None else torch.cat([guess, doubt], 1)
+        guess, log_variance, seen = reading
+        features = guess if log_variance is None else torch.cat([guess, log_variance], 1)
         both = torch.cat([features, seen.noisy * seen.precision], 1)
         return _mixed(torch.cat([self.weight, self.codes], 1), both) + self.bias[:, None, None]
 

@@ -1,8 +1,8 @@
 """The [image] section of a recipe."""
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from bibridge.config.settings import Settings
 from bibridge.runtime.limits import Limit
@@ -10,7 +10,7 @@ from bibridge.runtime.limits import Limit
 
 class ImageSettings(Settings):
     section = "image"
-    kept = ("vae", "size", "grid", "channels", "autoencoder_steps", "whole")
+    kept = ("vae", "size", "grid", "channels", "autoencoder_steps")
     not_inherited = ("smallest_side",)
     limits: ClassVar = {"size": Limit.IMAGE_SIZE}
 
@@ -19,6 +19,4 @@ class ImageSettings(Settings):
     grid: PositiveInt | None = None
     channels: PositiveInt = 64
     autoencoder_steps: NonNegativeInt = 0
-    whole: bool = False
-    decoder_share: Annotated[float, Field(gt=0, le=1)] = 0.375
     smallest_side: PositiveInt = 1

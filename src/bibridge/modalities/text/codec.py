@@ -17,15 +17,24 @@ from bibridge.core.noise import SeededNoise
 from bibridge.core.replay import slerp
 from bibridge.core.times import TrainingTimes
 from bibridge.core.transport import BrownianBridge, Transport
+from bibridge.modalities.text.fitting import fit_vocabulary, new_decoder
 from bibridge.modalities.text.head import TokenHead
 from bibridge.modalities.text.packing import PADDING, Packing
+from bibridge.modalities.text.prompts import as_prompts, warn_of_symbols, warn_of_words
 from bibridge.modalities.text.settings import TextSettings
 from bibridge.modalities.text.token_decoder import TokenDecoder
-from bibridge.modalities.text.vocabulary import KnownWords
+from bibridge.modalities.text.vocabulary import (
+    KnownWords,
+    count_tokens,
+    merged_counts,
+    random_table,
+    tokenize,
+    with_new_words,
+)
 from bibridge.modalities.text.writer import Writer
 from bibridge.model.codec import AuxiliaryLoss, Codec, CodecState
 from bibridge.model.heads import Head
-from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.errors import BibridgeError, warn
 
 _STOP_NORM = 0.1
 _DECODER_NOISE = 0.01
@@ -59,7 +68,7 @@ class TextCodec(Codec):
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, not yet cut to length."""
-        return [encoded.ids for encoded in self.tokenizer.encode_batch(list(texts), add_special_tokens=False)]
+        return tokenize(self.tokenizer, texts)
 
     def pad(self, token_lists: Sequence[Sequence[int]]) -> np.ndarray:
         stored = np.full((len(token_lists), self.packing.length), PADDING, dtype=np.int32)
@@ -114,19 +123,59 @@ class TextCodec(Codec):
 
     @classmethod
     def fitted(cls, items: Any, recipe: Recipe) -> "TextCodec":
-        from bibridge.modalities.text.fitting import fit_text_codec  # It builds on this module.
+        return cls.fit(_texts(items), None, recipe, torch.device("cpu"))
 
-        return fit_text_codec(_texts(items), None, recipe, torch.device("cpu"))
+    @staticmethod
+    def fit(
+        captions: list[str], shape: tuple[int, ...] | None, recipe: Recipe, device: torch.device
+    ) -> "TextCodec":
+        """Packed like an image latent of that `shape`, or else as one token after another."""
+        tokenizer, packing, table = fit_vocabulary(captions, shape, recipe, device)
+        decoder = new_decoder(table, recipe[TextSettings])
+        counts = count_tokens(tokenize(tokenizer, captions), len(table))
+        return TextCodec(tokenizer, packing, table, decoder, KnownWords.count(captions), counts)
 
     def grown(self, items: Any, recipe: Recipe) -> "TextCodec":
-        from bibridge.modalities.text.growth import grown_by_captions
+        """An offline vocabulary gains a token, a vector and a logit for each new word."""
+        captions, tokenizer, table, decoder = _texts(items), self.tokenizer, self.table, self.decoder
+        assert table is not None
+        if self.words is not None:
+            tokenizer = with_new_words(tokenizer, self.words, captions)
+        if added := tokenizer.get_vocab_size() - self.tokenizer.get_vocab_size():
+            # The first seed would repeat the first rows.
+            rows = random_table(added, self.packing.width, seed=len(table))
+            table = torch.cat([table, rows.to(table)])
+            decoder = decoder and decoder.extended(rows, trained=recipe[TextSettings].decoder == "trained")
+        grown = TextCodec(tokenizer, self.packing, table, decoder, self.words, self.token_counts)
+        return grown.with_usage(
+            KnownWords.count(captions), count_tokens(grown.tokenize(captions), len(table))
+        )
 
-        return grown_by_captions(self, _texts(items), recipe[TextSettings])
+    def with_usage(self, words: KnownWords, counts: Tensor) -> "TextCodec":
+        """Also knowing the words and token `counts` of other captions.
+
+        An imported model has no record of either, and a record of the new captions alone would be false.
+        """
+        known = self.words and self.words.followed_by(words)
+        merged = None if self.token_counts is None else merged_counts(self.token_counts, counts)
+        return TextCodec(self.tokenizer, self.packing, self.table, self.decoder, known, merged)
 
     def checked(self, items: Any) -> list[str]:
-        from bibridge.modalities.text.prompts import as_prompts
+        """Prompts as the model reads them, with a warning for what it cannot follow."""
+        texts, length = self.understood(as_prompts(items)), self.packing.length
+        if cut := sum(len(tokens) > length for tokens in self.tokenize(texts)):
+            warn(f"{cut} of {len(texts)} prompts were cut short: this model reads {length} tokens.")
+        return texts
 
-        return as_prompts(items, self)
+    def understood(self, texts: list[str]) -> list[str]:
+        """In the letter case of training."""
+        if (known := self.words) is None:
+            return texts
+        texts = [known.recase(text) for text in texts]
+        warn_of_words("Training never saw", (word for text in texts for word in known.unknown(text)), known)
+        if self.token_counts is not None:
+            warn_of_symbols(texts, self.tokenizer, self.token_counts)
+        return texts
 
     def head(self, network: NetworkSettings) -> Head:
         if network.writer_depth:

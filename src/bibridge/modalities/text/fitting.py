@@ -1,4 +1,4 @@
-"""Fitting a text codec to a sample of the training texts."""
+"""Fitting the parts of a text codec to a sample of the training texts."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,15 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from bibridge.config.recipe import Recipe
-from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.packing import Packing
 from bibridge.modalities.text.pretrained_table import build_table, load_tokenizer, vocabulary_size
 from bibridge.modalities.text.settings import TextSettings
 from bibridge.modalities.text.token_decoder import TokenDecoder
-from bibridge.modalities.text.vocabulary import KnownWords, count_tokens, random_table, train_tokenizer
+from bibridge.modalities.text.vocabulary import (
+    random_table,
+    tokenize,
+    train_tokenizer,
+)
 from bibridge.runtime.devices import seeded
 
 MOST_CAPTIONS = 100_000
@@ -22,15 +25,15 @@ _PAPER_DECODER_WIDTH = 128
 _FREE_TOKEN_WIDTH = 32
 
 
-def fit_text_codec(
+def fit_vocabulary(
     captions: list[str], shape: tuple[int, ...] | None, recipe: Recipe, device: torch.device
-) -> TextCodec:
-    """Packed like an image latent of that `shape`, or else as one token after another."""
+) -> tuple[Tokenizer, Packing, Tensor]:
+    """With the table of vectors. Texts are packed like an image latent of that `shape`, or else token after token."""
     settings = recipe[TextSettings]
     tokenizer = (
         load_tokenizer(settings.model) if settings.model else train_tokenizer(captions, settings.vocabulary)
     )
-    token_lists = [encoded.ids for encoded in tokenizer.encode_batch(captions, add_special_tokens=False)]
+    token_lists = tokenize(tokenizer, captions)
     if shape is None:
         length = settings.tokens or max(1, math.ceil(_usual_length(token_lists)))
         packing = Packing((length * _FREE_TOKEN_WIDTH, 1, 1), 1, length)
@@ -42,27 +45,14 @@ def fit_text_codec(
         table = whitened(table) if settings.whiten else table
     else:
         table = random_table(vocabulary, packing.width)
-    return text_codec(tokenizer, packing, table, settings, captions, token_lists)
+    return tokenizer, packing, table
 
 
-def text_codec(
-    tokenizer: Tokenizer,
-    packing: Packing,
-    table: Tensor,
-    settings: TextSettings,
-    captions: Sequence[str],
-    token_lists: Sequence[Sequence[int]],
-) -> TextCodec:
-    """With a new decoder, and the words and tokens of a sample of the training captions."""
+def new_decoder(table: Tensor, settings: TextSettings) -> TokenDecoder:
     with seeded(0):
-        trained = settings.decoder == "trained"
-        decoder = (
-            TokenDecoder(packing.width, _PAPER_DECODER_WIDTH, len(table))
-            if trained
-            else TokenDecoder.nearest(table)
-        )
-    counts = count_tokens(token_lists, len(table))
-    return TextCodec(tokenizer, packing, table, decoder, KnownWords.count(captions), counts)
+        if settings.decoder == "trained":
+            return TokenDecoder(table.shape[1], _PAPER_DECODER_WIDTH, len(table))
+        return TokenDecoder.nearest(table)
 
 
 def _usual_length(token_lists: Sequence[Sequence[int]]) -> float:

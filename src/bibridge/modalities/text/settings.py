@@ -14,7 +14,5 @@ class TextSettings(Settings):
     model: str | None = None
     tokens: PositiveInt | None = None
     vocabulary: Annotated[int, Field(ge=256)] = 4096
-    lexicon: bool = False
-    phrasings: str | None = None
     whiten: bool = True
     decoder: Literal["nearest", "trained"] = "nearest"

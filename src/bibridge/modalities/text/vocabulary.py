@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import torch
+import torch.nn.functional as F
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from torch import Tensor
 
@@ -82,9 +83,20 @@ def random_table(vocabulary: int, width: int, seed: int = 0) -> Tensor:
     return torch.randn(vocabulary, width, generator=torch.Generator().manual_seed(seed))
 
 
+def tokenize(tokenizer: Tokenizer, texts: Iterable[str]) -> list[list[int]]:
+    return [encoded.ids for encoded in tokenizer.encode_batch(list(texts), add_special_tokens=False)]
+
+
 def count_tokens(token_lists: Iterable[Sequence[int]], vocabulary: int) -> Tensor:
     ids = torch.tensor([token for tokens in token_lists for token in tokens], dtype=torch.long)
     return ids.bincount(minlength=vocabulary)
+
+
+def merged_counts(old: Tensor, new: Tensor) -> Tensor:
+    """The network learned against the old counts, so they stay, and the new ones never outweigh them."""
+    old = F.pad(old, (0, len(new) - len(old)))
+    scale = min(1.0, int(old.sum()) / max(1, int(new.sum())))
+    return torch.where(old > 0, old, (new * scale).ceil().long())
 
 
 class KnownWords:

@@ -115,8 +115,8 @@ class Writer(SequentialHead):
     def _continued(self, given: Tensor, condition: Tensor, writing: Writing, noise: Noise) -> Tensor:
         """The endpoints that begin with the classes `given` (B, any), up to the first _END of each row."""
         length, drafts = self.packing.length, writing.drafts
-        lots = noise.normal(condition.new_empty(len(condition), drafts * length))
-        quantiles = torch.special.ndtr(lots.float()).reshape(-1, length)
+        draws = noise.normal(condition.new_empty(len(condition), drafts * length))
+        quantiles = torch.special.ndtr(draws.float()).reshape(-1, length)
         classes = F.pad(given, (1, length - given.shape[1])).repeat_interleave(drafts, 0)
         condition = condition.repeat_interleave(drafts, 0)
         going = torch.ones(len(condition), dtype=torch.bool, device=condition.device)

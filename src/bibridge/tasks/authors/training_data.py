@@ -14,10 +14,11 @@ from bibridge.data.shuffled_shards import ShuffledShards
 from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.modalities.picture.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec
-from bibridge.modalities.text.fitting import MOST_CAPTIONS, text_codec, whitened
+from bibridge.modalities.text.fitting import MOST_CAPTIONS, new_decoder, whitened
 from bibridge.modalities.text.packing import PADDING, Packing
 from bibridge.modalities.text.pretrained_table import load_tokenizer, read_token_table, vocabulary_size
 from bibridge.modalities.text.settings import TextSettings
+from bibridge.modalities.text.vocabulary import KnownWords, count_tokens
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of, warn
@@ -134,9 +135,11 @@ def _text_codec(
 ) -> TextCodec:
     token_lists = [row[row != PADDING].tolist() for row in sample]
     table = whitened(table) if recipe[TextSettings].whiten else table
-    return text_codec(
-        tokenizer, packing, table, recipe[TextSettings], tokenizer.decode_batch(token_lists), token_lists
+    words, counts = (
+        KnownWords.count(tokenizer.decode_batch(token_lists)),
+        count_tokens(token_lists, len(table)),
     )
+    return TextCodec(tokenizer, packing, table, new_decoder(table, recipe[TextSettings]), words, counts)
 
 
 def _image_codec(folder: AuthorsFolder, recipe: Recipe) -> VAECodec:

@@ -14,11 +14,11 @@ from bibridge.data.store import Store, is_store
 from bibridge.data.store_writer import prepare_store
 from bibridge.evaluation.scorer import Scorer
 from bibridge.runtime.errors import BibridgeError
-from bibridge.tasks.captions.fine_tuning import adopting, announce_new_words, as_it_reads
+from bibridge.tasks.captions.family import family_of
+from bibridge.tasks.captions.fine_tuning import announce_new_words, as_it_reads
 from bibridge.tasks.captions.live import in_its_mode, live_pairs
 from bibridge.tasks.captions.preview import sample_sheets
 from bibridge.tasks.captions.readers.detect import open_source
-from bibridge.tasks.captions.replay import with_replay
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.rows import select_rows
 from bibridge.tasks.captions.scoring.scorer import CaptionScorer
@@ -58,7 +58,7 @@ class CaptionedImages(Captions):
         pairs = self._pairs_of(self.store(recipe, workspace.folder / "store", workspace.is_fresh), recipe)
         if self.request.origin:
             announce_new_words(self.request.origin, pairs)
-            return with_replay(self.request.origin, pairs, recipe)
+            return family_of(recipe).mixed(self.request.origin, pairs, recipe)
         return pairs
 
     def shared_pairs(self, recipes: Sequence[Recipe], workspace: Workspace) -> list[TrainingData]:
@@ -110,7 +110,7 @@ class EncodedCaptions(Captions):
         announce_mode(None, recipe.train, id)
         self.recipe, self._name, self._pairs = recipe, request.data, pairs
         if request.origin:
-            self._pairs = adopting(request.origin, pairs, str(request.data))
+            self._pairs = family_of(request.origin.model).adopted(request.origin, pairs, str(request.data))
             announce_new_words(request.origin, self._pairs)
 
     def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:

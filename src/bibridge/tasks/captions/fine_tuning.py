@@ -5,15 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from bibridge.config.presets import load_recipe
 from bibridge.config.recipe import SamplingSettings
 from bibridge.data.batches import TrainingData
 from bibridge.data.sources import PairSource, Part, Skip
 from bibridge.modalities.picture.vae import VAECodec
-from bibridge.modalities.picture.whole import WholeImageCodec
 from bibridge.modalities.text.codec import TextCodec
-from bibridge.modalities.text.growth import with_usage
-from bibridge.modalities.text.meaning import MeaningCodec
 from bibridge.modalities.text.vocabulary import KnownWords
 from bibridge.model.codec import Codecs
 from bibridge.model.origin import Origin
@@ -22,8 +18,6 @@ from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.task import Inheritance
-
-_REPLAY = 0.6
 
 
 def as_it_reads(origin: Origin, source: PairSource) -> PairSource:
@@ -50,19 +44,15 @@ def adopting(origin: Origin, data: TrainingData, name: str) -> TrainingData:
         "image codec": origin.model.x1.fingerprint() == data.codecs.x1.fingerprint(),
         "encoder": _encoders_of(origin.model.codecs) == _encoders_of(data.codecs),
     }
-    if isinstance(mine, MeaningCodec):
-        alike["list of words"] = mine.fingerprint() == theirs.fingerprint()
     if unlike := [part for part, same in alike.items() if not same]:
         raise BibridgeError(
             f"{name} was encoded with another {' and '.join(unlike)} than {origin.name} has. "
             "Give the captioned images themselves as DATA."
         )
-    if isinstance(mine, MeaningCodec):
-        return replace(data, codecs=origin.model.codecs)
     if mine.decoder is not None:
         mine.decoder.requires_grad_(True)  # A model opens frozen, and its decoder may go on learning.
     assert theirs.words is not None and theirs.token_counts is not None
-    text = with_usage(mine, theirs.words, theirs.token_counts)
+    text = mine.with_usage(theirs.words, theirs.token_counts)
     text.encoder = mine.encoder
     return replace(data, codecs=Codecs(text, origin.model.x1))
 
@@ -86,11 +76,6 @@ def inheritance_of(origin: Origin) -> Inheritance:
         )
     channels, grid, _ = image.shape
     shown: dict[str, Any] = {"text.tokens": text.packing.length, "image.size": image.size}
-    if isinstance(image, WholeImageCodec):
-        # The starter stops sampling early, which would cost the new data its spread.
-        smallest = min(model.config.sampling.smallest_noise, load_recipe("compact").sampling.smallest_noise)
-        shown |= {"sampling.smallest_noise": smallest}
-        return Inheritance("compact", shown, largest_batch=(96, 128), suggested={"data.replay": _REPLAY})
     if not isinstance(image, VAECodec):
         shown |= {"image.grid": grid, "image.channels": channels}
     if "recipe" not in model.history:

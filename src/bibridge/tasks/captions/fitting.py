@@ -9,28 +9,20 @@ import torch
 
 from bibridge.config.recipe import Recipe
 from bibridge.data.sources import PairSource, Skip
-from bibridge.modalities.picture.encoder import PictureEncoder
-from bibridge.modalities.picture.fitting import fit_image_codec
 from bibridge.modalities.picture.settings import ImageSettings
-from bibridge.modalities.picture.sharpener import SMALLEST_CELL
 from bibridge.modalities.picture.square import MOST_IMAGES_FITTED, ImageCodec
 from bibridge.modalities.picture.vae import VAECodec
-from bibridge.modalities.picture.whole import WholeImageCodec
 from bibridge.modalities.text.codec import TextCodec
-from bibridge.modalities.text.encoder import SentenceEncoder
-from bibridge.modalities.text.fitting import MOST_CAPTIONS, fit_text_codec
-from bibridge.modalities.text.meaning_fitting import fit_meaning_codec
-from bibridge.modalities.text.settings import TextSettings
+from bibridge.modalities.text.fitting import MOST_CAPTIONS
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.entries import Entry
+from bibridge.tasks.captions.family import family_of
 from bibridge.tasks.captions.loading import load_squares
 from bibridge.tasks.captions.readers import require_enough
 from bibridge.tasks.captions.settings import CaptionSettings, EncoderSettings
 from bibridge.tasks.captions.splitting import lot, require_training_rows, split_of
 
-LARGEST_WHOLE = 128
 _IMAGES_FOR_ERROR = 256
 _FEWEST_FOR_VALIDATION = 1_000
 _FLAT_SHARE_OF_PHOTOGRAPHS, _SENTENCE_WORDS = 0.2, 6
@@ -66,19 +58,9 @@ def fit_codecs(
         image = trained.x1.to(device)
         text = trained.x0.grown(sample.captions, recipe) if recipe.train.grow_codecs else trained.x0
         text.encoder = trained.x0.encoder
-    elif recipe[ImageSettings].whole:
-        _suggest_photos(sample.captions, squares, recipe)
-        text, image = _whole_codecs(sample.captions, squares, recipe)
-        image = image.to(device)
-    elif recipe[TextSettings].lexicon or recipe[TextSettings].phrasings:
-        raise BibridgeError("text.lexicon and text.phrasings need image.whole. Use --recipe compact.")
     else:
         _suggest_photos(sample.captions, squares, recipe)
-        # They come first, so that a model that cannot be had fails before anything slow.
-        encoders = _encoders(recipe[EncoderSettings])
-        image = fit_image_codec(squares, recipe[ImageSettings], device).to(device)
-        text = fit_text_codec(sample.captions, image.shape, recipe, device)
-        text.encoder, image.encoder = encoders
+        text, image = family_of(recipe).fit_codecs(sample.captions, squares, recipe, device)
     # A VAE is slow, and its error varies little from image to image.
     measured = squares[: _IMAGES_FOR_ERROR // (16 if isinstance(image, VAECodec) else 1)]
     return FittedCodecs(Codecs(text, image), image.reconstruction_error(measured), sample.validation_share)
@@ -99,28 +81,6 @@ def _suggest_photos(captions: list[str], squares: np.ndarray, recipe: Recipe) ->
             "These look like photographs with free captions, which this recipe learns slowly. "
             "--recipe photos reads them with pretrained encoders, and needs the pretrained extra."
         )
-
-
-def _encoders(settings: EncoderSettings) -> tuple[SentenceEncoder | None, PictureEncoder | None]:
-    return (
-        SentenceEncoder.pretrained(settings.text) if settings.text else None,
-        PictureEncoder.pretrained(settings.image, settings.image_size) if settings.image else None,
-    )
-
-
-def _whole_codecs(captions: list[str], squares: np.ndarray, recipe: Recipe) -> tuple[TextCodec, ImageCodec]:
-    image, text = recipe[ImageSettings], recipe[TextSettings]
-    if image.vae or text.model or recipe.repa.weight or not suits_whole(image.size):
-        raise BibridgeError(
-            f"image.whole needs an image.size that is a multiple of {SMALLEST_CELL} up to {LARGEST_WHOLE}, and "
-            "has no use for image.vae, text.model or REPA. For those, use --recipe laptop."
-        )
-    codec = fit_meaning_codec(captions, text)
-    return codec, WholeImageCodec.fit(squares, codec.shape[0])
-
-
-def suits_whole(size: int) -> bool:
-    return size % SMALLEST_CELL == 0 and size <= LARGEST_WHOLE
 
 
 def sample_training_pairs(source: PairSource, validation_share: float) -> Sample:

@@ -11,7 +11,6 @@ class CaptionSettings(Settings):
     not_inherited = EVERY
 
     validation_share: ProperShare = 0.01
-    replay: ProperShare = 0.0
     image_column: str | None = None
     text_column: str | None = None
     image_root: str | None = None

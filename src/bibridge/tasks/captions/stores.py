@@ -16,13 +16,14 @@ from bibridge.data.store_writer import Encoded, Encoding
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.registry import FAMILIES
 from bibridge.tasks.captions.encoding import ShardEncoder
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.fitting import fit_codecs
 from bibridge.tasks.captions.readers.pairs import require_enough
 
 # Where things lie, and how hard REPA pulls, do not change a stored byte.
-_NOT_ENCODING = ("data.dino_folder", "data.image_root", "data.replay", "image.decoder_share", "repa.weight")
+_NOT_ENCODING = ("data.dino_folder", "data.image_root", "repa.weight")
 
 
 def encoding_settings(recipe: Recipe) -> dict[str, Any]:
@@ -30,6 +31,8 @@ def encoding_settings(recipe: Recipe) -> dict[str, Any]:
     sections = {"data", "encoders", "text", "image", *(["repa"] if recipe.repa.weight else [])}
     settings = flatten(recipe.model_dump(mode="json", include=sections))
     kept = {key: value for key, value in settings.items() if key not in _NOT_ENCODING}
+    of_families = flatten(recipe.model_dump(mode="json", include=set(FAMILIES.names())))
+    kept |= {key: value for key, value in of_families.items() if key in recipe.marked("kept")}
     return kept | {"network.patch": recipe.network.patch}
 
 

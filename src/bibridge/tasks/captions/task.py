@@ -8,16 +8,15 @@ from typing import Any
 
 import torch
 
-from bibridge.config.presets import load_recipe
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
 from bibridge.data.store import is_store
 from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.registry import FAMILIES
 from bibridge.tasks.captions.dataset import CaptionedImages, EncodedCaptions, cannot_be_scored, open_pairs
-from bibridge.tasks.captions.fine_tuning import inheritance_of
-from bibridge.tasks.captions.fitting import suits_whole
+from bibridge.tasks.captions.family import family_of
 from bibridge.tasks.captions.inspecting import inspect_images, inspect_store
 from bibridge.tasks.captions.methods import caption_methods
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
@@ -26,12 +25,6 @@ from bibridge.tasks.captions.stores import open_store, recipe_for_store, stored_
 from bibridge.tasks.captions.verbs import CaptionVerbs
 from bibridge.tasks.methods import Methods
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task
-
-_OF_COMPACT = (
-    *("data.", "sampling.", "train."),
-    *(f"image.{key}" for key in ("decoder_share", "size", "smallest_side")),
-    *(f"text.{key}" for key in ("lexicon", "phrasings", "vocabulary")),
-)
 
 
 class CaptionTask(Task):
@@ -53,7 +46,7 @@ class CaptionTask(Task):
         "train.jitter",
         "train.live",
         "train.workers",
-        "sampling.trim_margins",
+        "compact",
     )
     score_options = CaptionScoreOptions.of
 
@@ -65,17 +58,10 @@ class CaptionTask(Task):
         return "gpu" if device.type == "cuda" else "laptop"
 
     def training_preset(self, device: torch.device, data: Any, overrides: Mapping[str, Any]) -> str:
-        if is_store(data) and open_store(data).header["settings"].get("image.whole"):
-            return "compact"
-        # The other settings are of the networks and codecs that work on a grid of patches.
-        suits = all(key.startswith(_OF_COMPACT) for key in overrides) and not self.is_encoded(data)
-        if (
-            suits
-            and device.type != "cuda"
-            and suits_whole(load_recipe("compact", overrides)[ImageSettings].size)
-        ):
-            return "compact"
-        return self.preset(device)
+        """A store that a family encoded gets the preset of that name."""
+        stored = open_store(data).header["settings"] if is_store(data) else {}
+        used = {key.partition(".")[0] for key, value in stored.items() if value}
+        return next((name for name in FAMILIES.names() if name in used), self.preset(device))
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         if recipe[CaptionSettings].dino_folder:
@@ -110,7 +96,7 @@ class CaptionTask(Task):
         return is_store(data)
 
     def inheritance(self, origin: Origin, data: Any) -> Inheritance:
-        return inheritance_of(origin)
+        return family_of(origin.model).inheritance(origin)
 
     def methods(self, recipe: Recipe) -> Methods:
         return caption_methods(recipe)

@@ -4,19 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.picture.files import is_image_name, open_image, to_square
+from bibridge.modalities.picture.files import is_image_name
 from bibridge.modalities.picture.inputs import ImageInput, as_images
-from bibridge.modalities.picture.square import ImageCodec
-from bibridge.modalities.picture.trimming import trimmed
-from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.packing import PADDING
-from bibridge.modalities.text.prompts import as_prompts
 from bibridge.modalities.text.rewriting import (
     DEFAULT_REWRITER,
     Replacements,
@@ -30,11 +25,10 @@ from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, frame_captions, require_editable
-from bibridge.tasks.captions.familiarity import warn_of_strange_pictures
 from bibridge.tasks.captions.masking import MaskedImage
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.captions.tracing import State, trace_states
-from bibridge.tasks.verbs import Verbs
+from bibridge.tasks.verbs import Verbs, verbs_of
 
 
 class CaptionVerbs(Verbs):
@@ -45,7 +39,7 @@ class CaptionVerbs(Verbs):
         self.model.require(Direction.FORWARD)
         require_amount(Limit.COUNT, "count", count)
         sampling = Sampling.of(self.model, *choices)
-        prompts = as_prompts(prompts, text)
+        prompts = text.checked(prompts)
         require_within(Limit.PICTURES, "The number of prompts times count", len(prompts) * count)
         texts = [prompt for prompt in prompts for _ in range(count)]
         return (
@@ -64,7 +58,7 @@ class CaptionVerbs(Verbs):
         return [
             caption
             for rows in sampling.batches(len(items))
-            for caption in text.decode(_read(sampling, items[rows], rows.start))
+            for caption in text.decode(self._read(sampling, items[rows], rows.start))
         ]
 
     def vary(
@@ -80,8 +74,8 @@ class CaptionVerbs(Verbs):
         _refuse_reverse(reverse)
         text, image = text_and_image(self.model.codecs)
         require_amount(Limit.COUNT, "count", count)
-        sampling = Sampling.along_path(self.model, *choices)
-        away, start = _encode_either(self.model, source, as_text)
+        sampling = self.sampling.along_path(self.model, *choices)
+        away, start = self._encode_either(source, as_text)
         codec = away.order(text, image)[0]
         if mask is not None and away is Direction.FORWARD:
             raise BibridgeError("A mask goes with an image, and this is a text. Leave it out.")
@@ -123,18 +117,18 @@ class CaptionVerbs(Verbs):
         if masked := None if mask is None else MaskedImage(image, mask, pictures):
             # The path is not told what is kept: that would pull the rest back to the old caption.
             image = masked.square
-        latent = masked.endpoint if masked else _encode(self.model, as_images([image]))
+        latent = masked.endpoint if masked else self.encode_pictures(as_images([image]))
 
         if caption is None:
-            before = text.read_tokens(_read(Sampling.of(self.model, *choices), as_images([image])))
+            before = text.read_tokens(self._read(Sampling.of(self.model, *choices), as_images([image])))
         else:
-            before = torch.from_numpy(text.store(as_prompts(caption, text)))
+            before = torch.from_numpy(text.store(text.checked(caption)))
         (caption,) = text.spell(before)
         if auto is not None:
             to = rewrite(caption, auto, str(rewriter or DEFAULT_REWRITER), choices.seed, self.model.device)
         elif replacements is not None:
             to = replace_words(caption, replacements)
-        (edited,) = as_prompts([to or ""], text)
+        (edited,) = text.checked([to or ""])
         # An inferred caption may be spelled with other tokens than the tokenizer would choose.
         after = before if edited == caption else torch.from_numpy(text.store([edited]))
 
@@ -151,9 +145,45 @@ class CaptionVerbs(Verbs):
 
     def departure(self, source: Any, as_text: bool) -> tuple[Tensor, Direction, Tensor | None]:
         """The endpoint of a text or an image, the direction that leads away from it, and any features of it."""
-        direction, start = _encode_either(self.model, source, as_text)
-        features = _features(self.model, as_images([source])) if direction is Direction.REVERSE else None
+        direction, start = self._encode_either(source, as_text)
+        features = self._features(as_images([source])) if direction is Direction.REVERSE else None
         return start, direction, features
+
+    def known_captions(self) -> list[str]:
+        """Examples to offer, where the model may hold any."""
+        return []
+
+    def nearest_captions(self, prompt: str) -> list[str]:
+        """Those of `known_captions` that mean about the same, the nearest first, where the model can tell."""
+        return []
+
+    def encode_pictures(self, images: Sequence[ImageInput], first_row: int = 0) -> Tensor:
+        """The endpoints of the user's pictures from `first_row` on."""
+        return self.model.x1.encode(images)
+
+    def _encode_either(self, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:
+        """The direction that leads away from a text or an image, and its endpoint."""
+        if as_text and not isinstance(source, str):
+            raise BibridgeError(
+                f"as_text is for a string, and the source is a {type(source).__name__}. Leave it out."
+            )
+        if isinstance(source, str) and (as_text or not is_image_name(source)):
+            return Direction.FORWARD, self.model.x0.encode(self.model.x0.checked(source))
+        return Direction.REVERSE, self.encode_pictures(as_images([source]))
+
+    def _read(self, sampling: Sampling, images: Sequence[ImageInput], first_row: int = 0) -> Tensor:
+        endpoints = self.encode_pictures(images, first_row)
+        return sampling.cross(endpoints, Direction.REVERSE, first_row, features=self._features(images))
+
+    def _features(self, images: Sequence[ImageInput]) -> Tensor | None:
+        encoder = self.model.x1.encoder
+        return encoder.encode(images, self.model.device) if encoder else None
+
+
+def caption_verbs(model: BridgeModel) -> CaptionVerbs:
+    verbs = verbs_of(model)
+    assert isinstance(verbs, CaptionVerbs)
+    return verbs
 
 
 def _refuse_reverse(reverse: bool) -> None:
@@ -161,38 +191,3 @@ def _refuse_reverse(reverse: bool) -> None:
         raise BibridgeError(
             "A model of captioned images tells a text from an image by itself. Leave out reverse."
         )
-
-
-def _encode_either(model: BridgeModel, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:
-    """The direction that leads away from a text or an image, and its endpoint."""
-    if as_text and not isinstance(source, str):
-        raise BibridgeError(
-            f"as_text is for a string, and the source is a {type(source).__name__}. Leave it out."
-        )
-    if isinstance(source, str) and (as_text or not is_image_name(source)):
-        assert isinstance(model.x0, TextCodec)
-        return Direction.FORWARD, model.x0.encode(as_prompts(source, model.x0))
-    return Direction.REVERSE, _encode(model, as_images([source]))
-
-
-def _read(sampling: Sampling, images: Sequence[ImageInput], first_row: int = 0) -> Tensor:
-    model = sampling.model
-    return sampling.cross(
-        _encode(model, images, first_row), Direction.REVERSE, first_row, features=_features(model, images)
-    )
-
-
-def _features(model: BridgeModel, images: Sequence[ImageInput]) -> Tensor | None:
-    return model.x1.encoder.encode(images, model.device) if model.x1.encoder else None
-
-
-def _encode(model: BridgeModel, items: Sequence[Any], first_row: int = 0) -> Tensor:
-    codec, images = model.x1, map(open_image, items)
-    assert isinstance(codec, ImageCodec)
-    trims = model.config.sampling.trim_margins
-    squares = np.stack(
-        [to_square(trimmed(image, codec.size) if trims else image, codec.size) for image in images]
-    )
-    endpoints = codec.endpoint(torch.from_numpy(codec.store_squares(squares)).to(codec.device))
-    warn_of_strange_pictures(model, endpoints, first_row)
-    return endpoints

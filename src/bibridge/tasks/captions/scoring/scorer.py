@@ -29,6 +29,7 @@ from bibridge.tasks.captions.scoring.round_trips import Side, score_round_trips
 from bibridge.tasks.captions.scoring.rows import Selection
 from bibridge.tasks.captions.scoring.translations import IMAGE_JUDGES, score_captions, score_images
 from bibridge.tasks.captions.sides import text_and_image
+from bibridge.tasks.verbs import verbs_of
 
 _ROUND_TRIP_JUDGES = {"image": "dino", "text": "text"}
 
@@ -203,7 +204,9 @@ class CaptionScorer(Scorer):
         if not (sources := min(settings.sources, len(data))):
             return _leave_out(result, wanted, "not measured, since --sources is 0")
         sampler = crossing.sampler if crossing.sampler in ("euler", "bridge") else None
-        sampling = Sampling.along_path(model, crossing.seed, sampler, settings.path_steps, crossing.guidance)
+        sampling = verbs_of(model).sampling.along_path(
+            model, crossing.seed, sampler, settings.path_steps, crossing.guidance
+        )
         away = Direction.REVERSE if name == "image" else Direction.FORWARD
         decode = image.decode_squares if name == "image" else text.decode
         if not _applies(result, wanted, lambda: decode(sampling.round_trip(endpoints(slice(0, 1)), away, 0))):

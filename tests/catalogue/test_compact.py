@@ -1,4 +1,4 @@
-"""The default recipe on a CPU: whole pictures, meanings and keywords."""
+"""The compact recipe: whole pictures, meanings and keywords."""
 
 import json
 
@@ -8,12 +8,13 @@ import torch
 from toy_data import TRAIN_CAPTIONS, draw_shape, nearest_shape
 
 import bibridge
-from bibridge.modalities.text.meaning_fitting import fit_meaning_codec, grown_with_meanings
+from bibridge.catalogue.meaning_fitting import fit_meaning_codec
+from bibridge.catalogue.settings import CompactSettings
 from bibridge.modalities.text.settings import TextSettings
 
 pytestmark = pytest.mark.usefixtures("no_loss_plots")
 SMALL = {"network.width": 64, "network.depth": 1, "train.batch_size": 32, "train.warmup_steps": 10}
-SMALL |= {"image.size": 16, "image.whole": True, "text.lexicon": True}
+SMALL |= {"image.size": 16, "compact.whole": True, "compact.lexicon": True}
 ANIMALS = [
     "dog",
     "dog face",
@@ -27,7 +28,7 @@ ANIMALS = [
 def folder(shapes, tmp_path_factory):
     phrasings = tmp_path_factory.mktemp("compact") / "phrasings.json"
     phrasings.write_text(json.dumps({"large red disc": ["sunset"]}))
-    settings = SMALL | {"text.phrasings": str(phrasings)}
+    settings = SMALL | {"compact.phrasings": str(phrasings)}
     bibridge.train(shapes, phrasings.with_name("model"), recipe="compact", steps=250, set=settings)
     return phrasings.with_name("model")
 
@@ -42,16 +43,16 @@ def keywords(codec, captions):
 
 
 def test_captions_that_share_their_rarest_word_differ_in_keyword_unless_by_a_common_modifier():
-    found = keywords(fit_meaning_codec(ANIMALS, TextSettings()), ANIMALS)
+    found = keywords(fit_meaning_codec(ANIMALS, TextSettings(), CompactSettings()), ANIMALS)
     assert len({found[name] for name in ANIMALS[:4]}) == 4
     assert found["thing3: dark"] == found["thing3: light"] != found["thing4: dark"]
 
 
 def test_growing_keeps_the_old_keywords_and_gives_a_new_word_its_own():
-    codec = fit_meaning_codec(ANIMALS, TextSettings())
+    codec = fit_meaning_codec(ANIMALS, TextSettings(), CompactSettings())
     before, after = (
         keywords(codec, ANIMALS),
-        keywords(grown_with_meanings(codec, ["wolf"]), [*ANIMALS, "wolf"]),
+        keywords(codec.grown(["wolf"], None), [*ANIMALS, "wolf"]),
     )
     assert after.pop("wolf") not in before.values() and after == before
 
@@ -81,7 +82,7 @@ def test_replay_keeps_what_fine_tuning_would_forget(folder, tmp_path):
     new = [(draw_shape("small green disc"), "pea"), (draw_shape("large black disc"), "tyre")]
 
     def known(replay):
-        settings = {"data.replay": replay, "train.learning_rate": 0.01}
+        settings = {"compact.replay": replay, "train.learning_rate": 0.01}
         tuned = bibridge.train(new, tmp_path / str(replay), from_model=folder, steps=60, set=settings)
         assert list(map(nearest_shape, tuned.imagine(["pea", "tyre"]))) == [
             "small green disc",

@@ -1,15 +1,21 @@
 """One MLP for both directions and the state-only drift, which first makes up its mind about a keyword."""
 
 from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bibridge.catalogue.meaning import MeaningCodec
+from bibridge.catalogue.meaning_head import MEANING_WIDTH
+from bibridge.catalogue.whole_picture import CODE, WholeImageCodec
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
+from bibridge.core.noise import SeededNoise
 from bibridge.core.transport import Transport
-from bibridge.networks.base import Network, NetworkInput, NetworkOutput, Outline
+from bibridge.model.codec import Codecs
+from bibridge.networks.base import Network, NetworkInput, NetworkOutput
 from bibridge.networks.layers import Linear, linear
 from bibridge.runtime.devices import full_precision
 from bibridge.runtime.errors import BibridgeError
@@ -21,9 +27,16 @@ _SPREAD = 3.0
 """The variance of a coordinate among the pairs of one keyword, as far as the classifier trusts it."""
 _FADING_NOISE = 4.0
 """Above this noise level a side's view of the state fades, so the network need not learn to ignore it."""
-_CANDIDATES = 8
+_CANDIDATES, _SHARE_TOLD = 8, 0.8
 _TEMPERATURE, _PRIOR_SHARPNESS = 0.3, 2.0
-_FIRST_DOUBT = -2.0
+_FIRST_LOG_VARIANCE = -2.0
+
+
+class Keywords(NamedTuple):
+    true: Tensor
+    """(B,) int64"""
+    told: Tensor
+    """(B,) bool: whether the network may use it, or must go by its own guess."""
 
 
 class GatedLayer(nn.Module):
@@ -47,27 +60,42 @@ class KeywordMLP(Network):
     It has no context labels. A `label` (B, K) names keywords that the state-only drift must avoid, or -1.
     """
 
-    takes_outlines = True
+    loss_weights: ClassVar = {"keywords": 0.1}
     gains: Tensor
+
+    @staticmethod
+    def options_from(codecs: Codecs, transport: Transport) -> dict[str, Any]:
+        return {"codecs": codecs, "transport": transport}
+
+    @staticmethod
+    def hints(codecs: Any, stored: tuple[Tensor, Tensor], noise: SeededNoise) -> Keywords:
+        true = codecs.x0.keywords(stored[0])
+        return Keywords(true, (noise.uniform() < _SHARE_TOLD).to(true.device))
 
     def __init__(
         self,
         settings: NetworkSettings,
         shape: Sequence[int],
         directions: Sequence[Direction],
-        outlines: Sequence[Outline | None],
+        codecs: Codecs,
         transport: Transport,
     ) -> None:
         super().__init__()
-        text, picture = outlines
-        if text is None or picture is None or settings.output != "endpoint" or settings.labels:
+        text, picture = codecs
+        if (
+            not (isinstance(text, MeaningCodec) and isinstance(picture, WholeImageCodec))
+            or settings.output != "endpoint"
+            or settings.labels
+        ):
             raise BibridgeError(
-                "The network keyword-mlp needs captioned images, image.whole = true and "
+                "The network keyword-mlp needs captioned images, compact.whole = true and "
                 "network.output = endpoint. For anything else, use --recipe laptop."
             )
-        size, width, keywords = shape[0], settings.width, text.keywords
-        self.directions, self.transport, self.gists = list(directions), transport, (text.gist, picture.gist)
-        self.register_buffer("gains", torch.stack([text.gains.cpu(), picture.gains.cpu()]), persistent=False)
+        size, width, keywords = shape[0], settings.width, text.keyword_count
+        self.directions, self.transport = list(directions), transport
+        self.gists = slice(0, MEANING_WIDTH), slice(size - CODE, size)
+        """The coordinates of each side that say what an item is."""
+        self.register_buffer("gains", torch.stack([torch.ones(size), picture.gains.cpu()]), persistent=False)
         sizes = [gist.stop - gist.start for gist in self.gists]
         self.evidence = nn.ModuleList(linear(gist, keywords, zero=True) for gist in sizes)
         self.prior = linear(sizes[0], keywords, zero=True)
@@ -84,8 +112,10 @@ class KeywordMLP(Network):
         self.outputs = nn.ModuleList(outputs)
         for direction, output in zip(directions, outputs, strict=True):
             # From a zero matrix, an embedding could learn only the few directions that the matrix had found.
-            nn.init.orthogonal_(output.weight.data[:size][direction.order(slice(None), picture.gist)[1]], 0.7)
-            output.bias.data[size:] = _FIRST_DOUBT * (direction is Direction.FORWARD)
+            nn.init.orthogonal_(
+                output.weight.data[:size][direction.order(slice(None), self.gists[1])[1]], 0.7
+            )
+            output.bias.data[size:] = _FIRST_LOG_VARIANCE * (direction is Direction.FORWARD)
 
     def forward(self, inputs: NetworkInput) -> NetworkOutput:
         assert inputs.t is not None
@@ -120,7 +150,8 @@ class KeywordMLP(Network):
         embedded, losses = self._keyword(inputs, evidence.float(), prior, kept[:, 0])
         h = self.layers(h / 2 + embedded)
         output = self.outputs[self.directions.index(inputs.direction)](F.rms_norm(h, h.shape[-1:], eps=1e-6))
-        return NetworkOutput(output.reshape(len(h), -1, *inputs.state.shape[2:]), keyword_losses=losses)
+        own = None if losses is None else {"keywords": losses}
+        return NetworkOutput(output.reshape(len(h), -1, *inputs.state.shape[2:]), losses=own)
 
     def keywords_of(self, endpoints: Tensor, side: int) -> Tensor:
         """(B,): what the classifier makes of endpoints of x0 (side 0) or of x1."""
@@ -147,17 +178,17 @@ class KeywordMLP(Network):
     ) -> tuple[Tensor, Tensor | None]:
         """The expected embedding (B, width), and in training the classifier's losses (B,)."""
         losses = None
-        if inputs.keyword is None:
+        if inputs.hints is None:
             # Sampling is sharper than the posterior, so that a path settles on one thing, and a likely one.
             logits = (evidence if prior is None else evidence + _PRIOR_SHARPNESS * prior) / _TEMPERATURE
         else:
             logits = evidence if prior is None else evidence + prior
-            losses = F.cross_entropy(logits, inputs.keyword.true, reduction="none")
+            losses = F.cross_entropy(logits, inputs.hints.true, reduction="none")
             if prior is not None:  # The state soon gives the word away, so the prompt is also asked alone.
-                losses = losses + kept * F.cross_entropy(prior.float(), inputs.keyword.true, reduction="none")
+                losses = losses + kept * F.cross_entropy(prior.float(), inputs.hints.true, reduction="none")
         best, words = logits.detach().topk(_CANDIDATES)
-        if inputs.keyword is not None:
-            words = torch.where(inputs.keyword.told[:, None], inputs.keyword.true[:, None], words)
+        if inputs.hints is not None:
+            words = torch.where(inputs.hints.told[:, None], inputs.hints.true[:, None], words)
         mixed = (
             best.softmax(1)[..., None]
             * F.embedding(words, self.embeddings[self.directions.index(inputs.direction)])

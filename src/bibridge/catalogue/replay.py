@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from bibridge.catalogue.meaning import MeaningCodec
+from bibridge.catalogue.settings import CompactSettings
+from bibridge.catalogue.whole_picture import WholeImageCodec
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
 from bibridge.data.batches import Batch, PairStream, TrainingData
 from bibridge.data.shuffled_rows import ShuffledRows
-from bibridge.modalities.picture.whole import WholeImageCodec
-from bibridge.modalities.text.meaning import MeaningCodec
 from bibridge.model.origin import Origin
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.captions.settings import CaptionSettings
 
 _FEWEST_DRAWINGS = 2048
 _MOST_PAIRS_READ = 100_000
@@ -48,12 +48,12 @@ class Interleaved:
 
 def with_replay(origin: Origin, data: TrainingData, recipe: Recipe) -> TrainingData:
     """The model draws the captions that it remembers, but for those that now have other pictures."""
-    if not (share := recipe[CaptionSettings].replay):
+    if not (share := recipe[CompactSettings].replay):
         return data
     text, image = origin.model.codecs
     if not isinstance(text, MeaningCodec) or not isinstance(image, WholeImageCodec):
         raise BibridgeError(
-            f"{origin.name} keeps no list of its captions, so it cannot replay them. Set data.replay to 0."
+            f"{origin.name} is no compact model, so it cannot replay what it knew. Set compact.replay to 0."
         )
     passes = np.array_split(np.arange(min(len(data.train), _MOST_PAIRS_READ)), 1 + len(data.train) // 1024)
     renewed = {row.tobytes() for rows in passes if len(rows) for row in data.train.take(rows).x0.numpy()}

@@ -8,17 +8,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from bibridge.catalogue.palette import colour_shares, fit_palette, recoloured
+from bibridge.catalogue.settings import CompactSettings
+from bibridge.catalogue.sharpener import Sharpener
 from bibridge.config.recipe import Recipe
 from bibridge.core.broadcast import per_row
 from bibridge.core.noise import SeededNoise
 from bibridge.core.transport import Transport
 from bibridge.modalities.picture.jitter import jittered
-from bibridge.modalities.picture.palette import colour_shares, fit_palette, recoloured
-from bibridge.modalities.picture.settings import ImageSettings
-from bibridge.modalities.picture.sharpener import Sharpener
 from bibridge.modalities.picture.square import ImageCodec, as_pixels
 from bibridge.model.codec import AuxiliaryLoss, CodecState
-from bibridge.networks.base import Outline
 from bibridge.runtime.devices import full_precision, seeded
 
 COMPONENTS, COLOURS = 256, 96
@@ -80,9 +79,9 @@ class WholeImageCodec(ImageCodec):
         return CODE + 3 * self.size**2, 1, 1
 
     @property
-    def outline(self) -> Outline:
-        width = self.shape[0]
-        return Outline(slice(width - CODE, width), F.pad(self.deviations.rsqrt(), (width - CODE, 0)))
+    def gains(self) -> Tensor:
+        """(width,): what brings the coordinates of a source to a like scale."""
+        return F.pad(self.deviations.rsqrt(), (self.shape[0] - CODE, 0))
 
     def compress(self, pixels: Tensor) -> Tensor:
         return torch.cat([self._codes(_thumbnails(pixels)), pixels.flatten(1)], dim=1)[..., None, None]
@@ -122,7 +121,7 @@ class WholeImageCodec(ImageCodec):
         return torch.lerp(endpoints, result, per_row(chosen, endpoints))
 
     def auxiliary_loss(self, recipe: Recipe) -> AuxiliaryLoss:
-        share = recipe[ImageSettings].decoder_share
+        share = recipe[CompactSettings].decoder_share
         return AuxiliaryLoss(
             "pixels",
             self.decoder.requires_grad_(True),

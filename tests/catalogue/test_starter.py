@@ -98,5 +98,5 @@ def test_it_is_fine_tuned_by_its_name(shapes, tmp_path):
     tuned = bibridge.train(shapes, tmp_path / "m", from_model="emoji", steps=2, set={"train.batch_size": 4})
     assert tuned.imagine("large red disc")[0].size == (64, 64)
     # The new pictures need not be cut-outs, nor have one picture to a caption.
-    sampling = tuned._model.config.sampling
-    assert (sampling.trim_margins, sampling.smallest_noise) == (False, 0.3)
+    config = tuned._model.config
+    assert (config.sections["compact"]["trim_margins"], config.sampling.smallest_noise) == (False, 0.3)

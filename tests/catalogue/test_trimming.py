@@ -6,8 +6,8 @@ import torch
 from PIL import Image, ImageDraw
 from toy_data import draw_shape, pixels
 
+from bibridge.catalogue.trimming import trimmed
 from bibridge.core.noise import SeededNoise
-from bibridge.modalities.picture.trimming import trimmed
 
 
 def ring(size, background):

@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+from bibridge.catalogue.settings import CompactSettings
+from bibridge.catalogue.trips import CatalogueSampling
 from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import warn
@@ -23,7 +25,7 @@ def strangeness(model: BridgeModel, pictures: Tensor) -> Tensor:
 
 def warn_of_strange_pictures(model: BridgeModel, pictures: Tensor, first_row: int = 0) -> None:
     """`pictures` are the endpoints (B, ...) of the user's pictures from `first_row` on."""
-    limit = model.config.sampling.familiar_within
+    limit = model.config.settings(CompactSettings).familiar_within
     if limit is None or len(model.predictor.directions) < len(Direction):
         return
     strange = (strangeness(model, pictures) > limit).nonzero()[:, 0].tolist()
@@ -38,7 +40,9 @@ def warn_of_strange_pictures(model: BridgeModel, pictures: Tensor, first_row: in
 def _nearest(model: BridgeModel, picture: Tensor) -> list[str]:
     """Short round trips end on known pictures nearby, which the model can name."""
     if model.config.state_only:
-        trips = Sampling.along_path(model).variations(picture, Direction.REVERSE, _STRENGTH, _READINGS)
+        trips = CatalogueSampling.along_path(model).variations(
+            picture, Direction.REVERSE, _STRENGTH, _READINGS
+        )
         picture = next(trips)
     captions = model.x0.decode(Sampling.of(model).cross(picture, Direction.REVERSE))
     return list(dict.fromkeys(captions))[:_SUGGESTIONS]

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from bibridge.modalities.picture.palette import colour_shares, recoloured
+from bibridge.catalogue.palette import colour_shares, recoloured
 
 SHADES = torch.linspace(-0.6, 0.4, 11)[:, None] + torch.tensor([0.3, 0.0, -0.2])
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,44 +11,34 @@ import torch.nn.functional as F
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from bibridge.catalogue.keywords import PAIR_BASE, keywords_by_use, rarest_pairs
+from bibridge.catalogue.meaning_head import MEANING_WIDTH, TOKEN_WIDTH, AfterMeaning, MeaningHead
+from bibridge.catalogue.token_tables import token_tables
+from bibridge.catalogue.understanding import plain_forms
 from bibridge.config.recipe import NetworkSettings, Recipe
 from bibridge.core.broadcast import per_row
 from bibridge.core.noise import SeededNoise
 from bibridge.core.replay import slerp
 from bibridge.modalities.text.codec import TextCodec
-from bibridge.modalities.text.head import TokenHead
-from bibridge.modalities.text.packing import PADDING, Packing
+from bibridge.modalities.text.packing import PADDING
 from bibridge.modalities.text.token_decoder import TokenDecoder
-from bibridge.modalities.text.vocabulary import KnownWords
+from bibridge.modalities.text.vocabulary import (
+    KnownWords,
+    count_tokens,
+    merged_counts,
+    tokenize,
+    with_new_words,
+)
 from bibridge.model.codec import CodecState
-from bibridge.model.heads import Head, Reading
-from bibridge.networks.base import Outline
-from bibridge.runtime.devices import full_precision
+from bibridge.model.heads import Head
+from bibridge.runtime.errors import warn
 
-MEANING_WIDTH, TOKEN_WIDTH = 128, 24
-PAIR_BASE = 2**24
 _MEANING_NORM = 1.25 * MEANING_WIDTH**0.5
 _SHARE_REPHRASED = 0.65
 _MEANING_NOISE = 1.2
-_TOKEN_WEIGHT, _MEANING_WEIGHT = 0.7, 0.07
-
-
-@dataclass(frozen=True)
-class AfterMeaning(Packing):
-    """Tokens one after another, behind the meaning."""
-
-    def __post_init__(self) -> None:
-        assert self.shape == (MEANING_WIDTH + self.length * TOKEN_WIDTH, 1, 1)
-
-    @property
-    def width(self) -> int:
-        return TOKEN_WIDTH
-
-    def pack(self, tokens: Tensor) -> Tensor:
-        return F.pad(tokens.flatten(1), (MEANING_WIDTH, 0))[..., None, None]
-
-    def unpack(self, grid: Tensor) -> Tensor:
-        return grid[:, MEANING_WIDTH:].reshape(len(grid), self.length, TOKEN_WIDTH)
+_MOST_KEPT_CAPTIONS = 8192
+_LEAST_COSINE = 0.6
+_SUGGESTIONS, _SPELLED = 3, 40
 
 
 class MeaningCodec(TextCodec):
@@ -87,12 +77,6 @@ class MeaningCodec(TextCodec):
         self.register_buffer("meanings", tensors["meanings"].half())
         self.register_buffer("keyword_of_token", tensors["keyword_of_token"])
         self.register_buffer("keyword_pairs", tensors["keyword_pairs"])
-
-    @property
-    def outline(self) -> Outline:
-        return Outline(
-            slice(0, MEANING_WIDTH), self.table.new_ones(self.shape[0]).float(), self.keyword_count
-        )
 
     def meaning(self, ids: Tensor) -> Tensor:
         """(B, length) -> (B, MEANING_WIDTH) of norm one, or zero where no word has a meaning."""
@@ -155,15 +139,62 @@ class MeaningCodec(TextCodec):
             F.embedding_bag(ids + 1, table, mode="sum"), dim=1
         )
 
+    def nearest(self, text: str) -> tuple[list[str], float]:
+        """The known captions that mean most nearly the same, and the cosine of the first. None if it has no meaning."""
+        meaning = self.meaning(torch.from_numpy(self.store([text])).to(self.device))[0].cpu()
+        if not meaning.any():
+            return [], 0.0
+        captions, meanings = self.known_meanings
+        cosines, rows = (meanings @ meaning).sort(descending=True)
+        return list(dict.fromkeys(captions[row] for row in rows.tolist())), float(cosines[0])
+
+    def understood(self, texts: list[str]) -> list[str]:
+        """With the lexicon, everyday English is brought to forms that have a meaning."""
+        if not self.symbols:
+            return super().understood(texts)
+        plain = plain_forms(texts, self.words, self.symbols, self.phrasings.__contains__)
+        for text, its in dict(zip(texts, plain, strict=True)).items():
+            if its not in self.phrasings:
+                self._warn_if_far(text, its)
+        return [its or text for text, its in zip(texts, plain, strict=True)]
+
+    def _warn_if_far(self, prompt: str, plain: str) -> None:
+        nearest, cosine = self.nearest(plain)
+        if cosine < _LEAST_COSINE:
+            nearest = nearest or get_close_matches(
+                prompt[:_SPELLED].lower(), sorted(self.phrasings), cutoff=0
+            )
+            listed = ", ".join(map(repr, nearest[:_SUGGESTIONS]))
+            warn(f"{prompt!r} is far from all that the model knows how to draw. The nearest: {listed}.")
+
     def head(self, network: NetworkSettings) -> Head:
         return (
             MeaningHead(self.packing, self.token_counts, self.vectors) if network.classify_tokens else Head()
         )
 
     def grown(self, items: Any, recipe: Recipe) -> "MeaningCodec":
-        from bibridge.modalities.text.meaning_fitting import grown_with_meanings  # It builds on this module.
-
-        return grown_with_meanings(self, list(items))
+        """New words gain tokens, and new keywords take the classes that were kept spare."""
+        captions, before = list(items), self.state().tensors
+        tokenizer = with_new_words(self.tokenizer, self.words, captions)
+        new_counts = count_tokens(tokenize(tokenizer, captions), tokenizer.get_vocab_size())
+        counts = merged_counts(before["token_counts"].cpu(), new_counts)
+        tensors = token_tables(tokenizer, counts, bool(self.symbols))
+        known = before["token_counts"].nonzero()[:, 0].cpu()
+        for name in ("table", "meanings", "keyword_of_token"):
+            tensors[name][known] = before[name].cpu()[known].to(tensors[name])
+        tensors["keyword_pairs"] = before["keyword_pairs"].cpu()
+        words = self.words.followed_by(KnownWords.count(captions))
+        phrasings = some_captions(captions) | dict(self.phrasings)
+        sizes = self.packing.length, self.keyword_count
+        grown = MeaningCodec(tokenizer, words, tensors, phrasings, self.symbols, *sizes)
+        old_keys, keys = (
+            keywords_by_use(torch.from_numpy(grown.store(list(texts))), counts)
+            for texts in (self.phrasings, captions)
+        )
+        new_keys = keys[~torch.isin(keys, old_keys)]
+        grown.keyword_of_token[new_keys] = len(old_keys) + torch.arange(len(new_keys))
+        grown.keyword_of_token %= grown.keyword_count - len(grown.keyword_pairs)
+        return grown
 
     def auxiliary_loss(self, recipe: Recipe) -> None:
         return None
@@ -191,54 +222,12 @@ class MeaningCodec(TextCodec):
         return cls(tokenizer, KnownWords(words), state.tensors, **known, **state.config)
 
 
-class MeaningHead(TokenHead):
-    """The meaning is Gaussian. A position's probabilities hold if the caption has not ended before it.
-
-    So the padding behind the end needs no logits, and it is most of the positions.
-    """
-
-    def expected(self, reading: Reading) -> Tensor:
-        with full_precision(reading.guess.device):
-            shares = (self._queries_of(reading) @ self.keys.T).softmax(-1)
-            goes_on = F.pad((1 - shares[:, :-1, :1]).cumprod(1), (0, 0, 1, 0), value=1.0)
-            tokens = goes_on * (shares @ self.vectors)
-        return torch.cat([self._meaning(reading), tokens.flatten(1)[..., None, None]], dim=1)
-
-    def losses(self, reading: Reading, target: Tensor, stored_target: Tensor) -> Tensor:
-        queries, ids = self._queries_of(reading), stored_target
-        asked = F.pad(ids[:, :-1] != PADDING, (1, 0), value=True)
-        # A GPU would have to stop and count them, which costs more than their logits.
-        rows, places = asked.nonzero().T if ids.device.type == "cpu" else _every_place(ids)
-        losses = (
-            self.cross_entropy(queries[rows, places, None], ids[rows, places, None]) * asked[rows, places]
-        )
-        tokens = losses.new_zeros(len(ids)).index_add(0, rows, losses) / ids.shape[1]
-        meaning = reading.seen.losses(self._meaning(reading), target[:, :MEANING_WIDTH])
-        return _TOKEN_WEIGHT * tokens + _MEANING_WEIGHT * meaning
-
-    def _meaning(self, reading: Reading) -> Tensor:
-        return Head.expected(self, reading)[:, :MEANING_WIDTH]
-
-
-def rarest_tokens(ids: Tensor, counts: Tensor) -> Tensor:
-    """(B,) of (B, length). Of equally rare ones it is the lowest, and tokens that never occurred come last."""
-    ids = ids.long()
-    known = (ids != PADDING) & (counts[ids] > 0)
-    ranks = torch.where(known, counts[ids] * len(counts) + ids, torch.iinfo(torch.long).max)
-    return ids.gather(1, ranks.argmin(1, keepdim=True))[:, 0]
-
-
-def rarest_pairs(ids: Tensor, counts: Tensor) -> Tensor:
-    """(B,): PAIR_BASE times the rarest token, plus the next rarest, or the same again if there is no other."""
-    first = rarest_tokens(ids, counts)
-    second = rarest_tokens(ids.masked_fill(ids == first[:, None], PADDING), counts)
-    return first.clamp(min=0) * PAIR_BASE + torch.where(second == PADDING, first.clamp(min=0), second)
+def some_captions(captions: Sequence[str]) -> dict[str, Sequence[str]]:
+    """As `phrasings`, with none for any."""
+    distinct = list(dict.fromkeys(captions))
+    return dict.fromkeys(distinct[:: -(-len(distinct) // _MOST_KEPT_CAPTIONS)], ())
 
 
 def _digests(ids: Tensor) -> Tensor:
     """(B,) of (B, length): a polynomial hash, on int64 that wraps around."""
     return ((ids.long() + 1) * ids.new_full(ids.shape[1:], 1_000_003, dtype=torch.long).cumprod(0)).sum(1)
-
-
-def _every_place(ids: Tensor) -> Tensor:
-    return torch.cartesian_prod(*(torch.arange(size, device=ids.device) for size in ids.shape)).T
