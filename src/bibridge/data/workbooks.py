@@ -1,5 +1,6 @@
 """Excel workbooks, as the tables that their sheets would give as CSV."""
 
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.limits import Limit, require_within
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+# A workbook spells a control code as _xHHHH_ (ECMA-376, ST_Xstring). openpyxl drops the guard that tells those
+# from the same letters typed, so codes of digits alone stay as they are: they occur in tile_x0001_y0002.png.
+_ESCAPED = re.compile(r"_x(00[01][A-F]|005F)_", re.IGNORECASE)
 
 
 def read_workbook(path: Path, is_header: IsHeader | None = None) -> dict[str, Table]:
@@ -50,7 +54,10 @@ def _rows(sheet: Any) -> Iterator[Row]:
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return StoredNumber(value)
-    return "" if value is None else str(value).strip().removesuffix(" 00:00:00")
+    if isinstance(value, str):
+        text = _ESCAPED.sub(lambda code: chr(int(code[1], 16)), value)
+        return re.sub(r"\r\n?", "\n", text).strip()
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
 
 
 def _padded(rows: list[Row]) -> Iterator[Row]:
