@@ -56,6 +56,8 @@ VERBS.declare(
 MIGRATIONS.declare(
     {
         "codec": "bibridge.older.codecs:codec",
+        "fingerprint": "bibridge.older.runs:fingerprint",
+        "origin": "bibridge.older.runs:origin",
         **{kind: f"bibridge.older.headers:{kind}" for kind in ("model", "run", "store", "comparison")},
     }
 )

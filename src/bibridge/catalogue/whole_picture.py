@@ -36,6 +36,7 @@ class WholeImageCodec(ImageCodec):
     """
 
     kind = "whole-image"
+    preset = "compact"
     mean: Tensor
     components: Tensor
     """(thumbnail values, COMPONENTS), with orthonormal or zero columns."""

@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from bibridge.config.recipe import Recipe, default_recipe, recipe_type
 from bibridge.runtime.errors import BibridgeError, did_you_mean, warn
 from bibridge.runtime.limits import parse_nested
 
+_PRESETS = Path(__file__).with_name("recipes")
 # depth, width, heads. All but "tiny" and "small" are the authors'.
 NETWORK_SIZES = {
     "tiny": (1, 128, 4),
@@ -25,34 +25,51 @@ NETWORK_SIZES = {
     "XL": (28, 1152, 16),
 }
 
-CHANGED_DEFAULTS = ("network.shared", "network.filter_state")
-"""Presets differ in these between releases, so a preset that is named for a model or a comparison leaves them be."""
-
 Overrides = Mapping[str, Any] | Iterable[str]
 """{"train.batch_size": 32}, {"train": {"batch_size": 32}} or ["train.batch_size=32"]."""
 
 
 def preset_names() -> list[str]:
-    presets = files("bibridge.config").joinpath("recipes").iterdir()
-    return sorted(file.name.removesuffix(".toml") for file in presets if file.name.endswith(".toml"))
+    return sorted(file.stem for file in _PRESETS.glob("*.toml"))
 
 
-def load_recipe(
-    name_or_path: str | Path, overrides: Overrides = (), default_base: str | None = None
-) -> Recipe:
-    """`default_base` is the preset under a file that names no base."""
-    return _validated(layered(_read_settings(name_or_path, default_base), as_settings(overrides)))
+def load_recipe(name_or_path: str | Path, overrides: Overrides = ()) -> Recipe:
+    return _validated(written_settings(name_or_path, overrides))
 
 
-def written_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[str, Any]:
+def written_settings(name_or_path: str | Path | None, overrides: Overrides = ()) -> dict[str, Any]:
     """What a recipe and its bases spell out, under `overrides`: no defaults, and not yet validated."""
-    return layered(_read_settings(name_or_path, None) if name_or_path else {}, as_settings(overrides))
+    preset, own = preset_and_own_settings(name_or_path)
+    return layered(_preset_settings(preset), layered(own, as_settings(overrides)))
 
 
-def own_settings(name_or_path: str | Path | None, overrides: Overrides) -> dict[str, Any]:
-    """Those of the written settings that come from the user's files and `overrides`, and from no preset."""
-    in_files = _read_settings(name_or_path, None, presets=False) if name_or_path else {}
-    return layered(in_files, as_settings(overrides))
+def preset_and_own_settings(
+    name_or_path: str | Path | None, followed: tuple[str, ...] = ()
+) -> tuple[str | None, dict[str, Any]]:
+    """The preset that a recipe is or builds on, if any, and what the user's files put over it."""
+    if not name_or_path:
+        return None, {}
+    name = os.path.expanduser(name_or_path)  # noqa: PTH111 - a Path would drop the ./ of ./laptop
+    if name in preset_names():
+        return name, {}
+    if name in followed:
+        raise BibridgeError(f"The recipe {name} is its own base.")
+    if not Path(name).is_file():
+        raise BibridgeError(
+            f"{name!r} is neither a recipe file nor a preset. {did_you_mean(name, preset_names())}"
+        )
+    if not (settings := _read_toml(Path(name))):
+        warn(f"The recipe {name} has no settings, so it changes nothing.")
+    base = settings.pop("base", None)
+    if base is not None and base not in preset_names():
+        written, base = base, Path(name).resolve().parent / os.path.expanduser(str(base))  # noqa: PTH111
+        if not os.path.isfile(base):  # noqa: PTH113 - pathlib raises on a name that is too long
+            raise BibridgeError(
+                f"The recipe {name} has base = {written!r}, which is neither a preset nor a file beside it. "
+                f"{did_you_mean(str(written), preset_names())}"
+            )
+    preset, below = preset_and_own_settings(base, (*followed, name))
+    return preset, layered(below, settings)
 
 
 def changed(recipe: Recipe, overrides: Overrides) -> Recipe:
@@ -108,37 +125,18 @@ def _parse_value(text: str) -> Any:
         return text
 
 
-def _read_settings(
-    name_or_path: str | Path, default_base: str | None, followed: tuple[str, ...] = (), presets: bool = True
-) -> dict[str, Any]:
-    name = os.path.expanduser(name_or_path)  # noqa: PTH111 - a Path would drop the ./ of ./laptop
-    if name in followed:
-        raise BibridgeError(f"The recipe {name} is its own base.")
-    is_preset = name in preset_names()
-    if is_preset and not presets:
+def _preset_settings(name: str | None) -> dict[str, Any]:
+    if name is None:
         return {}
-    if not is_preset and not Path(name).is_file():
-        raise BibridgeError(
-            f"{name!r} is neither a recipe file nor a preset. {did_you_mean(name, preset_names())}"
-        )
-    file = files("bibridge.config").joinpath("recipes", f"{name}.toml") if is_preset else Path(name)
+    settings = _read_toml(_PRESETS / f"{name}.toml")
+    return layered(_preset_settings(settings.pop("base", None)), settings)
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
     try:
-        settings = flatten(parse_nested(tomllib.loads, file.read_text(encoding="utf-8-sig"), name))
+        return flatten(parse_nested(tomllib.loads, file.read_text(encoding="utf-8-sig"), str(file)))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise BibridgeError(f"The recipe {name} is not valid TOML in UTF-8: {error}") from error
-    if not settings:
-        warn(f"The recipe {name} has no settings, so it changes nothing.")
-    base = settings.pop("base", None if is_preset else default_base)
-    if base is None:
-        return layered({}, settings)
-    if base not in preset_names():
-        written, base = base, Path(name).resolve().parent / os.path.expanduser(str(base))  # noqa: PTH111
-        if not os.path.isfile(base):  # noqa: PTH113 - pathlib raises on a name that is too long
-            raise BibridgeError(
-                f"The recipe {name} has base = {written!r}, which is neither a preset nor a file beside it. "
-                f"{did_you_mean(str(written), preset_names())}"
-            )
-    return layered(_read_settings(base, default_base, (*followed, name), presets), settings)
+        raise BibridgeError(f"The recipe {file} is not valid TOML in UTF-8: {error}") from error
 
 
 def layered(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

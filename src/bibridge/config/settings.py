@@ -1,6 +1,6 @@
 """What every section of a recipe is, and what it says of its own settings."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -24,8 +24,6 @@ class Settings(BaseModel):
     """By fine-tuning, since the weights or the codecs depend on them."""
     not_inherited: ClassVar[tuple[str, ...]] = ()
     """By fine-tuning, since they belonged to the first run's data, machine or budget."""
-    always_hashed: ClassVar[tuple[str, ...]] = ()
-    """Those that the fingerprints of the first format took in. Never add to them."""
     in_model: ClassVar[tuple[str, ...]] = ()
     """Of an optional section, those that the verbs of a trained model read."""
     limits: ClassVar[dict[str, Limit]] = {}
@@ -38,10 +36,3 @@ class Settings(BaseModel):
             if value is not None and (is_size or key in self.limits):
                 require_within(self.limits.get(key, Limit.SETTING), key, value, "Lower it.")
         return self
-
-    def stable_dump(self) -> dict[str, Any]:
-        """For what is hashed. A newer setting counts only where it is changed, so that older runs resume."""
-        changed = self.model_dump(exclude_defaults=True)
-        return {
-            key: value for key, value in self.model_dump().items() if key in (*self.always_hashed, *changed)
-        }

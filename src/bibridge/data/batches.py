@@ -1,6 +1,6 @@
 """What the trainer reads, whatever the modality."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -68,3 +68,5 @@ class TrainingData:
     """For the model card."""
     network: dict[str, int] = field(default_factory=dict)
     """The network settings that only the data can give."""
+    contents: Sequence[object] = ()
+    """What `fingerprint` is the digest of, where a run of an older version hashed the same in another way."""

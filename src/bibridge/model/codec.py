@@ -87,6 +87,8 @@ class Codec(nn.Module, ABC):
     """Of one endpoint."""
     encoder: Encoder | None = None
     """What tells the network of a source on this side, if its endpoint is not to."""
+    preset: str | None = None
+    """The recipe for a store that it encoded, where the task's default cannot read one."""
     _anchor: Tensor
 
     def __init__(self) -> None:

@@ -1,30 +1,47 @@
 """The model that a run starts from, to fine-tune it or to distil it."""
 
 import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.model.folder import load_model
+from bibridge.model.folder import CONFIG_FILE, load_model
 from bibridge.model.hub import locate_model
-from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.stored import read_header
 
 
+@dataclass(frozen=True)
 class Origin:
-    def __init__(self, model: BridgeModel, name: str, is_teacher: bool = False) -> None:
-        self.model, self.name, self.is_teacher = model, name, is_teacher
-        self.identity = {"name": name, "fingerprint": _fingerprint(model)}
-        self.identity |= {"role": "teacher"} if is_teacher else {}
+    model: BridgeModel
+    name: str
+    fingerprint: str
+    """Of what the model holds, so that a copy of it elsewhere is the same origin."""
+    is_teacher: bool = False
+    folder: Path | None = None
 
     @classmethod
-    def opened(cls, name: str | Path, out: Path, is_teacher: bool = False) -> "Origin":
+    def opened(cls, name: str | Path, is_teacher: bool = False) -> Self:
         folder = locate_model(name)
-        if out.resolve().is_relative_to(folder.resolve()):
-            job = "Distilling" if is_teacher else "Fine-tuning"
-            raise BibridgeError(f"{job} never changes {name}. Choose an --out outside that folder.")
+        model = load_model(folder)
         # The history is shared with the model, so it names a folder without the path to it.
         shown = folder.resolve().name if folder == Path(name).expanduser() else str(name)
-        return cls(load_model(folder), shown, is_teacher)
+        # As they were saved, since a migration may change what a codec's fingerprint takes in.
+        codecs = read_header(folder / CONFIG_FILE, "model")["codecs"].values()
+        fingerprint = _fingerprint(model, (codec["fingerprint"] for codec in codecs))
+        return cls(model, shown, fingerprint, is_teacher, folder)
+
+    @classmethod
+    def in_memory(cls, model: BridgeModel, is_teacher: bool = False) -> Self:
+        fingerprint = _fingerprint(model, (codec.fingerprint() for codec in model.codecs))
+        return cls(model, "a pipeline in memory", fingerprint, is_teacher)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        return {"name": self.name, "fingerprint": self.fingerprint} | (
+            {"role": "teacher"} if self.is_teacher else {}
+        )
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -32,9 +49,8 @@ class Origin:
         return {"fine_tuned_from": self.name, "origin": self.identity | {"history": self.model.history}}
 
 
-def _fingerprint(model: BridgeModel) -> str:
-    """Of what the model holds, so that a copy of it elsewhere is the same origin."""
-    digest = hashlib.sha256("".join(codec.fingerprint() for codec in model.codecs).encode())
+def _fingerprint(model: BridgeModel, of_codecs: Iterable[str]) -> str:
+    digest = hashlib.sha256("".join(of_codecs).encode())
     for name, tensor in sorted(model.predictor.state_dict().items()):
         digest.update(name.encode())
         digest.update(tensor.float().contiguous().numpy().data)

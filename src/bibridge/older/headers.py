@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bibridge.config.presets import flatten, nested
+from bibridge.config.presets import flatten, nested, preset_names
 from bibridge.older.settings import RENAMED, migrated
 
 Header = dict[str, Any]
@@ -41,7 +41,17 @@ def _compact(settings: Header) -> Header:
 
 
 def run(header: Header) -> Header:
-    return header | {"settings": migrated(header["settings"])} if "settings" in header else header
+    if "settings" not in header:
+        return header
+    # `preset` was the one that we chose or, in fine-tuning, the kind of machine, and `recipe` the user's.
+    chosen = None if header.get("origin") else header.get("preset")
+    named = header.get("recipe") if header.get("recipe") in preset_names() else None
+    kept = {key: header[key] for key in ("origin", "data") if key in header}
+    return kept | {
+        "preset": named or chosen,
+        "settings": migrated(header["settings"]),
+        "old_fingerprint": True,
+    }
 
 
 def store(header: Header) -> Header:
@@ -53,7 +63,8 @@ def store(header: Header) -> Header:
 
 
 def comparison(header: Header) -> Header:
-    return header
+    """Its preset is no longer needed, since each method's run has all its settings."""
+    return {}
 
 
 def _marked_as_old(codecs: Header) -> Header:

@@ -171,18 +171,10 @@ class Task(ABC):
 
     @abstractmethod
     def preset(self, device: torch.device) -> str:
-        """Its default recipe."""
-
-    def training_preset(self, device: torch.device, data: Any, overrides: Mapping[str, Any]) -> str:
-        """The default for a model that is trained alone, and so need not suit the methods that it is compared with."""
-        return self.preset(device)
-
-    def base_preset(self) -> str:
-        """What a recipe file that names no base builds on."""
-        return self.preset(torch.device("cpu"))
+        """Its one default recipe, for every workflow and under any recipe file that names no base."""
 
     def defaults(self) -> dict[str, Any]:
-        """Its own changes to that preset, where the user names no recipe."""
+        """Its own changes to that preset, where the user names none."""
         return {}
 
     @abstractmethod

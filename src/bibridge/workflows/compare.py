@@ -1,12 +1,12 @@
 """The whole job of comparing: BIT and its baselines, trained alike and scored alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bibridge.config.presets import CHANGED_DEFAULTS, Overrides, flatten, own_settings
+from bibridge.config.presets import Overrides, changed, flatten, layered, load_recipe
+from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.evaluation.results import Report, Result
 from bibridge.evaluation.scorer import Scorer
 from bibridge.model.bridge_model import BridgeModel
@@ -94,26 +94,28 @@ def compare(
     folder = ComparisonFolder(Path(out).expanduser(), processes)
     for run in folder.begun_runs:
         job.require_same_task(run.root, folder.root)
-    preset = folder.header().get("preset") or job.task.preset(processes.device)
-    job = _like_earlier_methods(job, preset, folder, [method] if isinstance(method, str) else method)
-
     # Every choice is checked before the first hour is spent.
-    base, asked = (
-        job.recipe(preset),
-        given({"sampler": sampler, "steps": sampling_steps, "guidance": guidance}),
+    base = (
+        _recipe_of_earlier_methods(job, folder, processes)
+        if folder.begun_runs
+        else job.recipe(processes.device)
     )
-    job.recipe(preset, flatten({"transport.kind": "bridge", "sampling": asked}))
+    asked = given({"sampler": sampler, "steps": sampling_steps, "guidance": guidance})
+    changed(base, {"transport.kind": "bridge", "sampling": asked})
     options = job.task.score_options(split, **job.score_flags)
     scoring = {"sampler": sampler, "sampling_steps": sampling_steps, "guidance": guidance}
     if train_only and (idle := [*job.score_flags, *given(scoring), *["split"] * (split != "test")]):
         warn(f"--train-only scores nothing, so it has no use for {as_flags(idle)}.")
     files, offered = ReportFiles(folder.root, "comparison"), job.task.methods(base)
     methods = offered.choose(method)
-    recipes = [job.recipe(preset, each.overrides) for each in methods]
+    recipes = [_recipe_of(each, job, base, RunFolder(folder.model(each))) for each in methods]
+    preset = (
+        folder.begun_runs[0].header().get("preset") if folder.begun_runs else job.preset(processes.device)
+    )
     with noting_warnings() as noted:
         dataset = job.task.open_for_scoring(job.request(processes), base)
 
-    with folder.writing({"preset": preset}):
+    with folder.writing():
         is_fresh = processes.on_main(lambda: not folder.begun_runs)
         pairs = dataset.shared_pairs(recipes, Workspace(folder.shared, is_fresh))
         if scorer := None if train_only else dataset.scorer(options, base.train.seed):
@@ -124,7 +126,7 @@ def compare(
             say(f"Method {number} of {len(methods)}: {each.name}.")
             run = RunFolder(folder.model(each))
             run.require_usable()
-            with begun(run, settings, processes):
+            with begun(run, settings, processes, preset):
                 fit(
                     job.task,
                     its_pairs,
@@ -144,21 +146,27 @@ def compare(
         return reported(scorer, models, offered.against, files, processes, recipe=base.recorded())
 
 
-def _like_earlier_methods(job: Job, preset: str, folder: ComparisonFolder, named: Sequence[str]) -> Job:
+def _recipe_of_earlier_methods(job: Job, folder: ComparisonFolder, processes: Processes) -> Recipe:
     """A method that joins later must be trained like those that are there, whatever the presets now say."""
-    offered = job.task.methods(job.recipe(preset)).offered
-    atypical = [each.name for each in offered if each.overrides.keys() & CHANGED_DEFAULTS]
-    if not (runs := [run for run in folder.begun_runs if run.root.name not in atypical]):
-        return job
-    example = next((run for run in runs if run.root.name in named), runs[0])
-    begun_with = example.earlier_defaults(own_settings(job.recipe_name, job.overrides))
-    of_methods = {key for each in offered for key in each.overrides}
-    earlier = {
-        key: value
-        for key, value in begun_with.items()
-        if key in CHANGED_DEFAULTS or not (job.recipe_name or key in of_methods)
+    recipes = {run.root.name: run.recipe(job.named_preset, {}) for run in folder.begun_runs}
+    particular = {
+        each.name: each.overrides
+        for recipe in (*recipes.values(), default_recipe())
+        for each in job.task.methods(recipe).offered
     }
-    return replace(job, overrides=job.overrides | earlier)
+    plainest = min(recipes, key=lambda name: len(particular.get(name, ())))
+    shared = {
+        key: value
+        for key, value in flatten(recipes[plainest].recorded()).items()
+        if key not in particular.get(plainest, ())
+    }
+    return load_recipe(job.preset(processes.device), layered(shared, job.asked))
+
+
+def _recipe_of(method: Method, job: Job, base: Recipe, run: RunFolder) -> Recipe:
+    if not run.has_checkpoint:
+        return job.checked(changed(base, method.overrides))
+    return run.recipe(None, {key: value for key, value in job.asked.items() if key not in method.overrides})
 
 
 def _scored(

@@ -32,22 +32,20 @@ class ComparisonFolder:
         self.root, self.processes = root, processes
         self.shared, self._is_new = root / "shared", not root.exists()
         self._header = self.shared / "comparison.json"
-        if not self._header.is_file():
+        if self._header.is_file():
+            read_header(self._header, "comparison")
+        else:
             require_empty(root, "a bibridge comparison")
 
-    def header(self) -> dict[str, Any]:
-        """What the comparison being resumed was started with. Empty for a new one."""
-        return read_header(self._header, "comparison") if self._header.is_file() else {}
-
     @contextmanager
-    def writing(self, header: Mapping[str, Any]) -> Iterator[None]:
-        """Be the folder's only job. `header` is kept if the comparison is new."""
+    def writing(self) -> Iterator[None]:
+        """Be the folder's only job."""
 
         def begin() -> None:
             remove_partials(self.root)
             if not self._header.is_file():
                 with atomic(self.shared) as scratch:
-                    write_json(scratch / self._header.name, {"format_version": FORMAT_VERSION, **header})
+                    write_json(scratch / self._header.name, {"format_version": FORMAT_VERSION})
 
         try:
             with self.processes.locking(self.root):

@@ -1,15 +1,16 @@
 """The whole job of distilling: from a model and its data to one that samples in a few evaluations."""
 
-import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from bibridge.config.presets import Overrides, flatten
 from bibridge.config.recipe import Recipe
 from bibridge.model.origin import Origin
-from bibridge.pipeline.pipeline import Pipeline, as_model
+from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.shortages import memory_explained
@@ -19,7 +20,8 @@ from bibridge.training.trainer import Hooks
 from bibridge.workflows.callbacks import Callback, calling
 from bibridge.workflows.fine_tuning_recipe import continuing, fine_tuning_recipe
 from bibridge.workflows.job import Job, apart_from, with_training
-from bibridge.workflows.train import require_resumable, run_training
+from bibridge.workflows.run_origin import origin_of
+from bibridge.workflows.train import run_training
 
 _OWN_ARGUMENTS = (
     *("data", "model", "out", "steps", "minutes", "seed", "checkpoint_every", "set", "device", "task"),
@@ -36,7 +38,7 @@ _SUGGESTED = {"train.patience": None, "train.validate_every": 2_000, "train.cool
 def distill(
     data: Any = None,
     *,
-    model: str | Path | Pipeline,
+    model: str | Path | Pipeline | None = None,
     out: str | Path,
     steps: int | None = None,
     minutes: float | None = None,
@@ -67,21 +69,22 @@ def distill(
     after_step = calling(callbacks)
     overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
     folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
-    if isinstance(model, Pipeline):
-        origin = Origin(copy.deepcopy(as_model(model, None)).cpu(), "a pipeline in memory", is_teacher=True)
-    else:
-        origin = Origin.opened(model, folder.root, is_teacher=True)
+    folder.require_usable()
+    if (origin := origin_of(folder, model, is_teacher=True)) is None:
+        raise BibridgeError("Give the model to distil, as --model.")
     require_teacher(origin.model, origin.name)
     job = Job.of(data, flags, None, overrides, task, lambda claiming: continuing(origin, claiming()))
-    require_resumable(job, folder, origin)
-    machine = folder.header().get("preset") or ("gpu" if processes.device.type == "cuda" else "laptop")
-    recipe = _distilling_recipe(job, origin, job.overrides, machine == "gpu")
-    return run_training(job, recipe, machine, folder, processes, origin, Hooks(after_step=after_step))
+    job.require_same_task(folder.root, folder.root)
+    if folder.has_checkpoint:
+        recipe = folder.recipe(None, job.asked)
+    else:
+        recipe = _distilling_recipe(job, origin, processes.device)
+    return run_training(job, recipe, folder, processes, origin, Hooks(after_step=after_step))
 
 
-def _distilling_recipe(job: Job, origin: Origin, asked: Mapping[str, Any], for_gpu: bool) -> Recipe:
+def _distilling_recipe(job: Job, origin: Origin, device: torch.device) -> Recipe:
     """That of fine-tuning, but with the teacher's own way to sample, to split its data and to disturb its sources."""
-    if clashes := sorted(asked.keys() & _PINNED.keys()):
+    if clashes := sorted(job.asked.keys() & _PINNED.keys()):
         raise BibridgeError(f"Distilling has no use for {', '.join(clashes)}. Leave that out.")
     history, inheritance = origin.model.history, job.task.inheritance(origin, job.data)
     own = flatten(history.get("recipe", {}))
@@ -89,9 +92,9 @@ def _distilling_recipe(job: Job, origin: Origin, asked: Mapping[str, Any], for_g
     suggested |= {
         key: own[key] for key in ("data.validation_share", "train.jitter", "train.seed") if key in own
     }
-    if not asked.keys() & {"train.steps", "train.minutes"}:
+    if not job.asked.keys() & {"train.steps", "train.minutes"}:
         suggested["train.minutes"] = max(
             _LEAST_MINUTES, round(history.get("minutes", _MINUTES_WITHOUT_RECORD), 1)
         )
     inheritance = replace(inheritance, suggested=suggested, pinned=inheritance.pinned | _PINNED)
-    return fine_tuning_recipe(origin, inheritance, asked, for_gpu)
+    return fine_tuning_recipe(origin, inheritance, job, device)

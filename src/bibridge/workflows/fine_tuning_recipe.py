@@ -1,14 +1,16 @@
 """The recipe of a run that continues a model: the model's own, made gentler and fitted to this machine."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from bibridge.config.presets import changed, flatten, load_recipe
+import torch
+
+from bibridge.config.presets import changed, flatten, layered, load_recipe, written_settings
 from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.origin import Origin
-from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.tasks.task import Inheritance, Task, task_of
+from bibridge.workflows.job import Job
 
 _RATE_SHARE = 1 / 3
 _RATES = ("train.learning_rate", "train.muon_learning_rate", "train.decoder_learning_rate")
@@ -29,25 +31,41 @@ def continuing(origin: Origin | None, claiming: Task) -> Task:
     )
 
 
-def fine_tuning_recipe(
-    origin: Origin, inheritance: Inheritance, asked: Mapping[str, Any], for_gpu: bool
-) -> Recipe:
-    """`asked` is what the user set, which may change anything but what the model is."""
-    recipe = _gentler(_own_recipe(origin.model, inheritance), origin, inheritance.largest_batch[for_gpu])
+def fine_tuning_recipe(origin: Origin, inheritance: Inheritance, job: Job, device: torch.device) -> Recipe:
+    """The user may change anything but what the model is."""
+    largest_batch = inheritance.largest_batch[device.type == "cuda"]
+    recipe = _gentler(_own_recipe(origin.model, inheritance), origin, largest_batch)
     recipe = changed(recipe, inheritance.suggested | inheritance.pinned)
     kept = (recipe.marked("kept") | inheritance.pinned.keys()) - set(inheritance.released)
     own = flatten(recipe.model_dump())
+    asked = layered(_from_preset(job.named_preset, recipe, kept, origin.name), job.asked)
     if clashes := [key for key in asked if key in kept and _changes(recipe, key, asked[key])]:
         listed = "; ".join(f"{key} is {own[key]!r}, not {asked[key]!r}" for key in clashes)
-        job, other = ("Distilling", "") if origin.is_teacher else ("Fine-tuning", ", or train without --from")
+        doing, other = (
+            ("Distilling", "") if origin.is_teacher else ("Fine-tuning", ", or train without --from")
+        )
         raise BibridgeError(
-            f"{job} keeps the codecs, transport and network of {origin.name}, where {listed}. "
+            f"{doing} keeps the codecs, transport and network of {origin.name}, where {listed}. "
             f"Leave {'those' if clashes[1:] else 'that'} out{other}."
         )
     recipe = changed(recipe, asked)
     if recipe.repa.weight and not recipe.network.repa_width:
         raise BibridgeError(f"{origin.name} has no head for REPA features. Set repa.weight to 0.")
     return recipe
+
+
+def _from_preset(preset: str | None, own: Recipe, kept: set[str], model: str) -> dict[str, Any]:
+    """A preset describes a new model, and changes between releases, so it only says how to train this one."""
+    settings = written_settings(preset)
+    kind = settings.get("network.kind", default_recipe().network.kind)
+    if preset and kind != own.network.kind:
+        warn(
+            f"The recipe {preset} is for the network {kind}, and {model} has {own.network.kind}, so it is left out."
+        )
+        return {}
+    if unlike := [key for key in settings if key in kept and _changes(own, key, settings[key])]:
+        warn(f"Fine-tuning keeps {some_of(unlike)} as {model} has them, and takes the rest from {preset}.")
+    return {key: value for key, value in settings.items() if key not in kept}
 
 
 def _own_recipe(model: BridgeModel, inheritance: Inheritance) -> Recipe:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
@@ -31,16 +30,13 @@ def begun(
     folder: RunFolder,
     recipe: Recipe,
     processes: Processes,
-    preset: str | None = None,
+    preset: str | None,
     origin: Origin | None = None,
-    recipe_name: str | Path | None = None,
 ) -> Iterator[None]:
     """Hold the folder's lock, with the settings checked against the run that is being resumed."""
     require_tracker(recipe.train.tracker)
     with processes.locking(folder.root):
-        processes.on_main(
-            lambda: folder.begin(recipe, preset, origin.identity if origin else None, recipe_name)
-        )
+        processes.on_main(lambda: folder.begin(recipe, preset, origin))
         yield
 
 
@@ -62,7 +58,7 @@ def fit(
         _require_head_for_features(origin, data)
     else:
         recipe = changed(recipe, {"network": data.network})
-    processes.on_main(lambda: folder.bind_data(data.fingerprint))
+    processes.on_main(lambda: folder.bind_data(data))
     if recipe.train.patience and data.validation is None:
         warn("There is nothing to validate on, so the run cannot stop early and may overfit.")
     if not (recipe.train.steps or recipe.train.minutes):

@@ -12,6 +12,7 @@ from PIL import Image
 from bibridge.config.presets import Overrides
 from bibridge.modalities.picture.sheets import save_image
 from bibridge.runtime.console import say
+from bibridge.runtime.devices import choose_device
 from bibridge.runtime.files import atomic, read_versioned, require_empty, write_json
 from bibridge.runtime.shortages import memory_explained
 from bibridge.workflows.job import Job, apart_from
@@ -56,7 +57,7 @@ def inspect(
     list of skips and a contact sheet.
     """
     job = Job.of(data, apart_from(locals(), "data", "out", "recipe", "set", "task"), recipe, set, task)
-    settings = job.recipe(job.task.base_preset())
+    settings = job.recipe(choose_device())
     folder = None if out is None else Path(out).expanduser()
     if folder and (folder / _REPORT_FILE).is_file():
         read_versioned(folder / _REPORT_FILE, "report", FORMAT_VERSION)

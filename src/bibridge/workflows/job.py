@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import torch
+
 from bibridge.config.presets import (
     Overrides,
     as_settings,
     flatten,
     layered,
     load_recipe,
-    own_settings,
+    preset_and_own_settings,
     written_settings,
 )
 from bibridge.config.recipe import Recipe, default_recipe
+from bibridge.data.store import Store, is_store
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import stored_task
 from bibridge.model.origin import Origin
@@ -31,8 +34,12 @@ class Job:
     task: Task
     data: Any
     overrides: dict[str, Any]
-    recipe_name: str | Path | None
-    """The user's."""
+    """Single settings, with those that the flags stand for."""
+    asked: dict[str, Any]
+    """Those, over the settings of the user's recipe files."""
+    named_preset: str | None
+    """The one that the user's recipe is, or builds on."""
+    names_recipe: bool
     score_flags: dict[str, Any]
     """Those that say nothing of how to read the data."""
 
@@ -48,28 +55,35 @@ class Job:
     ) -> Self:
         """`choose` may overrule the task that claims the data. Flags that the task has no use for are refused."""
         flags = given(flags)
+        (preset, in_files), overrides = preset_and_own_settings(recipe), as_settings(overrides)
         # Not validated yet: a file may make sense only with its overrides, or over the preset of its task.
-        written = {
-            key: value
-            for key, value in written_settings(recipe, overrides).items()
-            if value not in (None, "")
-        }
+        written = written_settings(preset, layered(in_files, overrides))
+        written = {key: value for key, value in written.items() if value not in (None, "")}
         task = choose(lambda: TASKS[task_name] if task_name else _claiming(data, flags, written))
         data, settings = task.settings_for(
             data, {name: flags.pop(name) for name in task.flags if name in flags}
         )
         scoring = inspect.signature(task.score_options).parameters
         refuse_flags([name for name in flags if name not in scoring], task)
-        _check_settings(task, recipe, overrides)
-        return cls(task, data, as_settings(overrides) | settings, recipe, flags)
+        _check_settings(task, recipe, in_files, overrides)
+        overrides |= settings
+        return cls(task, data, overrides, layered(in_files, overrides), preset, recipe is not None, flags)
 
-    def recipe(self, preset: str, changes: Mapping[str, Any] | None = None) -> Recipe:
-        """The user's recipe, or else `preset`, with their overrides and then `changes`."""
-        task, name = self.task, self.recipe_name or preset
-        defaults = {} if self.recipe_name else task.defaults()
-        recipe = load_recipe(
-            name, layered(defaults, {**self.overrides, **(changes or {})}), task.base_preset()
-        )
+    def preset(self, device: torch.device) -> str:
+        """The one that the user names, or else the default for this kind of data. No setting changes it."""
+        if self.named_preset:
+            return self.named_preset
+        stored = Store(Path(self.data)).codecs if is_store(self.data) else ()
+        return next((codec.preset for codec in stored if codec.preset), self.task.preset(device))
+
+    def recipe(self, device: torch.device) -> Recipe:
+        """For a new run."""
+        defaults = {} if self.named_preset else self.task.defaults()
+        return self.checked(load_recipe(self.preset(device), layered(defaults, self.asked)))
+
+    def checked(self, recipe: Recipe) -> Recipe:
+        """`recipe`, if it suits the task."""
+        task, name = self.task, self.named_preset
         network = NETWORKS[recipe.network.kind]
         if task.rank is not None:
             require_suitable_network(recipe.network, task.rank, task.noun)
@@ -98,7 +112,7 @@ class Job:
     def request(
         self, processes: Processes, origin: Origin | None = None, scored: BridgeModel | None = None
     ) -> Request:
-        return Request(self.data, self.overrides, self.recipe_name is not None, processes, origin, scored)
+        return Request(self.data, self.overrides, self.names_recipe, processes, origin, scored)
 
 
 def given(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,16 +178,18 @@ def _claiming(data: Any, flags: Mapping[str, Any], written: Mapping[str, Any]) -
     return first
 
 
-def _check_settings(task: Task, recipe: str | Path | None, overrides: Overrides) -> None:
+def _check_settings(
+    task: Task, recipe: str | Path | None, in_files: dict[str, Any], overrides: dict[str, Any]
+) -> None:
     """Refuse settings that only other tasks read. A recipe file may serve several, so it gets a warning."""
     others = {name for other in _tasks() for name in other.own_settings} - set(task.own_settings)
     defaults = flatten(default_recipe().model_dump())
     idle = [
         key
-        for key, value in own_settings(recipe, overrides).items()
+        for key, value in (in_files | overrides).items()
         if {key, key.partition(".")[0]} & others and key in defaults and str(value) != str(defaults[key])
     ]
-    if named := [key for key in idle if key in as_settings(overrides)]:
+    if named := [key for key in idle if key in overrides]:
         raise BibridgeError(
             f"--set {', '.join(named)} cannot be used with {task.noun}. Leave {'them' if named[1:] else 'it'} out."
         )

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from bibridge.config.presets import Overrides
-from bibridge.data.store import is_store
+from bibridge.config.presets import Overrides, changed, layered
+from bibridge.data.store import Store, is_store
 from bibridge.runtime.files import require_empty
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.shortages import memory_explained
@@ -30,7 +30,12 @@ def prepare(
     """
     job = Job.of(data, apart_from(locals(), "data", "out", "recipe", "set", "device"), recipe, set)
     folder, processes = Path(out).expanduser(), Processes(device)
-    write_store = job.task.prepare(job.request(processes), job.recipe(job.task.preset(processes.device)))
+    settings = job.recipe(processes.device)
+    if (
+        is_store(folder) and not job.named_preset
+    ):  # It is finished as it was begun, whatever the default is now.
+        settings = changed(settings, layered(Store(folder).header["settings"], job.asked))
+    write_store = job.task.prepare(job.request(processes), settings)
     if not is_store(folder):
         require_empty(folder, "a bibridge store")
     with processes.locking(folder):

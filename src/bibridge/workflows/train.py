@@ -5,9 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from bibridge.config.presets import CHANGED_DEFAULTS, Overrides, own_settings, written_settings
+from bibridge.config.presets import Overrides
 from bibridge.config.recipe import Recipe
 from bibridge.model.origin import Origin
 from bibridge.pipeline.pipeline import Pipeline
@@ -22,6 +20,7 @@ from bibridge.workflows.callbacks import Callback, calling
 from bibridge.workflows.fine_tuning_recipe import continuing, fine_tuning_recipe
 from bibridge.workflows.fitting import begun, fit
 from bibridge.workflows.job import Job, apart_from, with_training
+from bibridge.workflows.run_origin import origin_of
 
 _OWN_ARGUMENTS = (
     *("data", "out", "from_model", "recipe", "steps", "minutes", "seed", "checkpoint_every", "set", "device"),
@@ -78,7 +77,7 @@ def train(
     `set` changes single settings, as {"train.batch_size": 32} or ["train.batch_size=32"].
     The budget is `steps` or `minutes`.
     `from_model` (--from) is a model to fine-tune: a folder, a hub id or "emoji". It is left as it is, and its
-    codecs, transport and network carry over.
+    codecs, transport and network carry over. The run keeps a copy, so resuming does not need it.
 
     Each of the `callbacks` is given a `TrainingStep` after every step, and `extra_loss` is given a `Prediction`
     for each direction and returns a term to add. See docs/extending.md.
@@ -90,50 +89,27 @@ def train(
     overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
     overrides = with_training(overrides, live=live or None, workers=workers)
     folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
-    origin = None if from_model is None else Origin.opened(from_model, folder.root)
-    job = Job.of(data, flags, recipe, overrides, task, lambda claiming: continuing(origin, claiming()))
-    require_resumable(job, folder, origin)
-    preset, settings = _recipe_of(job, folder, processes.device, origin)
-    return run_training(job, settings, preset, folder, processes, origin, Hooks(None, extra_loss, after_step))
-
-
-def require_resumable(job: Job, folder: RunFolder, origin: Origin | None) -> None:
     folder.require_usable()
+    origin = origin_of(folder, from_model)
+    job = Job.of(data, flags, recipe, overrides, task, lambda claiming: continuing(origin, claiming()))
     job.require_same_task(folder.root, folder.root)
-    folder.require_origin(origin.identity if origin else None)
+    if folder.has_checkpoint:
+        settings = folder.recipe(job.named_preset, job.asked)
+    elif origin:
+        settings = fine_tuning_recipe(origin, job.task.inheritance(origin, job.data), job, processes.device)
+    else:
+        settings = job.recipe(processes.device)
+    return run_training(job, settings, folder, processes, origin, Hooks(None, extra_loss, after_step))
 
 
 def run_training(
-    job: Job,
-    settings: Recipe,
-    preset: str | None,
-    folder: RunFolder,
-    processes: Processes,
-    origin: Origin | None,
-    hooks: Hooks,
+    job: Job, settings: Recipe, folder: RunFolder, processes: Processes, origin: Origin | None, hooks: Hooks
 ) -> Pipeline:
     """`hooks` are the user's, and the task adds its preview."""
+    preset = job.named_preset if origin else job.preset(processes.device)
     dataset = job.task.open(job.request(processes, origin), settings)
-    with begun(folder, dataset.recipe, processes, preset, origin, job.recipe_name):
+    with begun(folder, dataset.recipe, processes, preset, origin):
         is_fresh = processes.on_main(lambda: not folder.has_checkpoint)
         pairs = dataset.pairs(dataset.recipe, Workspace(folder.state, is_fresh))
         hooks = replace(hooks, preview=dataset.preview(pairs, folder.progress))
         return Pipeline(fit(job.task, pairs, dataset.recipe, folder, processes, hooks, origin))
-
-
-def _recipe_of(
-    job: Job, folder: RunFolder, device: torch.device, origin: Origin | None
-) -> tuple[str | None, Recipe]:
-    """With the preset that was chosen for the run, which keeps it when it moves to another machine."""
-    chosen, earlier = own_settings(job.recipe_name, job.overrides), folder.header().get("preset")
-    if origin is None:
-        preset = earlier or job.task.training_preset(device, job.data, job.overrides)
-        return None if job.recipe_name else preset, job.recipe(
-            preset, folder.earlier_defaults(chosen, job.recipe_name)
-        )
-    machine = earlier or ("gpu" if device.type == "cuda" else "laptop")
-    written = written_settings(job.recipe_name, job.overrides)
-    asked = {key: value for key, value in written.items() if key in chosen or key not in CHANGED_DEFAULTS}
-    return machine, fine_tuning_recipe(
-        origin, job.task.inheritance(origin, job.data), asked, machine == "gpu"
-    )

@@ -96,7 +96,7 @@ class CellCodec(Codec):
     def state(self) -> CodecState:
         space = self.space.state()
         config = {key: getattr(self, key) for key in ("time", "label_names", "context_names", "trained_on")}
-        config |= {"space": space.config, "settings": self.settings.stable_dump()}
+        config |= {"space": space.config, "settings": self.settings.model_dump()}
         if self.middle:
             middle = [{"time": codec.time, "label_names": codec.label_names} for codec in self.middle]
             config |= {"middle": middle, "spans": self.spans}

@@ -24,20 +24,6 @@ class CellSettings(HoldOutSettings):
         "protocol",
     )
     not_inherited = ("expression", "layer")
-    always_hashed = (
-        *("validation_share", "test_share", "split_seed", "time_key", "from_time", "to_time", "clone_key"),
-        *(
-            "label_key",
-            "context_key",
-            "split_key",
-            "rep",
-            "layer",
-            "expression",
-            "genes",
-            "components",
-            "protocol",
-        ),
-    )
 
     time_key: str | None = None
     from_time: str | None = None

@@ -116,7 +116,7 @@ class TableCodec(Codec):
     def state(self) -> CodecState:
         config = {
             "slot": self.slot,
-            "settings": self.settings.stable_dump(),
+            "settings": self.settings.model_dump(),
             "trained_on": self.trained_on,
             "padded_width": self.shape[0],
         }

@@ -37,10 +37,6 @@ class TableSettings(HoldOutSettings):
     section = "tables"
     free_to_change = not_inherited = ("source", "target", *READING_KEYS)
     kept = ("max_width", "components", "logs")
-    always_hashed = (
-        *("validation_share", "test_share", "split_seed"),
-        *("source", "target", "pair_by", "max_width", "components"),
-    )
 
     source: str | None = None
     target: str | None = None

@@ -17,7 +17,7 @@ from bibridge.tasks.authors.rows import take_census
 from bibridge.tasks.authors.training_data import authors_training_data, lack_of_pairs
 from bibridge.tasks.captions.dataset import EncodedCaptions
 from bibridge.tasks.captions.fine_tuning import inheritance_of
-from bibridge.tasks.captions.task import CAPTIONS, CaptionTask
+from bibridge.tasks.captions.task import CaptionTask
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request
 
 
@@ -33,9 +33,6 @@ class AuthorsTask(CaptionTask):
 
     def preset(self, device: torch.device) -> str:
         return "paper-l"
-
-    def base_preset(self) -> str:
-        return CAPTIONS.base_preset()
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         folder = AuthorsFolder(Path(request.data))

@@ -1,6 +1,6 @@
 """The task of captioned images."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -14,7 +14,6 @@ from bibridge.data.store import is_store
 from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.registry import FAMILIES
 from bibridge.tasks.captions.dataset import CaptionedImages, EncodedCaptions, cannot_be_scored, open_pairs
 from bibridge.tasks.captions.family import family_of
 from bibridge.tasks.captions.inspecting import inspect_images, inspect_store
@@ -56,12 +55,6 @@ class CaptionTask(Task):
 
     def preset(self, device: torch.device) -> str:
         return "gpu" if device.type == "cuda" else "laptop"
-
-    def training_preset(self, device: torch.device, data: Any, overrides: Mapping[str, Any]) -> str:
-        """A store that a family encoded gets the preset of that name."""
-        stored = open_store(data).header["settings"] if is_store(data) else {}
-        used = {key.partition(".")[0] for key, value in stored.items() if value}
-        return next((name for name in FAMILIES.names() if name in used), self.preset(device))
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         if recipe[CaptionSettings].dino_folder:

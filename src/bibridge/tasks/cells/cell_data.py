@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bibridge.data.batches import PairStream, TrainingData
+from bibridge.data.matrices import digest
 from bibridge.data.shuffled_rows import ShuffledRows
 from bibridge.data.sources import SPLITS
 from bibridge.modalities.cell.settings import CellSettings
@@ -52,7 +53,8 @@ class CellData:
     """Of the clones that link any two times."""
     clone_families: np.ndarray
     clone_splits: np.ndarray
-    fingerprint: str
+    contents: list[object]
+    """What the fingerprint takes in."""
     seed: int
 
     @property
@@ -169,7 +171,9 @@ class CellData:
         labels = len(codec.spans) * max(1, len(codec.context_names))
         network = {"labels": labels} if codec.middle or codec.context_names else {}
         validation = self._stream("validation", 0)
-        return TrainingData(self.codecs, train, validation, self.fingerprint, self.facts(), network)
+        return TrainingData(
+            self.codecs, train, validation, digest(self.contents), self.facts(), network, self.contents
+        )
 
     def _stream(self, split: str, seed: int) -> PairStream | None:
         if self.settings.protocol == "paper":

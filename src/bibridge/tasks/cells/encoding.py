@@ -93,10 +93,8 @@ def prepare_cells(
     for cells in timepoints[-1:] if settings.protocol == "paper" else timepoints[:-1]:
         _require_contexts(adata, cells)
     clones = lineages.names, lineages.families, lineages.splits
-    fingerprint = _fingerprint(adata, space, timepoints, settings)
-    prepared = CellData(
-        settings, timepoints, (0, len(timepoints) - 1), *clones, fingerprint, recipe.train.seed
-    )
+    contents = _contents(adata, space, timepoints, settings)
+    prepared = CellData(settings, timepoints, (0, len(timepoints) - 1), *clones, contents, recipe.train.seed)
     if codecs is None:
         fitted[-1].middle.extend(fitted[1:-1])
         fitted[-1].spans = prepared.coupling.spans()
@@ -272,12 +270,9 @@ def _report(data: CellData, group_names: list[str], is_new: bool) -> None:
         warn(f"{blank:,} cells have no {settings.within}, so they are not paired.")
 
 
-def _fingerprint(adata: Any, space: CellSpace, timepoints: list[Cells], settings: CellSettings) -> str:
-    """Of the input rather than its encoding, whose last digits depend on the machine."""
-    untimed = {
-        key: value for key, value in settings.stable_dump().items() if key not in ("from_time", "to_time")
-    }
-    parts: list[object] = [untimed]
+def _contents(adata: Any, space: CellSpace, timepoints: list[Cells], settings: CellSettings) -> list[object]:
+    """For the fingerprint: the input rather than its encoding, whose last digits depend on the machine."""
+    parts: list[object] = []
     for cells in timepoints:
         if isinstance(space, EmbeddingSpace):
             parts.append(read_embedding(adata, space.rep, cells.rows).values)
@@ -287,4 +282,4 @@ def _fingerprint(adata: Any, space: CellSpace, timepoints: list[Cells], settings
         parts += [cells.members, cells.splits, cells.labels, cells.label_names, cells.contexts]
         parts += [cells.groups] * bool(settings.within)
         parts += [cells.growth] * (settings.growth not in (None, "clones"))
-    return digest(parts)
+    return parts

@@ -52,12 +52,13 @@ class TableData:
             self.codecs,
             ShuffledRows(self.x0[train], self.x1[train], self.seed),
             ShuffledRows(self.x0[validation], self.x1[validation], 0) if validation.any() else None,
-            digest([*content, self.splits, self.source_codec.settings.stable_dump()]),
+            digest([*content, self.splits]),
             {
                 **{f"{split}_pairs": int((self.splits == split).sum()) for split in SPLITS},
                 "source": _describe(self.source_codec),
                 "target": _describe(self.target_codec),
             },
+            contents=[*content, self.splits],
         )
 
 
