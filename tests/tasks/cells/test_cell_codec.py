@@ -75,7 +75,7 @@ def test_nothing_held_out_touches_the_codecs(adata, rep):
     after = prepare_cells(adata, cell_recipe(rep=rep))
     assert [codec.fingerprint() for codec in after.codecs] == [codec.fingerprint() for codec in before.codecs]
     assert after.late.label_names == [*FATES, "Alien"]
-    assert after.fingerprint != before.fingerprint
+    assert after.training_data().fingerprint != before.training_data().fingerprint
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_the_form_of_the_matrix_is_immaterial_and_it_is_left_alone(adata, prepar
     adata.X = form(adata.X)
     untouched = adata.copy()
     data = prepare_cells(adata, cell_recipe())
-    assert data.fingerprint == prepared.fingerprint
+    assert data.training_data().fingerprint == prepared.training_data().fingerprint
     assert np.allclose(data.late.endpoints, prepared.late.endpoints, atol=1e-5)
     assert (sparse.csr_array(adata.X) != sparse.csr_array(untouched.X)).nnz == 0
     assert adata.obs.equals(untouched.obs)
@@ -163,7 +163,7 @@ def test_saved_codecs_rebuild_the_same_data(original, tmp_path, settings, recwar
     codecs = load_codecs(json.loads(json.dumps(save_codecs(data.codecs, tmp_path))), tmp_path)
     again = prepare_cells(original, default_recipe(), codecs)
     assert [codec.fingerprint() for codec in codecs] == [codec.fingerprint() for codec in data.codecs]
-    assert again.fingerprint == data.fingerprint
+    assert again.training_data().fingerprint == data.training_data().fingerprint
     assert np.array_equal(again.fixed_pairs().x1, data.fixed_pairs().x1)
     assert not [caught for caught in recwarn if "not the clones" in str(caught.message)]
     with pytest.warns(BibridgeWarning, match="not the clones and the split"):
