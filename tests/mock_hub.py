@@ -81,6 +81,8 @@ class _Handler(BaseHTTPRequestHandler):
         if sha not in repository.commits:
             return self.send({}, 404, {"X-Error-Code": "RevisionNotFound"})
         files = repository.files(sha)
+        if action == "resolve" and file not in files:
+            return self.send({}, 404, {"X-Error-Code": "EntryNotFound"})
         if action == "resolve":
             return self.send(files[file], headers={"X-Repo-Commit": sha, "ETag": f'"{_blob(files[file])}"'})
         if action == "tree":

@@ -41,7 +41,7 @@ def test_weights_without_a_checksum_open_and_the_commonest_damage_is_still_told(
             rows_pipeline.translate([1.5, 1.5]).tolist()
         )
     zero_second_half(path)
-    with pytest.warns(BibridgeWarning, match="ends in zeros"):
+    with pytest.raises(BibridgeError, match="ends in zeros"):
         Pipeline.from_pretrained(model)
     save_file({name: weight * torch.nan for name, weight in weights.items()}, path)
     with pytest.raises(BibridgeError, match="not finite"):

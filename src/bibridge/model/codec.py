@@ -4,7 +4,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,7 @@ from bibridge.core.noise import SeededNoise
 from bibridge.core.times import TrainingTimes
 from bibridge.core.transport import Transport
 from bibridge.model.heads import Head
+from bibridge.model.privacy import without_paths
 from bibridge.runtime.errors import BibridgeError
 
 
@@ -62,7 +63,7 @@ class Encoder(ABC):
     """Its name in the registry, and in the folders that hold it."""
 
     def __init__(self, state: CodecState) -> None:
-        self.state = state
+        self.state = replace(state, config=without_paths(state.config))
 
     @property
     def width(self) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bibridge.model.codec import Codec, Codecs, CodecState, Encoder
+from bibridge.model.privacy import without_paths
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import write_text
 from bibridge.runtime.registry import CODECS, ENCODERS, MIGRATIONS, stored_part
@@ -28,6 +29,8 @@ def save_codecs(codecs: Codecs, folder: Path) -> dict[str, Any]:
         }
         if module := CODECS.provider(codec.kind):
             description[end]["plugin"] = module
+        elif "settings" in state.config:  # They may name the files that it was fitted to.
+            description[end]["config"] = state.config | {"settings": without_paths(state.config["settings"])}
         if codec.encoder is not None:
             description[end]["encoder"] = _save_encoder(end, codec.encoder, folder)
     return description

@@ -1,6 +1,6 @@
 """The model folder: JSON, safetensors and a card. docs/formats.md describes it."""
 
-import json
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +9,34 @@ import torch
 from pydantic import ValidationError
 
 from bibridge.model.bridge_model import BridgeModel, ModelConfig
-from bibridge.model.card import model_card
+from bibridge.model.card import CARD_FILE, model_card, read_card
 from bibridge.model.codec_files import load_codecs, save_codecs
+from bibridge.model.privacy import without_paths
 from bibridge.runtime.devices import seeded
-from bibridge.runtime.errors import BibridgeError, first_line, warn
-from bibridge.runtime.files import write_json, write_text
+from bibridge.runtime.errors import BibridgeError, first_line
+from bibridge.runtime.files import write_bytes, write_json
 from bibridge.runtime.registry import NETWORKS, TASKS, stored_part
 from bibridge.runtime.stored import FORMAT_VERSION, read_header
 from bibridge.runtime.tensor_files import has_checksum, read_tensors, widened, write_tensors
 from bibridge.runtime.version import VERSION
 
 CONFIG_FILE = "config.json"
-CARD_FILE = "README.md"
 _WEIGHTS_FILE = "network.safetensors"
 _STUDENT_FILE = "student.safetensors"
 _BLANK_SHARE = 8
 """Trained weights never end in zeros for as much as one part in this many."""
 
 
-def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor] | None = None) -> None:
+def save_model(
+    model: BridgeModel,
+    folder: Path,
+    weights: dict[str, torch.Tensor] | None = None,
+    card: bytes | None = None,
+) -> None:
     """Write or update the model's files, with `weights` in place of those that learn if given.
 
-    The config goes last, since it is what makes the folder a model.
+    The `card`, or else the folder's own, keeps what its author wrote. The config goes last, since it is what makes
+    the folder a model.
     """
     codecs = save_codecs(model.codecs, folder)
     for name, part in _weighted_parts(model).items():
@@ -40,35 +46,19 @@ def save_model(model: BridgeModel, folder: Path, weights: dict[str, torch.Tensor
         "task": model.task,
         "model": model.config.model_dump(),
         "codecs": codecs,
-        "history": model.history,
+        "history": without_paths(model.history),
     }
     providers = {"task": TASKS.provider(model.task), "network": NETWORKS.provider(model.config.network.kind)}
     header["plugins"] = {part: module for part, module in providers.items() if module}
-    # A finished run that is started again saves the same model, whose card its author may have added to.
-    if not ((folder / CARD_FILE).is_file() and _has_header(folder, header)):
-        write_text(folder / CARD_FILE, model_card(model))
+    card = model_card(model, card or read_card(folder))
+    if card != read_card(folder):
+        write_bytes(folder / CARD_FILE, card)
+    header["card_crc32"] = zlib.crc32(card)  # A later push can then tell whether it was edited on the hub.
     write_json(folder / CONFIG_FILE, header)
 
 
 def _weighted_parts(model: BridgeModel) -> dict[str, torch.nn.Module]:
     return {_WEIGHTS_FILE: model.predictor} | ({_STUDENT_FILE: model.student} if model.student else {})
-
-
-def _has_header(folder: Path, header: dict[str, Any]) -> bool:
-    """Whether the folder holds the same training of the same model, whichever release saved it."""
-    try:
-        saved = read_header(folder / CONFIG_FILE, "model")
-    except BibridgeError:
-        return False
-    return all(
-        _is_within(saved.get(key), json.loads(json.dumps(header[key]))) for key in ("model", "history")
-    )
-
-
-def _is_within(part: Any, whole: Any) -> bool:
-    if isinstance(part, dict) and isinstance(whole, dict):
-        return all(key in whole and _is_within(value, whole[key]) for key, value in part.items())
-    return part == whole
 
 
 def load_model(folder: Path) -> BridgeModel:
@@ -117,7 +107,9 @@ def _read_weights(path: Path) -> dict[str, torch.Tensor]:
         raise BibridgeError(f"{path} is damaged: some weights are not finite. Copy or download it again.")
     size = path.stat().st_size
     if not np.memmap(path, mode="r")[size - size // _BLANK_SHARE :].any():
-        warn(f"{path} ends in zeros, as a copy that was cut off does. Copy or download it again.")
+        raise BibridgeError(
+            f"{path} ends in zeros, as a copy that was cut off does. Copy or download it again."
+        )
     return weights
 
 
@@ -127,8 +119,3 @@ def stored_task(folder: Path) -> str | None:
         return read_header(folder / CONFIG_FILE, "model").get("task")
     except BibridgeError:
         return None
-
-
-def read_card(folder: Path) -> str | None:
-    path = folder / CARD_FILE
-    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None

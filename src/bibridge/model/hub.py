@@ -1,10 +1,15 @@
 """From what the user calls a model to a folder on this machine, and from a folder to the hub."""
 
 import difflib
+import json
 import re
+import zlib
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from bibridge.runtime.errors import BibridgeError, first_line, warn
+from bibridge.model.card import CARD_FILE, lines_lost
+from bibridge.runtime.errors import BibridgeError, first_line, some_of, warn
 from bibridge.runtime.version import VERSION
 
 STARTER = "emoji"
@@ -60,7 +65,7 @@ def upload_model(
     folder: Path,
     repo_id: str,
     *,
-    private: bool | None,
+    private: bool,
     token: str | bool | None,
     revision: str | None,
     commit_message: str,
@@ -74,13 +79,17 @@ def upload_model(
     try:
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
         # The hub ignores `private` for a repository that exists, and a model can give away its training data.
-        if private and not api.model_info(repo_id).private:
+        is_private = api.model_info(repo_id).private
+        if private and not is_private:
             raise BibridgeError(
                 f"{repo_id} exists and is public, so nothing was pushed. "
-                "Make it private in its settings, or choose another name."
+                "Pass private=False to publish the model, or make the repository private in its settings."
             )
+        if is_private and not private:
+            warn(f"{repo_id} is private, and stays so. Publish it, with all its history, in its settings.")
         if revision is not None and not revision.startswith("refs/pr/"):
             api.create_branch(repo_id, branch=revision, exist_ok=True)
+        _require_card_kept(api, repo_id, revision, (folder / CARD_FILE).read_bytes())
         return api.upload_folder(
             repo_id=repo_id,
             folder_path=folder,
@@ -98,6 +107,23 @@ def upload_model(
                 "Run `hf auth login`, or pass token=, with a token that may write there."
             ) from error
         raise BibridgeError(f"Cannot push to {repo_id}: {first_line(error)}") from error
+
+
+def _require_card_kept(api: Any, repo_id: str, revision: str | None, card: bytes) -> None:
+    """Refuse to erase what was written on the hub. A card that is as it was pushed may be replaced."""
+
+    def fetch(name: str) -> bytes:
+        if not api.file_exists(repo_id, name, revision=revision):
+            return b""
+        with TemporaryDirectory() as cache:
+            return Path(api.hf_hub_download(repo_id, name, revision=revision, cache_dir=cache)).read_bytes()
+
+    lost = lines_lost(theirs := fetch(CARD_FILE), card)
+    if lost and json.loads(fetch("config.json") or "{}").get("card_crc32") != zlib.crc32(theirs):
+        raise BibridgeError(
+            f"The card of {repo_id} on the hub has lines that this model's lacks ({some_of(map(repr, lost), 3)}), "
+            f"so nothing was pushed. Copy them into the {CARD_FILE} of the model's folder, or delete them on the hub."
+        )
 
 
 def locate_file(reference: str | Path) -> Path:

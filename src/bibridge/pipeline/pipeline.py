@@ -14,11 +14,12 @@ from bibridge.modalities.text.rewriting import (
     Replacements,
 )
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.model.folder import CARD_FILE, load_model, read_card, save_model
+from bibridge.model.card import read_card
+from bibridge.model.folder import load_model, save_model
 from bibridge.model.hub import locate_model, upload_model
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import atomic, remove, require_empty, write_text
+from bibridge.runtime.files import filling
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.captions.editing import Edit
@@ -33,9 +34,10 @@ class Pipeline:
     Result i draws its noise from (seed, i), so it does not depend on what else is in the call.
     """
 
-    def __init__(self, model: BridgeModel) -> None:
+    def __init__(self, model: BridgeModel, folder: Path | None = None) -> None:
         self._model, self._verbs = model, verbs_of(model)
-        self._card: str | None = None
+        # Its author may add a licence or limits to the card, now or later, and they must travel with every copy.
+        self._folder, self._card = (folder.resolve(), read_card(folder)) if folder else (None, None)
 
     @classmethod
     @memory_explained()
@@ -62,38 +64,34 @@ class Pipeline:
             local_files_only=local_files_only,
             force_download=force_download,
         )
-        pipeline = cls(load_model(folder)).to(choose_device(device))
-        # Its author may have added a licence or limits, which must travel with every copy.
-        pipeline._card = read_card(folder)
-        return pipeline
+        return cls(load_model(folder), folder).to(choose_device(device))
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Write a self-contained model folder, which must be new or empty."""
-        folder = Path(folder).expanduser().resolve()
-        require_empty(folder, "empty")
-        with atomic(folder) as scratch:
-            save_model(self._model, scratch)
-            if self._card is not None:
-                write_text(scratch / CARD_FILE, self._card)
-            remove(folder)
+        card = (self._folder and read_card(self._folder)) or self._card
+        with filling(Path(folder).expanduser()) as scratch:
+            save_model(self._model, scratch, card=card)
 
     def push_to_hub(
         self,
         repo_id: str,
         *,
-        private: bool | None = None,
+        private: bool | None = True,
         token: str | bool | None = None,
         revision: str | None = None,
         commit_message: str = "Upload a bibridge model",
     ) -> str:
-        """Commit what `save_pretrained` writes to the hub, on the branch `revision`. Returns the commit's URL."""
+        """Commit what `save_pretrained` writes to the hub, on the branch `revision`. Returns the commit's URL.
+
+        The repository must be private, and a new one is made so, unless `private` is False.
+        """
         with TemporaryDirectory() as scratch:
             folder = Path(scratch, "model")
             self.save_pretrained(folder)
             return upload_model(
                 folder,
                 repo_id,
-                private=private,
+                private=private is None or private,
                 token=token,
                 revision=revision,
                 commit_message=commit_message,

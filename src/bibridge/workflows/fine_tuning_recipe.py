@@ -8,6 +8,7 @@ from bibridge.config.presets import changed, flatten, layered, load_recipe, writ
 from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.origin import Origin
+from bibridge.model.privacy import without_paths
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.tasks.task import Inheritance, Task, task_of
 from bibridge.workflows.job import Job
@@ -39,6 +40,8 @@ def fine_tuning_recipe(origin: Origin, inheritance: Inheritance, job: Job, devic
     kept = (recipe.marked("kept") | inheritance.pinned.keys()) - set(inheritance.released)
     own = flatten(recipe.model_dump())
     asked = layered(_from_preset(job.named_preset, recipe, kept, origin.name), job.asked)
+    # A saved model keeps only the last name of a path.
+    kept -= {key for key in asked if own.get(key) == without_paths(asked[key])}
     if clashes := [key for key in asked if key in kept and _changes(recipe, key, asked[key])]:
         listed = "; ".join(f"{key} is {own[key]!r}, not {asked[key]!r}" for key in clashes)
         doing, other = (
@@ -77,6 +80,7 @@ def _own_recipe(model: BridgeModel, inheritance: Inheritance) -> Recipe:
         if not model.config.state_only:
             settings["train.condition_dropout"] = 0.0
     settings |= flatten(model.config.model_dump()) | inheritance.shown
+    settings |= flatten({model.config.network.kind: model.config.network_options})
     defaults = default_recipe()
     inherited = flatten(defaults.model_dump()).keys() - defaults.marked("not_inherited")
     return changed(defaults, {key: value for key, value in settings.items() if key in inherited})

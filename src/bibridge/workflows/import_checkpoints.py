@@ -32,6 +32,7 @@ def import_checkpoints(
         raise BibridgeError("Give --table or --rebuild-table, not both.")
     require_empty(Path(out).expanduser(), "empty")
     references = [checkpoints] if isinstance(checkpoints, str | Path) else checkpoints
-    pipeline = Pipeline(imported_model(references, table, rebuild_table, text_model, vae, heads, device))
+    model = imported_model(references, table, rebuild_table, text_model, vae, heads, device)
+    pipeline = Pipeline(model, Path(out).expanduser())
     pipeline.save_pretrained(out)
     return pipeline.to(choose_device(device))

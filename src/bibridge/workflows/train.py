@@ -112,4 +112,4 @@ def run_training(
         is_fresh = processes.on_main(lambda: not folder.has_checkpoint)
         pairs = dataset.pairs(dataset.recipe, Workspace(folder.state, is_fresh))
         hooks = replace(hooks, preview=dataset.preview(pairs, folder.progress))
-        return Pipeline(fit(job.task, pairs, dataset.recipe, folder, processes, hooks, origin))
+        return Pipeline(fit(job.task, pairs, dataset.recipe, folder, processes, hooks, origin), folder.root)

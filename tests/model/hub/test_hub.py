@@ -54,10 +54,10 @@ def test_a_pushed_model_draws_the_same_and_leaves_its_run_state_behind(models, h
     url = images.push_to_hub("shapes", token=TOKEN, commit_message="First try")
     repository = hub.repositories["ada/shapes"]
     assert url == f"{hub.url}/ada/shapes/commit/{repository.refs['main']}"
-    assert (repository.messages, repository.private) == (["First try"], False)
+    assert (repository.messages, repository.private) == (["First try"], True)
     assert (models / "images" / "run").is_dir()
     assert set(repository.files()) == {path.name for path in (models / "images").glob("[!.]*.*")}
-    fetched = Pipeline.from_pretrained("ada/shapes")
+    fetched = Pipeline.from_pretrained("ada/shapes", token=TOKEN)
     assert np.array_equal(fetched.imagine("red disc")[0], images.imagine("red disc")[0])
 
 
@@ -71,9 +71,9 @@ def test_only_the_models_files_are_fetched(models, hub):
 
 
 def test_a_revision_is_a_branch_or_a_commit(models, images, tables):
-    first = images.push_to_hub("ada/m", token=TOKEN).rpartition("/")[2]
-    images.push_to_hub("ada/m", token=TOKEN, revision="old")
-    tables.push_to_hub("ada/m", token=TOKEN, revision="main")
+    first = images.push_to_hub("ada/m", token=TOKEN, private=False).rpartition("/")[2]
+    images.push_to_hub("ada/m", token=TOKEN, private=False, revision="old")
+    tables.push_to_hub("ada/m", token=TOKEN, private=False, revision="main")
     assert kind("ada/m") == "table"
     assert kind("ada/m", revision="old") == kind("ada/m", revision=first) == kind("ada/m@old") == "text"
     with pytest.raises(BibridgeError, match="no branch, tag or commit 'v9'"):
@@ -85,16 +85,16 @@ def test_a_revision_is_a_branch_or_a_commit(models, images, tables):
 
 
 def test_a_push_removes_the_earlier_models_words_and_nothing_else(hub, images, tables):
-    images.push_to_hub("ada/m", token=TOKEN)
+    images.push_to_hub("ada/m", token=TOKEN, private=False)
     repository = hub.repositories["ada/m"]
     repository.commit(repository.files() | {"LICENSE": b"mine"})
     earlier = set(repository.files())
-    tables.push_to_hub("ada/m", token=TOKEN)
+    tables.push_to_hub("ada/m", token=TOKEN, private=False)
     assert earlier - set(repository.files()) == {"x0-tokenizer.json", "x0-words.json"}
 
 
 def test_a_private_model_needs_a_token(images, monkeypatch):
-    images.push_to_hub("ada/secret", token=TOKEN, private=True)
+    images.push_to_hub("ada/secret", token=TOKEN)
     with pytest.raises(BibridgeError, match="no such model that you may read.*hf auth login"):
         kind("ada/secret")
     assert kind("ada/secret", token=TOKEN, cache_dir="one") == "text"
@@ -107,14 +107,14 @@ def test_a_refused_push_uploads_nothing(hub, images):
         images.push_to_hub("ada/m")
     hub.repositories["ada/open"] = Repository(private=False)
     with pytest.raises(BibridgeError, match="exists and is public"):
-        images.push_to_hub("ada/open", token=TOKEN, private=True)
+        images.push_to_hub("ada/open", token=TOKEN)
     with pytest.raises(BibridgeError, match="Cannot push to a/b/c: Repo id must be"):
         images.push_to_hub("a/b/c", token=TOKEN)
     assert (hub.large_files, hub.repositories["ada/open"].files()) == ({}, {})
 
 
 def test_the_cache_spares_downloads_unless_they_are_forced(hub, tables):
-    tables.push_to_hub("ada/m", token=TOKEN)
+    tables.push_to_hub("ada/m", token=TOKEN, private=False)
     downloads = []
     for force in (False, False, True):
         hub.requests.clear()
@@ -126,7 +126,7 @@ def test_the_cache_spares_downloads_unless_they_are_forced(hub, tables):
 
 @pytest.mark.parametrize("switch", ["local_files_only", "HF_HUB_OFFLINE"])
 def test_offline_only_the_cache_is_read(hub, tables, monkeypatch, switch):
-    tables.push_to_hub("ada/m", token=TOKEN)
+    tables.push_to_hub("ada/m", token=TOKEN, private=False)
     kind("ada/m")
     hub.requests.clear()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", switch == "HF_HUB_OFFLINE")
@@ -140,12 +140,12 @@ def test_offline_only_the_cache_is_read(hub, tables, monkeypatch, switch):
 def test_offline_nothing_is_pushed(hub, tables, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(BibridgeError, match="while HF_HUB_OFFLINE is set"):
-        tables.push_to_hub("ada/m", token=TOKEN)
+        tables.push_to_hub("ada/m", token=TOKEN, private=False)
     assert hub.requests == []
 
 
 def test_a_mistyped_folder_is_not_sent_to_the_hub(hub, images, cli):
-    images.push_to_hub("ada/m", token=TOKEN)
+    images.push_to_hub("ada/m", token=TOKEN, private=False)
     hub.requests.clear()
     Path("ada").mkdir()
     assert "no such folder" in cli("imagine", "disc", "--model", "ada/m")[2]
@@ -156,6 +156,23 @@ def test_a_mistyped_folder_is_not_sent_to_the_hub(hub, images, cli):
 def test_an_edited_card_travels_with_the_model(models, hub):
     folder = shutil.copytree(models / "tables", Path("mine"))
     (folder / "README.md").write_text("For research only.")
-    Pipeline.from_pretrained(folder).push_to_hub("ada/m", token=TOKEN)
+    Pipeline.from_pretrained(folder).push_to_hub("ada/m", token=TOKEN, private=False)
     Pipeline.from_pretrained("ada/m").save_pretrained("copy")
     assert Path("copy/README.md").read_text() == "For research only."
+
+
+def test_a_push_replaces_the_card_that_it_pushed_but_not_words_from_the_hub(models, hub):
+    card = shutil.copytree(models / "tables", Path("mine")) / "README.md"
+    pipeline, plain = Pipeline.from_pretrained("mine"), card.read_bytes()
+    for words in (b"For reserch.", b"For research."):
+        card.write_bytes(plain + words)
+        pipeline.push_to_hub("ada/m", token=TOKEN)
+    repository = hub.repositories["ada/m"]
+    edited = repository.files()["README.md"].replace(b"---\n", b"---\nlicense: mit\n", 1)
+    last = repository.commit(repository.files() | {"README.md": edited})
+    with pytest.raises(BibridgeError, match=r"lacks \('license: mit'\)"):
+        pipeline.push_to_hub("ada/m", token=TOKEN)
+    assert repository.refs["main"] == last
+    card.write_bytes(edited + b"\nMore.")
+    pipeline.push_to_hub("ada/m", token=TOKEN)
+    assert repository.files()["README.md"].endswith(b"For research.\nMore.")

@@ -14,7 +14,7 @@ from bibridge.data.delimited import parse_table, unguarded, write_rows
 from bibridge.data.folders import list_files
 from bibridge.modalities.picture.files import is_image_name, open_image, to_square
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import atomic, remove, require_empty
+from bibridge.runtime.files import filling
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.scoring.rows import Selection, readable_chunks
 
@@ -31,9 +31,8 @@ def row_name(item: str) -> str:
 
 def export_rows(selection: Selection, samples: int, size: int, folder: Path) -> int:
     """Write prompts.csv and images/ for other models to work from. Returns the number of rows."""
-    require_empty(folder, "empty")
     prompts: list[tuple[str, str]] = []
-    with atomic(folder.resolve()) as scratch:
+    with filling(folder) as scratch:
         (scratch / "images").mkdir(parents=True)
         for entries, squares in readable_chunks(selection.entries(), size, samples):
             for entry, square in zip(entries, squares, strict=True):
@@ -41,7 +40,6 @@ def export_rows(selection: Selection, samples: int, size: int, folder: Path) -> 
                 prompts.append((entry.item, entry.captions[0]))
         with (scratch / "prompts.csv").open("w", newline="", encoding="utf-8") as file:
             write_rows(file, [("name", "prompt"), *_by_name(prompts, selection.source.name).items()])
-        remove(folder.resolve())
     return len(prompts)
 
 
