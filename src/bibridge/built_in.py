@@ -16,7 +16,7 @@ CODECS.declare(
     {
         # The names that users give to `Pairs`.
         "text": "bibridge.modalities.text.codec:TextCodec",
-        "image": "bibridge.modalities.picture.patch_pca:PatchPCACodec",
+        "image": "bibridge.modalities.picture.fitting:AnyImageCodec",
         "table": "bibridge.modalities.table.codec:TableCodec",
         # The further names that model folders and stores hold.
         "autoencoder": "bibridge.modalities.picture.autoencoder:AutoencoderCodec",

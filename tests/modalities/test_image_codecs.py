@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ from PIL import Image
 from tiny_models import save_tiny_vae
 
 from bibridge import BibridgeError
+from bibridge.modalities.picture.encoder import PictureEncoder
 from bibridge.modalities.picture.patch_pca import PatchPCACodec
 from bibridge.modalities.picture.square import as_pixels
 from bibridge.modalities.picture.vae import VAECodec
@@ -51,3 +54,28 @@ def test_a_vae_stores_its_posterior_mean_and_is_saved_whole(tmp_path):
 def test_a_model_that_cannot_be_loaded_is_named(tmp_path):
     with pytest.raises(BibridgeError, match="Cannot load .* with AutoencoderKL"):
         VAECodec.from_pretrained(str(tmp_path), 8)
+
+
+@pytest.mark.parametrize(
+    ("preprocessor", "mean", "std"),
+    [
+        ({"image_mean": [0.1, 0.2, 0.3], "image_std": 0.4}, (0.1, 0.2, 0.3), 0.4),
+        ({"image_processor_type": "ViTImageProcessor"}, 0.5, 0.5),
+        ({"do_normalize": False, "image_mean": 0.5}, 0, 1),
+        (None, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    ],
+)
+def test_an_encoder_sees_pictures_as_its_preprocessor_prepares_them(tmp_path, preprocessor, mean, std):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    transformers.ViTModel(transformers.ViTConfig(image_size=8, patch_size=4, **sizes)).save_pretrained(
+        tmp_path
+    )
+    if preprocessor:
+        (tmp_path / "preprocessor_config.json").write_text(json.dumps(preprocessor))
+    encoder, seen = PictureEncoder(PictureEncoder.pretrained(str(tmp_path), 8).state), []
+    encoder.network(cpu := torch.device("cpu")).model.register_forward_pre_hook(
+        lambda _, __, named: seen.append(named["pixel_values"][0, :, 0, 0]), with_kwargs=True
+    )
+    encoder.features([Image.new("RGB", (8, 8), (51, 102, 204))], cpu)
+    assert seen[0].numpy() == pytest.approx((np.array([0.2, 0.4, 0.8]) - mean) / std, abs=1e-5)

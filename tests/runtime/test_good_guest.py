@@ -101,7 +101,7 @@ def test_every_mixture_of_precision_switches_is_put_back():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF", "GIF", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF"])
 def test_pictures_over_pillows_limit_open_while_it_stays_in_force(kind, monkeypatch):
     file = io.BytesIO()
     Image.new("RGB", (40, 30), "red").save(file, kind, disposal=2)

@@ -1,5 +1,7 @@
 """Finding a cut-out picture, such as an icon, in a screenshot of it."""
 
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image
 
@@ -9,10 +11,24 @@ _PLAIN_SHARE_OF_BORDER = 0.9
 # The subject's share of the frame: what is given to it, and what is left alone.
 _FILL, _TIGHT = 0.95, 0.85
 _LARGEST_SIDE = 1024
+WHITE = np.full(3, 255.0)
+
+
+class Subject(NamedTuple):
+    square: Image.Image
+    """The subject, centred on white."""
+    box: tuple[int, int, int, int]
+    """Where that square lies in the image, whose border it may pass."""
+    background: np.ndarray
+    """The colour that became white."""
 
 
 def trimmed(image: Image.Image, size: int) -> Image.Image:
-    """The subject centred on a white square. An RGB image that is so already, or has no plain border, stays."""
+    return subject.square if (subject := find_subject(image, size)) else image
+
+
+def find_subject(image: Image.Image, size: int) -> Subject | None:
+    """None for an RGB image that is trimmed already, or has no plain border."""
     small = image.copy()
     small.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
     pixels = np.array(small)
@@ -20,21 +36,28 @@ def trimmed(image: Image.Image, size: int) -> Image.Image:
     colour = np.median(border, axis=0)
     plain = np.abs(pixels - colour).max(2) <= _TOLERANCE
     if plain.all() or np.mean(np.abs(border - colour).max(1) <= _TOLERANCE) < _PLAIN_SHARE_OF_BORDER:
-        return image
+        return None
     rows, columns = np.flatnonzero(~plain.all(1)), np.flatnonzero(~plain.all(0))
     extent = max(np.ptp(rows), np.ptp(columns)) + 1
     is_white = colour.min() >= 255 - _TOLERANCE / 4
     if is_white and small.width == small.height and (small.width <= size or extent >= _TIGHT * small.width):
-        return image
+        return None
 
-    # Only what the border reaches is background: a dark eye on a dark page stays dark.
-    if not is_white:
-        from scipy import ndimage
-
-        regions = ndimage.label(np.pad(plain, 1, constant_values=True))[0]
-        pixels[(regions == regions[0, 0])[1:-1, 1:-1]] = 255
     side = round(extent / _FILL)
     square = Image.new("RGB", (side, side), "white")
     left, top = (int(side - 1 - span[0] - span[-1]) // 2 for span in (columns, rows))
-    square.paste(Image.fromarray(pixels), (left, top))
-    return square
+    square.paste(small if is_white else with_background(small, colour, WHITE), (left, top))
+    x0, y0, x1, y1 = (
+        round(edge * image.width / small.width) for edge in (-left, -top, side - left, side - top)
+    )
+    return Subject(square, (x0, y0, x1, y1), WHITE if is_white else colour)
+
+
+def with_background(image: Image.Image, old: np.ndarray, new: np.ndarray) -> Image.Image:
+    """Only what the border reaches is background: a dark eye on a dark page stays dark."""
+    from scipy import ndimage
+
+    pixels = np.array(image)
+    regions = ndimage.label(np.pad(np.abs(pixels - old).max(2) <= _TOLERANCE, 1, constant_values=True))[0]
+    pixels[(regions == regions[0, 0])[1:-1, 1:-1]] = new
+    return Image.fromarray(pixels)

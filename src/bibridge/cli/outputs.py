@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from bibridge.cli.printing import show
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import (
-    PICTURE_SUFFIXES,
     file_stem,
     is_one_of,
     require_folder,
@@ -25,8 +24,14 @@ if TYPE_CHECKING:
 _LIKE_A_SUFFIX = re.compile(r"\.[a-zA-Z]{3,4}")
 
 
+def _picture_suffixes() -> Sequence[str]:
+    from bibridge.modalities.picture.files import WRITTEN_SUFFIXES
+
+    return WRITTEN_SUFFIXES
+
+
 def names_picture(out: Path | None) -> bool:
-    return out is not None and out.suffix.lower() in PICTURE_SUFFIXES and not out.is_dir()
+    return out is not None and out.suffix.lower() in _picture_suffixes() and not out.is_dir()
 
 
 def check_picture_out(out: Path | None, overwrite: bool, pictures: int, *inputs: Path | str | None) -> None:
@@ -37,7 +42,7 @@ def check_picture_out(out: Path | None, overwrite: bool, pictures: int, *inputs:
         return require_within(Limit.SHEET, f"The count of pictures for {out}", pictures, cure)
     if out is not None and not out.is_dir() and (out.exists() or _LIKE_A_SUFFIX.fullmatch(out.suffix)):
         raise BibridgeError(
-            f"{out} is neither a folder nor the name of a picture. End it in {', '.join(PICTURE_SUFFIXES)}, "
+            f"{out} is neither a folder nor the name of a picture. End it in {', '.join(_picture_suffixes())}, "
             "or name a folder."
         )
     require_folder(out or Path())
@@ -63,7 +68,8 @@ def write_pictures(
     images: Iterable["Image.Image"], captions: Sequence[str], out: Path | None, columns: int
 ) -> None:
     """Exactly the file that `out` names, as a sheet if there are several; or else a file each, as they come."""
-    from bibridge.modalities.picture.sheets import captioned_sheet, lossless_suffix, save_image
+    from bibridge.modalities.picture.files import lossless_suffix, save_image
+    from bibridge.modalities.picture.sheets import captioned_sheet
 
     if out is not None and names_picture(out):
         every = list(images)

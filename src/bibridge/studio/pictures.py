@@ -10,14 +10,8 @@ from PIL import Image, ImageDraw, ImageOps
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic import Field as Bounds
 
-from bibridge.modalities.picture.files import open_image
-from bibridge.modalities.picture.sheets import (
-    captioned_sheet,
-    lossless_suffix,
-    save_animation,
-    save_image,
-    save_strip,
-)
+from bibridge.modalities.picture.files import lossless_suffix, open_image, save_image
+from bibridge.modalities.picture.sheets import captioned_sheet, save_animation, save_strip
 from bibridge.runtime.errors import BibridgeError
 from bibridge.studio.forms import Field, Job, Shown, slider, upload
 from bibridge.studio.workbench import Workbench

@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image
 
 from bibridge.config.presets import Overrides
-from bibridge.modalities.picture.sheets import save_image
+from bibridge.modalities.picture.files import save_image
 from bibridge.runtime.console import say
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.files import atomic, read_versioned, require_empty, write_json

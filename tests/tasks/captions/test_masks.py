@@ -57,3 +57,22 @@ def test_a_mask_must_fit_an_image(shapes_pipeline, shapes, tmp_path):
         shapes_pipeline.vary(shapes / "large-red-disc.png", mask=tmp_path / "mask.png")
     with pytest.raises(BibridgeError, match="this is a text"):
         shapes_pipeline.vary("large red disc", mask=tmp_path / "mask.png")
+
+
+def test_white_that_is_wider_than_a_square_changes_to_its_ends(shapes_pipeline):
+    source = Image.new("RGB", (96, 32), "cyan")
+    (made,) = shapes_pipeline.vary(source, mask=white_from(8, source.size), strength=1, count=1, steps=4)
+    changed = (np.asarray(made) != np.asarray(source)).any((0, 2))
+    assert changed[8:].all() and not changed[:8].any()
+
+
+@pytest.mark.parametrize("ground", ["white", "#203040"])
+def test_a_model_that_trims_margins_finds_the_subject_under_a_mask(ground):
+    pipe = bibridge.Pipeline.from_pretrained("emoji", device="cpu")
+    page, apple = Image.new("RGB", (300, 180), ground), pipe.imagine("red apple")[0].resize((80, 80))
+    page.paste(apple, (190, 20), Image.fromarray(np.asarray(apple).min(2) < 200))
+    edit = pipe.edit(page, caption="red apple", to="green apple", mask=white_from(230, page.size), frames=2)
+    first, last = (np.asarray(frame, float)[20:100, 230:270] for frame in edit.images)
+    assert np.abs(first - np.asarray(page)[20:100, 230:270]).mean() < 25
+    assert last[..., 1].mean() > first[..., 1].mean() + 30
+    assert edit.images[-1].getpixel((269, 21)) == pytest.approx(page.getpixel((0, 0)), abs=12)

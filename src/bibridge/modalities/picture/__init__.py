@@ -1,1 +1,1 @@
-"""Pictures of any size, pixel for pixel: colour, grey, deep grey and label maps."""
+"""Pictures: their one type, their files, and the codecs that make endpoints of them."""

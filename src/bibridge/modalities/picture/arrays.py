@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bibridge.modalities.picture.files import CORRUPT_IMAGE, UnreadableImage
+from bibridge.modalities.picture.picture import CORRUPT_IMAGE, PAGES, Picture, UnreadableImage
 from bibridge.runtime.errors import first_line
 
 _MOST_CHANNELS = 4
@@ -20,6 +20,25 @@ def is_array(item: Any) -> bool:
 
 def is_one_picture(array: Any) -> bool:
     return array.ndim == 2 or (array.ndim == 3 and min(array.shape[0], array.shape[2]) <= _MOST_CHANNELS)
+
+
+def picture_of_array(pixels: Any) -> Picture:
+    """The values as they are. Channels are last where that axis is short, and else they may be first."""
+    array = _as_numpy(pixels)
+    if array.ndim < 2 or not array.size or array.dtype.kind not in "uifb":
+        raise UnreadableImage(CORRUPT_IMAGE, f"expected an array of pixels, not {array.dtype} {array.shape}")
+    if array.ndim == 2:
+        return Picture.of_array(array, "YX")
+    before, middle, last = array.shape[-3:]
+    if last <= _MOST_CHANNELS or last < min(before, middle):
+        axes, channels = "YXS", last
+    else:
+        axes, channels = ("SYX", before) if before <= _MOST_CHANNELS else (PAGES + "YX", 0)
+    # As Pillow reads them.
+    is_colour, has_alpha = channels == 3, array.dtype == np.uint8 and channels == 4
+    return Picture.of_array(
+        array, axes.rjust(array.ndim, "Z"), is_colour=is_colour or has_alpha, has_alpha=has_alpha
+    )
 
 
 def are_signed(items: Iterable[Any]) -> bool:

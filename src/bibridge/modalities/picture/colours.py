@@ -39,14 +39,14 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     return transform if np.abs(change).max() > 1 else None
 
 
-def to_eight_bits(stored: np.ndarray) -> np.ndarray:
+def to_eight_bits(stored: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
     """Deep values as uint8. Their type seldom says what white is, so the values themselves must."""
-    known = np.isfinite(stored)
+    known = np.ones_like(stored, bool) if known is None else known
     values = np.where(known, stored, 0).astype(np.float32)
     low, high = (float(extreme(values[known])) if known.any() else 0.0 for extreme in (np.min, np.max))
     is_float, is_16_bit = stored.dtype.kind == "f", stored.dtype.itemsize == 2
     black, white = 0.0, next((each for each in (1,) * is_float + _WHITES if high <= each), high)
-    if not is_float and 0 <= low <= high <= _WHITES[-1] and _is_widened(stored):
+    if not is_float and 0 <= low <= high <= _WHITES[-1] and _is_widened(stored[known].astype(np.uint16)):
         white = _WHITES[-1]
     elif low < 0 or 0 < high - low < _LEAST_CONTRAST * white:
         black, white = low, high

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from bibridge.modalities.picture.dino import Dino
+from bibridge.modalities.picture.dino import IMAGENET, Dino
 from bibridge.modalities.picture.files import open_image, to_square
 from bibridge.modalities.picture.inputs import ImageInput
 from bibridge.modalities.pretrained_encoder import PretrainedEncoder, as_features, state_of
@@ -28,14 +28,15 @@ class PictureEncoder(PretrainedEncoder):
                 f"{name!r} cannot encode pictures of {size} pixels: {first_line(error)} "
                 "Set encoders.image_size to the size that it was trained at."
             ) from error
-        return cls(state_of(dino.model, {"name": name, "size": size, "width": width}))
+        config = {"name": name, "size": size, "width": width, "normalisation": dino.normalisation}
+        return cls(state_of(dino.model, config))
 
     @property
     def size(self) -> int:
         return self.state.config["size"]
 
     def load(self, folder: str, device: torch.device) -> Dino:
-        return Dino(folder, self.size, device)
+        return Dino(folder, self.size, device, self.state.config.get("normalisation", IMAGENET))
 
     def features(self, raw: Sequence[ImageInput], device: torch.device) -> np.ndarray:
         return self.of_squares(np.stack([to_square(open_image(image), self.size) for image in raw]), device)

@@ -1,14 +1,28 @@
 """Choosing an image codec, and fitting it to a sample of the training pictures."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
+from bibridge.config.recipe import Recipe
 from bibridge.modalities.picture.autoencoder import AutoencoderCodec
+from bibridge.modalities.picture.inputs import as_images
 from bibridge.modalities.picture.patch_pca import PatchPCACodec
 from bibridge.modalities.picture.settings import ImageSettings
-from bibridge.modalities.picture.square import ImageCodec
+from bibridge.modalities.picture.square import MOST_IMAGES_FITTED, ImageCodec, squares_of
 from bibridge.modalities.picture.vae import VAECodec
 from bibridge.runtime.errors import BibridgeError
+
+
+class AnyImageCodec(ImageCodec):
+    """What the name "image" stands for in `Pairs`: whichever codec the recipe asks for."""
+
+    @classmethod
+    def fitted(cls, items: Any, recipe: Recipe) -> ImageCodec:
+        settings, pictures = recipe[ImageSettings], as_images(items)
+        some = pictures[:: -(-len(pictures) // MOST_IMAGES_FITTED)]
+        return fit_image_codec(squares_of(some, settings.size), settings)
 
 
 def fit_image_codec(

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
-from bibridge.modalities.picture.files import open_image
+from bibridge.modalities.picture.files import open_image, save_image  # noqa: F401
 from bibridge.runtime.console import one_line
-from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic
 
 _TILE, _GAP, _LINE_HEIGHT, _LETTERS_PER_LINE, _MOST_LINES = 128, 10, 13, 20, 6
@@ -18,44 +18,34 @@ _REST_MS = 1000
 # WebP holds 16,383 pixels a side, which the largest sheet must fit.
 _MOST_COLUMNS, _MOST_ROWS = 60, 45
 _EDIT_MARK = "An edit by bibridge"
-LOSSLESS_SUFFIXES = (".png", ".tif")
+LARGEST_TILE = 256
 
 
 def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], columns: int = 8) -> Image.Image:
-    tile = max(_TILE, min(256, max(image.width for image in images)))
-    letters = _LETTERS_PER_LINE * tile // _TILE
+    side = max(_TILE, min(LARGEST_TILE, max(image.width for image in images)))
+    letters = _LETTERS_PER_LINE * side // _TILE
     wrapped = [
         textwrap.wrap(one_line(caption), letters, max_lines=_MOST_LINES, placeholder=" ...")
         for caption in captions
     ]
     columns = min(max(columns, -(-len(images) // _MOST_ROWS)), len(images), _MOST_COLUMNS)
-    width, height = tile + _GAP, tile + _GAP + 4 + _LINE_HEIGHT * max(map(len, wrapped))
+    width, height = side + _GAP, side + _GAP + 4 + _LINE_HEIGHT * max(map(len, wrapped))
     sheet = Image.new("RGB", (columns * width + _GAP, -(-len(images) // columns) * height + _GAP), "white")
     draw = ImageDraw.Draw(sheet)
     for index, (image, lines) in enumerate(zip(images, wrapped, strict=True)):
         left, top = _GAP + index % columns * width, _GAP + index // columns * height
-        sheet.paste(ImageOps.pad(open_image(image), (tile, tile), color="white"), (left, top))
+        sheet.paste(ImageOps.pad(open_image(image), (side, side), color="white"), (left, top))
         for number, line in enumerate(lines):
-            draw.text((left, top + tile + 2 + number * _LINE_HEIGHT), line, fill="black", font=_font())
+            draw.text((left, top + side + 2 + number * _LINE_HEIGHT), line, fill="black", font=_font())
     return sheet
 
 
-def lossless_suffix(image: Image.Image) -> str:
-    """PNG holds up to 16 bits."""
-    return LOSSLESS_SUFFIXES[image.mode in ("I", "F")]
-
-
-def save_image(image: Image.Image, path: Path) -> None:
-    if image.mode not in ("RGB", "L") and path.suffix.lower() not in (
-        lossless_suffix(image),
-        ".tif",
-        ".tiff",
-    ):
-        raise BibridgeError(
-            f"{path} cannot hold this picture's palette or depth. End the name in {lossless_suffix(image)}."
-        )
-    with atomic(path) as scratch:
-        image.save(scratch)
+def tile(colours: np.ndarray) -> Image.Image:
+    """A square for a sheet, with all of (H, W, 3) uint8 in it and its pixels unblurred."""
+    picture = Image.fromarray(colours)
+    side = min(max(picture.size) * -(-_TILE // max(picture.size)), LARGEST_TILE)
+    method = Image.Resampling.NEAREST if side >= max(picture.size) else Image.Resampling.BOX
+    return ImageOps.pad(picture, (side, side), method, color="white")
 
 
 def save_strip(images: Sequence[Image.Image], captions: Sequence[str], path: Path) -> None:

@@ -9,13 +9,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from bibridge.config.recipe import Recipe
 from bibridge.core.broadcast import per_row
 from bibridge.core.noise import SeededNoise
 from bibridge.modalities.picture.files import open_image, to_square
 from bibridge.modalities.picture.inputs import ImageInput, as_images
 from bibridge.modalities.picture.jitter import jittered
-from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.model.codec import Codec
 from bibridge.runtime.devices import full_precision
 
@@ -42,14 +40,6 @@ class ImageCodec(Codec):
         """As `expand`, with any finish that only the pictures that people see are worth."""
         return self.expand(endpoints)
 
-    @classmethod
-    def fitted(cls, items: Any, recipe: Recipe) -> "ImageCodec":
-        from bibridge.modalities.picture.fitting import fit_image_codec  # It builds on this module.
-
-        settings, pictures = recipe[ImageSettings], as_images(items)
-        some = pictures[:: -(-len(pictures) // MOST_IMAGES_FITTED)]
-        return fit_image_codec(_squares(some, settings.size), settings)
-
     @property
     def stored_shape(self) -> tuple[int, ...]:
         return self.shape
@@ -63,7 +53,7 @@ class ImageCodec(Codec):
             return torch.lerp(endpoints, moved, per_row(noise.uniform() < _SHARE_JITTERED, endpoints))
 
     def store(self, raw: Sequence[ImageInput]) -> np.ndarray:
-        return self.store_squares(_squares(raw, self.size))
+        return self.store_squares(squares_of(raw, self.size))
 
     @torch.no_grad()
     def store_squares(self, squares: np.ndarray) -> np.ndarray:
@@ -97,5 +87,5 @@ def as_pixels(squares: Tensor) -> Tensor:
     return squares.permute(0, 3, 1, 2).float() / 127.5 - 1
 
 
-def _squares(images: Sequence[ImageInput], size: int) -> np.ndarray:
+def squares_of(images: Sequence[ImageInput], size: int) -> np.ndarray:
     return np.stack([to_square(open_image(image), size) for image in images])

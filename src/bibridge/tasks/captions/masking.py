@@ -9,36 +9,30 @@ from PIL import Image
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.picture.files import open_image
+from bibridge.modalities.picture.files import open_image, read_picture
 from bibridge.modalities.picture.inputs import name_of, one_image
 from bibridge.modalities.picture.masks import mask_weights, pasted, read_mask
-from bibridge.modalities.picture.square import ImageCodec
+from bibridge.modalities.picture.trimming import WHITE, find_subject, with_background
+from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.devices import full_precision
-from bibridge.runtime.errors import warn
 from bibridge.sampling.sampling import Sampling
+from bibridge.tasks.captions.sides import text_and_image
 
 
 class MaskedImage:
-    """The model sees a square: the middle one, moved as far as it takes to cover what is white."""
+    """The model sees a square: the subject, if it trims margins, or else a part that covers what is white."""
 
-    def __init__(self, image: Any, mask: Any, codec: ImageCodec) -> None:
-        image = one_image(image)
+    def __init__(self, image: Any, mask: Any, model: BridgeModel) -> None:
+        image, (_, codec) = one_image(image), text_and_image(model.codecs)
         self._codec, self._original = codec, open_image(image)
         self._mask = read_mask(mask, self._original.size, name_of(image, "the picture"))
-        side, white = min(self._mask.size), self._mask.getbbox() or (0, 0, *self._mask.size)
-        spans = list(zip(self._mask.size, white[:2], white[2:], strict=True))
-        left, top = (
-            min(max((length - side) // 2, end - side), start)
-            if end - start <= side
-            else (start + end - side) // 2
-            for length, start, end in spans
-        )
-        self._box = (left, top, left + side, top + side)
-        if self._mask.getbbox() and any(end - start > side for _, start, end in spans):
-            warn(
-                f"This model draws squares, so only the middle {side} x {side} pixels of the mask's white can change."
-            )
-        self.square = self._original.crop(self._box)
+        subject = find_subject(self._original, codec.size) if model.config.sampling.trim_margins else None
+        if subject and self._mask.crop(subject.box).getbbox():
+            self.square, self._box, self._background = subject
+        else:
+            self._box, self._background = _covering(self._mask), WHITE
+            side = min(self._mask.size)
+            self.square = self._original.crop(self._box).resize((side, side), Image.Resampling.BOX)
         self.endpoint = codec.encode([self.square])
 
     def keeping(self, sampling: Sampling) -> Sampling:
@@ -61,7 +55,21 @@ class MaskedImage:
 
     def restored(self, squares: Iterable[Image.Image]) -> Iterator[Image.Image]:
         """At the original's size, with its own pixels where the mask is black."""
+        left, top, right, bottom = self._box
         for square in squares:
-            whole = self._original.copy()
-            whole.paste(square.resize(self.square.size, Image.Resampling.LANCZOS), self._box)
-            yield pasted(whole, self._original, self._mask)
+            part = square.resize((right - left, bottom - top), Image.Resampling.LANCZOS)
+            if (self._background != WHITE).any():
+                part = with_background(part, WHITE, self._background)
+            (whole := self._original.copy()).paste(part, (left, top))
+            yield pasted(read_picture(whole), read_picture(self._original), self._mask).image()
+
+
+def _covering(mask: Image.Image) -> tuple[int, int, int, int]:
+    """The middle square, moved and then stretched as far as it takes to cover what is white."""
+    side, spans = min(mask.size), []
+    white = mask.getbbox() or (mask.width // 2, mask.height // 2) * 2
+    for length, start, end in zip(mask.size, white[:2], white[2:], strict=True):
+        first = min(max((length - side) // 2, end - side), start)
+        spans.append((first, max(first + side, end)))
+    (left, right), (top, bottom) = spans
+    return left, top, right, bottom

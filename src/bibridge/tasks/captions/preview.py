@@ -6,7 +6,8 @@ import numpy as np
 
 from bibridge.core.direction import Direction
 from bibridge.data.batches import TrainingData
-from bibridge.modalities.picture.sheets import captioned_sheet, save_image
+from bibridge.modalities.picture.files import save_image
+from bibridge.modalities.picture.sheets import captioned_sheet
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.sides import text_and_image

@@ -79,7 +79,7 @@ class CaptionVerbs(Verbs):
         codec = away.order(text, image)[0]
         if mask is not None and away is Direction.FORWARD:
             raise BibridgeError("A mask goes with an image, and this is a text. Leave it out.")
-        if masked := None if mask is None else MaskedImage(source, mask, image):
+        if masked := None if mask is None else MaskedImage(source, mask, self.model):
             sampling, start = masked.keeping(sampling), masked.endpoint
         made = (
             item
@@ -114,7 +114,7 @@ class CaptionVerbs(Verbs):
         replacements = None if replace is None else as_replacements(replace)
         sampling = Sampling.along_path(self.model, *choices)
         require_editable(sampling)
-        if masked := None if mask is None else MaskedImage(image, mask, pictures):
+        if masked := None if mask is None else MaskedImage(image, mask, self.model):
             # The path is not told what is kept: that would pull the rest back to the old caption.
             image = masked.square
         latent = masked.endpoint if masked else self.encode_pictures(as_images([image]))

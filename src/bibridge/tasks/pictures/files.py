@@ -8,12 +8,19 @@ from typing import Any, Self
 
 from PIL import Image
 
-from bibridge.modalities.picture.files import UnreadableImage, is_image_name, open_as_stored
+from bibridge.modalities.picture.files import (
+    LOSSLESS_SUFFIXES,
+    WRITTEN_SUFFIXES,
+    UnreadableImage,
+    is_image_name,
+    lossless_suffix,
+    open_as_stored,
+    save_image,
+)
 from bibridge.modalities.picture.inputs import ImageInput, as_images
-from bibridge.modalities.picture.sheets import LOSSLESS_SUFFIXES, lossless_suffix, save_image
 from bibridge.runtime.console import track
 from bibridge.runtime.errors import BibridgeError, warn
-from bibridge.runtime.files import PICTURE_SUFFIXES, require_folder, require_free
+from bibridge.runtime.files import require_folder, require_free
 from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.tasks.pictures.folders import pictures_in
 from bibridge.tasks.pictures.reading import is_path
@@ -67,8 +74,8 @@ class Destination:
             raise BibridgeError(
                 f"{self.out} can hold one picture, and there are {pictures:,}. Name a folder."
             )
-        elif self.out.suffix.lower() not in PICTURE_SUFFIXES:
-            raise BibridgeError(f"{self.out} cannot be written. End it in {', '.join(PICTURE_SUFFIXES)}.")
+        elif self.out.suffix.lower() not in WRITTEN_SUFFIXES:
+            raise BibridgeError(f"{self.out} cannot be written. End it in {', '.join(WRITTEN_SUFFIXES)}.")
         else:
             require_free(self.out, overwrite, self.sources)
 

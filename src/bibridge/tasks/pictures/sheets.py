@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 
+from bibridge.modalities.picture import sheets
 from bibridge.modalities.picture.codec import picture_codecs
+from bibridge.modalities.picture.files import save_image
 from bibridge.modalities.picture.formats import Format
-from bibridge.modalities.picture.sheets import captioned_sheet, save_image
+from bibridge.modalities.picture.sheets import captioned_sheet
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.sampling.sampling import Sampling
 from bibridge.training.trainer import Preview
@@ -19,11 +21,7 @@ _LARGEST_PREVIEW = 256
 
 
 def tile(format: Format, pixels: np.ndarray) -> Image.Image:
-    """A square for a sheet, with the whole picture in it and its pixels unblurred."""
-    picture = Image.fromarray(format.colours(pixels))
-    side = min(max(picture.size) * -(-128 // max(picture.size)), _LARGEST_PREVIEW)
-    method = Image.Resampling.NEAREST if side >= max(picture.size) else Image.Resampling.BOX
-    return ImageOps.pad(picture, (side, side), method, color="white")
+    return sheets.tile(format.colours(pixels))
 
 
 def sample_sheets(pairs: Sequence[Sequence[np.ndarray]], sides: tuple[str, str], folder: Path) -> Preview:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from bibridge.core.direction import Direction
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
-from bibridge.modalities.picture.files import open_as_stored
+from bibridge.modalities.picture.files import open_as_stored, read_picture
 from bibridge.modalities.picture.formats import Labels
 from bibridge.modalities.picture.inputs import ImageInput, as_images, name_of, one_image
 from bibridge.modalities.picture.masks import mask_weights, pasted, read_mask
@@ -65,7 +65,11 @@ class Given:
         for batch in batches:
             for made in self.codec.decode(batch, self.picture.size):
                 blend = not isinstance(self.codec.format, Labels)
-                yield made if self.mask is None else pasted(made, self.picture, self.mask, blend)
+                yield (
+                    made
+                    if self.mask is None
+                    else pasted(read_picture(made), read_picture(self.picture), self.mask, blend).image()
+                )
 
 
 class PictureVerbs(Verbs):
