@@ -1,9 +1,11 @@
 """Finding a cut-out picture, such as an icon, in a screenshot of it."""
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from PIL import Image
+
+from bibridge.tasks.captions.masking import View
 
 # Of the largest difference in a channel. It lets the ringing of a JPEG pass as background.
 _TOLERANCE = 28
@@ -11,24 +13,15 @@ _PLAIN_SHARE_OF_BORDER = 0.9
 # The subject's share of the frame: what is given to it, and what is left alone.
 _FILL, _TIGHT = 0.95, 0.85
 _LARGEST_SIDE = 1024
-WHITE = np.full(3, 255.0)
-
-
-class Subject(NamedTuple):
-    square: Image.Image
-    """The subject, centred on white."""
-    box: tuple[int, int, int, int]
-    """Where that square lies in the image, whose border it may pass."""
-    background: np.ndarray
-    """The colour that became white."""
+_WHITE = np.full(3, 255.0)
 
 
 def trimmed(image: Image.Image, size: int) -> Image.Image:
     return subject.square if (subject := find_subject(image, size)) else image
 
 
-def find_subject(image: Image.Image, size: int) -> Subject | None:
-    """None for an RGB image that is trimmed already, or has no plain border."""
+def find_subject(image: Image.Image, size: int) -> View | None:
+    """The subject, centred on white. None for an RGB image that is trimmed already, or has no plain border."""
     small = image.copy()
     small.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
     pixels = np.array(small)
@@ -46,14 +39,19 @@ def find_subject(image: Image.Image, size: int) -> Subject | None:
     side = round(extent / _FILL)
     square = Image.new("RGB", (side, side), "white")
     left, top = (int(side - 1 - span[0] - span[-1]) // 2 for span in (columns, rows))
-    square.paste(small if is_white else with_background(small, colour, WHITE), (left, top))
+    square.paste(small if is_white else _with_background(small, colour, _WHITE), (left, top))
     x0, y0, x1, y1 = (
         round(edge * image.width / small.width) for edge in (-left, -top, side - left, side - top)
     )
-    return Subject(square, (x0, y0, x1, y1), WHITE if is_white else colour)
+    box = x0, y0, x1, y1
+    return (
+        View(square, box)
+        if is_white
+        else View(square, box, partial(_with_background, old=_WHITE, new=colour))
+    )
 
 
-def with_background(image: Image.Image, old: np.ndarray, new: np.ndarray) -> Image.Image:
+def _with_background(image: Image.Image, old: np.ndarray, new: np.ndarray) -> Image.Image:
     """Only what the border reaches is background: a dark eye on a dark page stays dark."""
     from scipy import ndimage
 

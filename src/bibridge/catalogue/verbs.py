@@ -3,21 +3,27 @@
 import warnings
 from collections.abc import Sequence
 
+from PIL import Image
 from torch import Tensor
 
 from bibridge.catalogue.familiarity import warn_of_strange_pictures
 from bibridge.catalogue.meaning import MeaningCodec
 from bibridge.catalogue.settings import CompactSettings
-from bibridge.catalogue.trimming import trimmed
+from bibridge.catalogue.trimming import find_subject, trimmed
 from bibridge.catalogue.trips import CatalogueSampling
 from bibridge.modalities.picture.files import open_image
 from bibridge.modalities.picture.inputs import ImageInput
+from bibridge.tasks.captions.masking import View
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.captions.verbs import CaptionVerbs
 
 
 class CatalogueVerbs(CaptionVerbs):
     sampling = CatalogueSampling
+
+    def view_of(self, image: Image.Image) -> View | None:
+        trims = self.model.config.settings(CompactSettings).trim_margins
+        return find_subject(image, text_and_image(self.model.codecs)[1].size) if trims else None
 
     def encode_pictures(self, images: Sequence[ImageInput], first_row: int = 0) -> Tensor:
         if self.model.config.settings(CompactSettings).trim_margins:

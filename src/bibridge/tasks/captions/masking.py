@@ -1,8 +1,8 @@
 """A mask over a captioned image, for any image codec."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -12,27 +12,35 @@ from bibridge.core.direction import Direction
 from bibridge.modalities.picture.files import open_image, read_picture
 from bibridge.modalities.picture.inputs import name_of, one_image
 from bibridge.modalities.picture.masks import mask_weights, pasted, read_mask
-from bibridge.modalities.picture.trimming import WHITE, find_subject, with_background
-from bibridge.model.bridge_model import BridgeModel
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.runtime.devices import full_precision
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.captions.sides import text_and_image
+
+
+class View(NamedTuple):
+    """The part of an image that a model sees."""
+
+    square: Image.Image
+    box: tuple[int, int, int, int]
+    """Where that lies in the image, whose border it may pass."""
+    undone: Callable[[Image.Image], Image.Image] = lambda drawn: drawn
+    """Takes back from a drawing any change that the square's colours have had."""
 
 
 class MaskedImage:
-    """The model sees a square: the subject, if it trims margins, or else a part that covers what is white."""
+    """The model sees a square: its own `view_of` the image, if it has one, or a part that covers what is white."""
 
-    def __init__(self, image: Any, mask: Any, model: BridgeModel) -> None:
-        image, (_, codec) = one_image(image), text_and_image(model.codecs)
+    def __init__(
+        self, image: Any, mask: Any, codec: ImageCodec, view_of: Callable[[Image.Image], View | None]
+    ) -> None:
+        image = one_image(image)
         self._codec, self._original = codec, open_image(image)
         self._mask = read_mask(mask, self._original.size, name_of(image, "the picture"))
-        subject = find_subject(self._original, codec.size) if model.config.sampling.trim_margins else None
-        if subject and self._mask.crop(subject.box).getbbox():
-            self.square, self._box, self._background = subject
-        else:
-            self._box, self._background = _covering(self._mask), WHITE
-            side = min(self._mask.size)
-            self.square = self._original.crop(self._box).resize((side, side), Image.Resampling.BOX)
+        view = view_of(self._original)
+        if view is None or not self._mask.crop(view.box).getbbox():
+            box, side = _covering(self._mask), min(self._mask.size)
+            view = View(self._original.crop(box).resize((side, side), Image.Resampling.BOX), box)
+        self.square, self._box, self._undone = view
         self.endpoint = codec.encode([self.square])
 
     def keeping(self, sampling: Sampling) -> Sampling:
@@ -57,9 +65,7 @@ class MaskedImage:
         """At the original's size, with its own pixels where the mask is black."""
         left, top, right, bottom = self._box
         for square in squares:
-            part = square.resize((right - left, bottom - top), Image.Resampling.LANCZOS)
-            if (self._background != WHITE).any():
-                part = with_background(part, WHITE, self._background)
+            part = self._undone(square.resize((right - left, bottom - top), Image.Resampling.LANCZOS))
             (whole := self._original.copy()).paste(part, (left, top))
             yield pasted(read_picture(whole), read_picture(self._original), self._mask).image()
 

@@ -25,7 +25,7 @@ from bibridge.runtime.limits import Limit, require_amount, require_within
 from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, frame_captions, require_editable
-from bibridge.tasks.captions.masking import MaskedImage
+from bibridge.tasks.captions.masking import MaskedImage, View
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.captions.tracing import State, trace_states
 from bibridge.tasks.verbs import Verbs, verbs_of
@@ -79,7 +79,7 @@ class CaptionVerbs(Verbs):
         codec = away.order(text, image)[0]
         if mask is not None and away is Direction.FORWARD:
             raise BibridgeError("A mask goes with an image, and this is a text. Leave it out.")
-        if masked := None if mask is None else MaskedImage(source, mask, self.model):
+        if masked := None if mask is None else MaskedImage(source, mask, image, self.view_of):
             sampling, start = masked.keeping(sampling), masked.endpoint
         made = (
             item
@@ -114,7 +114,7 @@ class CaptionVerbs(Verbs):
         replacements = None if replace is None else as_replacements(replace)
         sampling = Sampling.along_path(self.model, *choices)
         require_editable(sampling)
-        if masked := None if mask is None else MaskedImage(image, mask, self.model):
+        if masked := None if mask is None else MaskedImage(image, mask, pictures, self.view_of):
             # The path is not told what is kept: that would pull the rest back to the old caption.
             image = masked.square
         latent = masked.endpoint if masked else self.encode_pictures(as_images([image]))
@@ -156,6 +156,10 @@ class CaptionVerbs(Verbs):
     def nearest_captions(self, prompt: str) -> list[str]:
         """Those of `known_captions` that mean about the same, the nearest first, where the model can tell."""
         return []
+
+    def view_of(self, image: Image.Image) -> View | None:
+        """What the model sees of an image, where that is not its middle square."""
+        return None
 
     def encode_pictures(self, images: Sequence[ImageInput], first_row: int = 0) -> Tensor:
         """The endpoints of the user's pictures from `first_row` on."""
