@@ -2,7 +2,7 @@
 
 import inspect
 from pathlib import Path
-from typing import NamedTuple, get_args, get_type_hints
+from typing import NamedTuple, get_args
 
 from typer.main import get_command
 
@@ -52,7 +52,7 @@ def _flags(command):
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     options = [each for each in command.params if each not in arguments and not each.hidden]
     places = {each.name: place for place, each in enumerate(arguments, start=1)}
-    hints = get_type_hints(inspect.unwrap(command.callback))
+    hints = {name: each.annotation for name, each in inspect.signature(command.callback).parameters.items()}
     return [_flag(each, places.get(each.name), hints[each.name]) for each in arguments + options]
 
 

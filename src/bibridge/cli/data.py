@@ -2,43 +2,27 @@
 
 import json as json_format
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from typer import Argument, Option
 
 from bibridge.cli import options
 from bibridge.cli.printing import show
 from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.signatures import with_shared_keywords
 
 _SKIPS_SHOWN = 10
 
 
+@with_shared_keywords
 def inspect(
     data: options.Data = None,
     json: options.Json = False,
     out: Annotated[Path | None, Option(help="A folder for a contact sheet and the list of skips.")] = None,
     recipe: options.Recipe = None,
     set: options.Set = None,
-    image_column: options.ImageColumn = None,
-    text_column: options.TextColumn = None,
-    image_root: options.ImageRoot = None,
-    encoding: options.Encoding = None,
-    time_key: options.TimeKey = None,
-    from_time: options.FromTime = None,
-    to_time: options.ToTime = None,
-    times: options.Times = None,
-    clone_key: options.CloneKey = None,
-    within: options.Within = None,
-    growth: options.Growth = None,
-    label_key: options.LabelKey = None,
-    rep: options.Rep = None,
-    source: options.Source = None,
-    target: options.Target = None,
-    id_column: options.IdColumn = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    side_by_side: options.SideBySide = None,
     task: options.Task = None,
+    **flags: Unpack[options.DataFlags],
 ) -> None:
     """Show what training would read, and what it would skip and why."""
     arguments = options.as_keywords(locals())
@@ -50,16 +34,14 @@ def inspect(
         raise BibridgeError(report["problem"])
 
 
+@with_shared_keywords
 def prepare(
     data: Annotated[str, Argument(metavar="DATA", help="Captioned images, or emoji.")],
     out: Annotated[Path, Option(help="The store to write, or to finish.")],
     recipe: options.Recipe = None,
     set: options.Set = None,
     device: options.Device = None,
-    image_column: options.ImageColumn = None,
-    text_column: options.TextColumn = None,
-    image_root: options.ImageRoot = None,
-    encoding: options.Encoding = None,
+    **flags: Unpack[options.CaptionFlags],
 ) -> None:
     """Encode captioned images once, for any number of runs. Optional: train does it by itself."""
     arguments = options.as_keywords(locals())

@@ -2,88 +2,88 @@
 
 import json as json_format
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from typer import Option
 
 from bibridge.cli import options
 from bibridge.cli.printing import show
 from bibridge.evaluation import defaults as vector_defaults
+from bibridge.runtime.signatures import with_shared_keywords
 from bibridge.tasks.captions.scoring import defaults
 
 Split = Annotated[str, Option(help="test (or else validation), validation, train or, for images, all.")]
-Samples = Annotated[
-    int | None,
-    Option(
-        help="Score at most this many images, or rows of tables.",
-        show_default=f"{defaults.SAMPLES} images or {vector_defaults.ROWS} rows",
-    ),
-]
-Protocol = Annotated[
-    str | None,
-    Option(help="Cells: clean, or paper to score only 512 pairs, as Table 3 does.", show_default="clean"),
-]
-Count = Annotated[
-    int | None,
-    Option(
-        help="Cells and tables: the samples behind each fate probability or mean.",
-        show_default=str(vector_defaults.COUNT),
-    ),
-]
-Gallery = Annotated[
-    int | None,
-    Option(
-        help="Pixel retrieval searches this many of the data's images.", show_default=str(defaults.GALLERY)
-    ),
-]
-Reference = Annotated[
-    str | None,
-    Option(help="originals, or the image codec's reconstructions as in the paper.", show_default="originals"),
-]
-Judge = Annotated[
-    list[str] | None,
-    Option(
-        metavar="ROLE=MODEL",
-        help="The model for fid, clip, perplexity, dino or text; or none; or all=none. Repeatable.",
-    ),
-]
-DinoSize = Annotated[
-    int | None,
-    Option(help="The DINOv2 judge sees images at this size.", show_default=str(defaults.DINO_SIZE)),
-]
-Sources = Annotated[
-    int | None,
-    Option(help="Images to make round trips from; 0 for none.", show_default=str(defaults.SOURCES)),
-]
-Variations = Annotated[
-    int | None, Option(help="Round trips from each of them.", show_default=str(defaults.VARIATIONS))
-]
-Strength = Annotated[
-    list[float] | None,
-    Option(
-        help="How far a round trip goes. Repeatable.", show_default=", ".join(map(str, defaults.STRENGTHS))
-    ),
-]
-PathSteps = Annotated[
-    int | None, Option(help="Steps of a round trip's leg at strength 1.", show_default="the model's own")
-]
 
 
+class ScoringFlags(options.DataFlags, total=False):
+    samples: Annotated[
+        int | None,
+        Option(
+            help="Score at most this many images, or rows of tables.",
+            show_default=f"{defaults.SAMPLES} images or {vector_defaults.ROWS} rows",
+        ),
+    ]
+    gallery: Annotated[
+        int | None,
+        Option(
+            help="Pixel retrieval searches this many of the data's images.",
+            show_default=str(defaults.GALLERY),
+        ),
+    ]
+    reference: Annotated[
+        str | None,
+        Option(
+            help="originals, or the image codec's reconstructions as in the paper.", show_default="originals"
+        ),
+    ]
+    judge: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ROLE=MODEL",
+            help="The model for fid, clip, perplexity, dino or text; or none; or all=none. Repeatable.",
+        ),
+    ]
+    dino_size: Annotated[
+        int | None,
+        Option(help="The DINOv2 judge sees images at this size.", show_default=str(defaults.DINO_SIZE)),
+    ]
+    sources: Annotated[
+        int | None,
+        Option(help="Images to make round trips from; 0 for none.", show_default=str(defaults.SOURCES)),
+    ]
+    variations: Annotated[
+        int | None, Option(help="Round trips from each of them.", show_default=str(defaults.VARIATIONS))
+    ]
+    strength: Annotated[
+        list[float] | None,
+        Option(
+            help="How far a round trip goes. Repeatable.",
+            show_default=", ".join(map(str, defaults.STRENGTHS)),
+        ),
+    ]
+    path_steps: Annotated[
+        int | None, Option(help="Steps of a round trip's leg at strength 1.", show_default="the model's own")
+    ]
+    protocol: Annotated[
+        str | None,
+        Option(help="Cells: clean, or paper to score only 512 pairs, as Table 3 does.", show_default="clean"),
+    ]
+    count: Annotated[
+        int | None,
+        Option(
+            help="Cells and tables: the samples behind each fate probability or mean.",
+            show_default=str(vector_defaults.COUNT),
+        ),
+    ]
+
+
+@with_shared_keywords
 def evaluate(
     data: options.Data = None,
     model: options.ModelUnlessSamples = None,
     out: Annotated[Path | None, Option(help="A folder for the report, as JSON and as a page.")] = None,
     json: options.Json = False,
     split: Split = "test",
-    samples: Samples = None,
-    gallery: Gallery = None,
-    reference: Reference = None,
-    judge: Judge = None,
-    dino_size: DinoSize = None,
-    sources: Sources = None,
-    variations: Variations = None,
-    strength: Strength = None,
-    path_steps: PathSteps = None,
     images: Annotated[Path | None, Option(help="Score this folder of another model's images.")] = None,
     captions: Annotated[Path | None, Option(help="Score this table of name and caption.")] = None,
     image_size: Annotated[
@@ -99,27 +99,7 @@ def evaluate(
         list[float] | None, Option(help="Repeat it to sweep.", show_default="the model's own")
     ] = None,
     device: options.Device = None,
-    image_column: options.ImageColumn = None,
-    text_column: options.TextColumn = None,
-    image_root: options.ImageRoot = None,
-    encoding: options.Encoding = None,
-    time_key: options.TimeKey = None,
-    from_time: options.FromTime = None,
-    to_time: options.ToTime = None,
-    times: options.Times = None,
-    clone_key: options.CloneKey = None,
-    within: options.Within = None,
-    growth: options.Growth = None,
-    label_key: options.LabelKey = None,
-    rep: options.Rep = None,
-    source: options.Source = None,
-    target: options.Target = None,
-    id_column: options.IdColumn = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    side_by_side: options.SideBySide = None,
-    protocol: Protocol = None,
-    count: Count = None,
+    **flags: Unpack[ScoringFlags],
 ) -> None:
     """Score a model, or another model's samples, on held-out pairs."""
     arguments = options.as_keywords(locals())
@@ -129,6 +109,7 @@ def evaluate(
     _show(report, json, export)
 
 
+@with_shared_keywords
 def compare(
     out: Annotated[Path, Option(help="The folder for the models and the report, or to resume.")],
     data: options.Data = None,
@@ -148,41 +129,12 @@ def compare(
     train_only: Annotated[bool, Option("--train-only", help="Stop before scoring.")] = False,
     json: options.Json = False,
     split: Split = "test",
-    samples: Samples = None,
-    gallery: Gallery = None,
-    reference: Reference = None,
-    judge: Judge = None,
-    dino_size: DinoSize = None,
-    sources: Sources = None,
-    variations: Variations = None,
-    strength: Strength = None,
-    path_steps: PathSteps = None,
     sampler: options.Sampler = None,
     sampling_steps: options.Steps = None,
     guidance: options.Guidance = None,
     device: options.Device = None,
-    image_column: options.ImageColumn = None,
-    text_column: options.TextColumn = None,
-    image_root: options.ImageRoot = None,
-    encoding: options.Encoding = None,
-    time_key: options.TimeKey = None,
-    from_time: options.FromTime = None,
-    to_time: options.ToTime = None,
-    times: options.Times = None,
-    clone_key: options.CloneKey = None,
-    within: options.Within = None,
-    growth: options.Growth = None,
-    label_key: options.LabelKey = None,
-    rep: options.Rep = None,
-    source: options.Source = None,
-    target: options.Target = None,
-    id_column: options.IdColumn = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    side_by_side: options.SideBySide = None,
-    protocol: Protocol = None,
-    count: Count = None,
     task: options.Task = None,
+    **flags: Unpack[ScoringFlags],
 ) -> None:
     """Train BIT and its baselines on equal budgets, and score them. Run it again to resume."""
     arguments = options.as_keywords(locals())

@@ -1,7 +1,7 @@
 """Flags that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from typer import Argument, Option
 
@@ -44,26 +44,10 @@ TrainingSteps = Annotated[int | None, Option("--steps", help="Train for this man
 Minutes = Annotated[float | None, Option(help="Train for this long.")]
 TrainingSeed = Annotated[int | None, Option("--seed", help="Seeds the weights, the order and the noise.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
-ImageColumn = Annotated[str | None, Option(help="The column of images, if its name is unusual.")]
-TextColumn = Annotated[str | None, Option(help="The column of captions, if its name is unusual.")]
-ImageRoot = Annotated[Path | None, Option(help="The folder of the images, if not near their table.")]
 Encoding = Annotated[
     str | None, Option(help="Of text files that are not Unicode, such as cp1250.", show_default="guessed")
 ]
 
-TimeKey = Annotated[str | None, Option(help="Cells: the obs column of times.")]
-FromTime = Annotated[str | None, Option(help="Cells: the time of the progenitors.", show_default="the first")]
-ToTime = Annotated[str | None, Option(help="Cells: the time of the descendants.", show_default="the last")]
-Times = Annotated[
-    str | None, Option(help="Cells: all, or a list such as 2,4,6, for one model of many times.")
-]
-Within = Annotated[str | None, Option(help="Cells: an obs column. Only cells of one group are paired.")]
-Growth = Annotated[
-    str | None, Option(help="Cells: an obs column of growth rates, or clones for their sizes.")
-]
-CloneKey = Annotated[str | None, Option(help="Cells: the obs column or obsm matrix of clones.")]
-LabelKey = Annotated[str | None, Option(help="Cells: the obs column of cell types.")]
-Rep = Annotated[str | None, Option(help="Cells: an obsm embedding to use in place of the genes.")]
 IdColumn = Annotated[str | None, Option(help="Tables: the column that names the rows.", show_default="found")]
 Decimal = Annotated[
     str | None, Option(help="Tables: point or comma, for numbers such as 1,234.", show_default="found")
@@ -73,14 +57,6 @@ Header = Annotated[
     Option(
         "--header/--no-header", help="Tables: whether the first row names the columns.", show_default="found"
     ),
-]
-Source = Annotated[
-    str | None, Option(help="Tables: a slot of DATA, or a file. Pictures: a column of DATA, or a folder.")
-]
-Target = Annotated[str | None, Option(help="The other slot, file, column or folder.")]
-SideBySide = Annotated[
-    bool | None,
-    Option("--side-by-side", help="Pictures: each file has the source left and the target right."),
 ]
 
 
@@ -92,9 +68,52 @@ Task = Annotated[
 ]
 
 
-def as_keywords(flags: dict[str, Any]) -> dict[str, Any]:
+class CaptionFlags(TypedDict, total=False):
+    image_column: Annotated[str | None, Option(help="The column of images, if its name is unusual.")]
+    text_column: Annotated[str | None, Option(help="The column of captions, if its name is unusual.")]
+    image_root: Annotated[Path | None, Option(help="The folder of the images, if not near their table.")]
+    encoding: Encoding
+
+
+class DataFlags(CaptionFlags, total=False):
+    """With the names of `workflows/keywords.py`."""
+
+    source: Annotated[
+        str | None, Option(help="Tables: a slot of DATA, or a file. Pictures: a column of DATA, or a folder.")
+    ]
+    target: Annotated[str | None, Option(help="The other slot, file, column or folder.")]
+    side_by_side: Annotated[
+        bool | None,
+        Option("--side-by-side", help="Pictures: each file has the source left and the target right."),
+    ]
+    id_column: IdColumn
+    decimal: Decimal
+    header: Header
+    time_key: Annotated[str | None, Option(help="Cells: the obs column of times.")]
+    from_time: Annotated[
+        str | None, Option(help="Cells: the time of the progenitors.", show_default="the first")
+    ]
+    to_time: Annotated[
+        str | None, Option(help="Cells: the time of the descendants.", show_default="the last")
+    ]
+    times: Annotated[
+        str | None, Option(help="Cells: all, or a list such as 2,4,6, for one model of many times.")
+    ]
+    clone_key: Annotated[str | None, Option(help="Cells: the obs column or obsm matrix of clones.")]
+    within: Annotated[str | None, Option(help="Cells: an obs column. Only cells of one group are paired.")]
+    growth: Annotated[
+        str | None, Option(help="Cells: an obs column of growth rates, or clones for their sizes.")
+    ]
+    label_key: Annotated[str | None, Option(help="Cells: the obs column of cell types.")]
+    rep: Annotated[str | None, Option(help="Cells: an obsm embedding to use in place of the genes.")]
+
+
+def as_keywords(arguments: dict[str, Any]) -> dict[str, Any]:
     """A command's `locals()`, for the function of the same name. A flag that was left out keeps its default there."""
-    return {name: value for name, value in flags.items() if value is not None and name != "json"}
+    every = arguments | arguments["flags"]
+    return {
+        name: value for name, value in every.items() if value is not None and name not in ("flags", "json")
+    }
 
 
 def open_pipeline(model: str, device: str | None) -> "Pipeline":

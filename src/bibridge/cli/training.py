@@ -1,12 +1,13 @@
 """The commands that make models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from typer import Argument, Option
 
 from bibridge.cli import options
 from bibridge.cli.printing import show
+from bibridge.runtime.signatures import with_shared_keywords
 
 _CheckpointEvery = Annotated[int | None, Option(help="Steps between saves.", show_default="every minute")]
 
@@ -24,6 +25,7 @@ def demo(
     show(run_demo(out, minutes, device))
 
 
+@with_shared_keywords
 def train(
     out: Annotated[Path, Option(help="The model folder to write, or to resume.")],
     data: options.Data = None,
@@ -38,26 +40,8 @@ def train(
     checkpoint_every: _CheckpointEvery = None,
     set: options.Set = None,
     device: options.Device = None,
-    image_column: options.ImageColumn = None,
-    text_column: options.TextColumn = None,
-    image_root: options.ImageRoot = None,
-    encoding: options.Encoding = None,
-    time_key: options.TimeKey = None,
-    from_time: options.FromTime = None,
-    to_time: options.ToTime = None,
-    times: options.Times = None,
-    clone_key: options.CloneKey = None,
-    within: options.Within = None,
-    growth: options.Growth = None,
-    label_key: options.LabelKey = None,
-    rep: options.Rep = None,
-    source: options.Source = None,
-    target: options.Target = None,
-    id_column: options.IdColumn = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    side_by_side: options.SideBySide = None,
     task: options.Task = None,
+    **flags: Unpack[options.DataFlags],
 ) -> None:
     """Train a bridge on pairs. Run it again to resume."""
     arguments = options.as_keywords(locals())
@@ -67,27 +51,19 @@ def train(
     show(out)
 
 
+@with_shared_keywords
 def distill(
-    model: Annotated[str, Option(help="The model to distil: a folder, a hub id or emoji.")],
     out: Annotated[Path, Option(help="The model folder to write, or to resume.")],
     data: options.Data = None,
+    model: Annotated[str | None, Option(help="The model to distil: a folder, a hub id or emoji.")] = None,
     steps: options.TrainingSteps = None,
     minutes: options.Minutes = None,
     seed: options.TrainingSeed = None,
     checkpoint_every: _CheckpointEvery = None,
     set: options.Set = None,
     device: options.Device = None,
-    image_column: options.ImageColumn = None,
-    text_column: options.TextColumn = None,
-    image_root: options.ImageRoot = None,
-    encoding: options.Encoding = None,
-    source: options.Source = None,
-    target: options.Target = None,
-    id_column: options.IdColumn = None,
-    decimal: options.Decimal = None,
-    header: options.Header = None,
-    side_by_side: options.SideBySide = None,
     task: options.Task = None,
+    **flags: Unpack[options.DataFlags],
 ) -> None:
     """Make a copy of a model that samples in 1, 2 or 4 steps. Run it again to resume."""
     arguments = options.as_keywords(locals())

@@ -1,9 +1,9 @@
 """The whole job of comparing: BIT and its baselines, trained alike and scored alike."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from bibridge.config.presets import Overrides, changed, flatten, layered, load_recipe
 from bibridge.config.recipe import Recipe, default_recipe
@@ -14,6 +14,7 @@ from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, noting_warnings, warn
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.shortages import memory_explained
+from bibridge.runtime.signatures import with_shared_keywords
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.methods import Method
 from bibridge.tasks.task import Workspace
@@ -21,17 +22,14 @@ from bibridge.training.run_folder import RunFolder
 from bibridge.training.trainer import Hooks
 from bibridge.workflows.comparison_folder import ComparisonFolder
 from bibridge.workflows.fitting import begun, fit
-from bibridge.workflows.job import Job, apart_from, as_flags, given, with_training
+from bibridge.workflows.job import Job, as_flags, given, with_training
+from bibridge.workflows.keywords import ScoringKeywords
 from bibridge.workflows.pages import ReportFiles
 from bibridge.workflows.reporting import announce, reported
 
-_OWN_ARGUMENTS = (
-    *("data", "out", "recipe", "steps", "minutes", "seed", "set", "method", "train_only", "split"),
-    *("sampler", "sampling_steps", "guidance", "device", "task"),
-)
-
 
 @memory_explained()
+@with_shared_keywords
 def compare(
     data: Any = None,
     out: str | Path | None = None,
@@ -44,41 +42,12 @@ def compare(
     method: str | Sequence[str] = (),
     train_only: bool = False,
     split: str = "test",
-    samples: int | None = None,
-    gallery: int | None = None,
-    reference: str | None = None,
-    judge: Mapping[str, Any] | Iterable[str] = (),
-    dino_size: int | None = None,
-    sources: int | None = None,
-    variations: int | None = None,
-    strength: float | Iterable[float] = (),
-    path_steps: int | None = None,
     sampler: str | None = None,
     sampling_steps: int | None = None,
     guidance: float | None = None,
     device: str | None = None,
-    image_column: str | None = None,
-    text_column: str | None = None,
-    image_root: str | Path | None = None,
-    encoding: str | None = None,
-    time_key: str | None = None,
-    from_time: str | float | None = None,
-    to_time: str | float | None = None,
-    times: str | Iterable[str | float] | None = None,
-    clone_key: str | None = None,
-    within: str | None = None,
-    growth: str | None = None,
-    label_key: str | None = None,
-    rep: str | None = None,
-    source: Any = None,
-    target: Any = None,
-    id_column: str | None = None,
-    decimal: str | None = None,
-    header: bool | None = None,
-    side_by_side: bool | None = None,
-    protocol: str | None = None,
-    count: int | None = None,
     task: str | None = None,
+    **flags: Unpack[ScoringKeywords],
 ) -> Report | None:
     """Train each method into `out`/<method> on the same budget, score them, and write and return the report.
 
@@ -86,7 +55,6 @@ def compare(
     call again resumes. `train_only` stops before scoring, and returns None. `sampler` and `guidance` apply
     to the bridges, since the other methods have no choice. See docs/evaluation.md.
     """
-    flags = apart_from(locals(), *_OWN_ARGUMENTS)
     if out is None:
         raise BibridgeError("Give `out`, the folder for the models and the report.")
     job = Job.of(data, flags, recipe, with_training(set, steps=steps, minutes=minutes, seed=seed), task)

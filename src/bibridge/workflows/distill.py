@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 
@@ -14,19 +14,17 @@ from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.shortages import memory_explained
+from bibridge.runtime.signatures import with_shared_keywords
 from bibridge.training.distilling import require_teacher
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.trainer import Hooks
 from bibridge.workflows.callbacks import Callback, calling
 from bibridge.workflows.fine_tuning_recipe import continuing, fine_tuning_recipe
-from bibridge.workflows.job import Job, apart_from, with_training
+from bibridge.workflows.job import Job, with_training
+from bibridge.workflows.keywords import DataKeywords
 from bibridge.workflows.run_origin import origin_of
 from bibridge.workflows.train import run_training
 
-_OWN_ARGUMENTS = (
-    *("data", "model", "out", "steps", "minutes", "seed", "checkpoint_every", "set", "device", "task"),
-    "callbacks",
-)
 _LEAST_MINUTES, _MINUTES_WITHOUT_RECORD = 0.5, 30
 # The student learns from its teacher alone, which stays as it is.
 _PINNED = {"repa.weight": 0.0, "train.fsdp": False, "train.grow_codecs": False}
@@ -35,6 +33,7 @@ _SUGGESTED = {"train.patience": None, "train.validate_every": 2_000, "train.cool
 
 
 @memory_explained()
+@with_shared_keywords
 def distill(
     data: Any = None,
     *,
@@ -46,18 +45,9 @@ def distill(
     checkpoint_every: int | None = None,
     set: Overrides = (),
     device: str | None = None,
-    image_column: str | None = None,
-    text_column: str | None = None,
-    image_root: str | Path | None = None,
-    encoding: str | None = None,
-    source: Any = None,
-    target: Any = None,
-    id_column: str | None = None,
-    decimal: str | None = None,
-    header: bool | None = None,
-    side_by_side: bool | None = None,
     task: str | None = None,
     callbacks: Callback | Iterable[Callback] = (),
+    **flags: Unpack[DataKeywords],
 ) -> Pipeline:
     """Write to the folder `out` a copy of `model` that samples well with steps=1, 2 or 4, and return it.
 
@@ -65,7 +55,6 @@ def distill(
     The budget is `steps` or `minutes`, and by default as long as the model trained. The same call again resumes.
     The model's own guidance is folded in, or the one that `set` gives as "sampling.guidance".
     """
-    flags = apart_from(locals(), *_OWN_ARGUMENTS)
     after_step = calling(callbacks)
     overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
     folder, processes = RunFolder(Path(out).expanduser()), Processes(device)

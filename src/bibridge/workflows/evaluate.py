@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from bibridge.config.presets import changed
 from bibridge.config.recipe import default_recipe
@@ -15,32 +15,25 @@ from bibridge.runtime.errors import BibridgeError, noting_warnings, warn
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.registry import TASKS
 from bibridge.runtime.shortages import memory_explained
+from bibridge.runtime.signatures import with_shared_keywords
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.task import Claim, Task, data_name, task_of
-from bibridge.workflows.job import Job, apart_from, as_flags, given
+from bibridge.workflows.job import Job, as_flags, given
+from bibridge.workflows.keywords import ScoringKeywords
 from bibridge.workflows.pages import ReportFiles
 from bibridge.workflows.reporting import announce, reported
 
-_OWN_ARGUMENTS = ("data", "model", "out", "split", "seed", "sampler", "steps", "guidance", "device")
 _SAMPLING_FLAGS = ("sampler", "steps", "sources", "variations", "strength", "path_steps")
 
 
 @memory_explained()
+@with_shared_keywords
 def evaluate(
     data: Any = None,
     *,
     model: str | Path | Pipeline | None = None,
     out: str | Path | None = None,
     split: str = "test",
-    samples: int | None = None,
-    gallery: int | None = None,
-    reference: str | None = None,
-    judge: Mapping[str, Any] | Iterable[str] = (),
-    dino_size: int | None = None,
-    sources: int | None = None,
-    variations: int | None = None,
-    strength: float | Iterable[float] = (),
-    path_steps: int | None = None,
     images: str | Path | None = None,
     captions: str | Path | None = None,
     image_size: int | None = None,
@@ -50,27 +43,7 @@ def evaluate(
     steps: int | None = None,
     guidance: float | Iterable[float] = (),
     device: str | None = None,
-    image_column: str | None = None,
-    text_column: str | None = None,
-    image_root: str | Path | None = None,
-    encoding: str | None = None,
-    time_key: str | None = None,
-    from_time: str | float | None = None,
-    to_time: str | float | None = None,
-    times: str | Iterable[str | float] | None = None,
-    clone_key: str | None = None,
-    within: str | None = None,
-    growth: str | None = None,
-    label_key: str | None = None,
-    rep: str | None = None,
-    source: Any = None,
-    target: Any = None,
-    id_column: str | None = None,
-    decimal: str | None = None,
-    header: bool | None = None,
-    side_by_side: bool | None = None,
-    protocol: str | None = None,
-    count: int | None = None,
+    **flags: Unpack[ScoringKeywords],
 ) -> Report:
     """Score a model on the held-out part of `data`, and return the report, which `out` gets with a page.
 
@@ -79,7 +52,6 @@ def evaluate(
     model's samples, scored in place of ours; `export` only writes the rows to make them for.
     See docs/evaluation.md.
     """
-    flags = apart_from(locals(), *_OWN_ARGUMENTS)
     guidances: list[float | None] = (
         list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
     )
@@ -89,7 +61,10 @@ def evaluate(
         model = STARTER
     processes = Processes(device)
     bridge = None if model is None else as_model(model, processes.device)
-    job = Job.of(data, flags, choose=lambda claiming: _task(claiming, bridge, is_default, data))
+    outsiders = {"images": images, "captions": captions, "image_size": image_size, "export": export}
+    job = Job.of(
+        data, {**flags, **outsiders}, choose=lambda claiming: _task(claiming, bridge, is_default, data)
+    )
     options = job.task.score_options(split, **job.score_flags)
     if outside and (bridge or export is not None or guidances):
         raise BibridgeError(

@@ -2,10 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from PIL import Image
 
@@ -15,7 +14,9 @@ from bibridge.runtime.console import say
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.files import atomic, read_versioned, require_empty, write_json
 from bibridge.runtime.shortages import memory_explained
-from bibridge.workflows.job import Job, apart_from
+from bibridge.runtime.signatures import with_shared_keywords
+from bibridge.workflows.job import Job
+from bibridge.workflows.keywords import DataKeywords
 
 FORMAT_VERSION = 1
 """Of the report, and not of the data's `format`."""
@@ -23,32 +24,15 @@ _REPORT_FILE, _SKIPPED_FILE, _SHEET_FILE = "inspection.json", "skipped.jsonl", "
 
 
 @memory_explained()
+@with_shared_keywords
 def inspect(
     data: Any = None,
     *,
     out: str | Path | None = None,
     recipe: str | Path | None = None,
     set: Overrides = (),
-    image_column: str | None = None,
-    text_column: str | None = None,
-    image_root: str | Path | None = None,
-    encoding: str | None = None,
-    time_key: str | None = None,
-    from_time: str | float | None = None,
-    to_time: str | float | None = None,
-    times: str | Iterable[str | float] | None = None,
-    clone_key: str | None = None,
-    within: str | None = None,
-    growth: str | None = None,
-    label_key: str | None = None,
-    rep: str | None = None,
-    source: Any = None,
-    target: Any = None,
-    id_column: str | None = None,
-    decimal: str | None = None,
-    header: bool | None = None,
-    side_by_side: bool | None = None,
     task: str | None = None,
+    **flags: Unpack[DataKeywords],
 ) -> dict[str, Any]:
     """Read `data` as `train` would, decoding every image, and return what was found. Nothing is trained.
 
@@ -56,7 +40,7 @@ def inspect(
     `problem`, which is why training would refuse the data, or None. The folder `out` gets it as JSON, with the
     list of skips and a contact sheet.
     """
-    job = Job.of(data, apart_from(locals(), "data", "out", "recipe", "set", "task"), recipe, set, task)
+    job = Job.of(data, flags, recipe, set, task)
     settings = job.recipe(choose_device())
     folder = None if out is None else Path(out).expanduser()
     if folder and (folder / _REPORT_FILE).is_file():

@@ -133,11 +133,6 @@ def refuse_flags(foreign: list[str], task: Task) -> None:
         )
 
 
-def apart_from(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    """Of a workflow's `locals()`, those that it passes on without reading them."""
-    return {name: value for name, value in arguments.items() if name not in names}
-
-
 def with_training(overrides: Overrides, **flags: Any) -> dict[str, Any]:
     """`overrides`, and the flags that stand for settings of [train]."""
     return as_settings(overrides) | flatten({"train": given(flags)})

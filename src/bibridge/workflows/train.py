@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from bibridge.config.presets import Overrides
 from bibridge.config.recipe import Recipe
@@ -12,6 +12,7 @@ from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.shortages import memory_explained
+from bibridge.runtime.signatures import with_shared_keywords
 from bibridge.tasks.task import Workspace
 from bibridge.training.objective import ExtraLoss
 from bibridge.training.run_folder import RunFolder
@@ -19,16 +20,13 @@ from bibridge.training.trainer import Hooks
 from bibridge.workflows.callbacks import Callback, calling
 from bibridge.workflows.fine_tuning_recipe import continuing, fine_tuning_recipe
 from bibridge.workflows.fitting import begun, fit
-from bibridge.workflows.job import Job, apart_from, with_training
+from bibridge.workflows.job import Job, with_training
+from bibridge.workflows.keywords import DataKeywords
 from bibridge.workflows.run_origin import origin_of
-
-_OWN_ARGUMENTS = (
-    *("data", "out", "from_model", "recipe", "steps", "minutes", "seed", "checkpoint_every", "set", "device"),
-    *("task", "callbacks", "extra_loss", "live", "workers"),
-)
 
 
 @memory_explained()
+@with_shared_keywords
 def train(
     data: Any = None,
     out: str | Path | None = None,
@@ -41,30 +39,12 @@ def train(
     checkpoint_every: int | None = None,
     set: Overrides = (),
     device: str | None = None,
-    image_column: str | None = None,
-    text_column: str | None = None,
-    image_root: str | Path | None = None,
-    encoding: str | None = None,
-    time_key: str | None = None,
-    from_time: str | float | None = None,
-    to_time: str | float | None = None,
-    times: str | Iterable[str | float] | None = None,
-    clone_key: str | None = None,
-    within: str | None = None,
-    growth: str | None = None,
-    label_key: str | None = None,
-    rep: str | None = None,
-    source: Any = None,
-    target: Any = None,
-    id_column: str | None = None,
-    decimal: str | None = None,
-    header: bool | None = None,
-    side_by_side: bool | None = None,
     task: str | None = None,
     callbacks: Callback | Iterable[Callback] = (),
     extra_loss: ExtraLoss | None = None,
     live: bool = False,
     workers: int | None = None,
+    **flags: Unpack[DataKeywords],
 ) -> Pipeline:
     """Train a bridge on `data`, write it to the folder `out`, and return it. The same call again resumes.
 
@@ -82,7 +62,6 @@ def train(
     Each of the `callbacks` is given a `TrainingStep` after every step, and `extra_loss` is given a `Prediction`
     for each direction and returns a term to add. See docs/extending.md.
     """
-    flags = apart_from(locals(), *_OWN_ARGUMENTS)
     if out is None:
         raise BibridgeError("Give `out`, the folder for the model.")
     after_step = calling(callbacks)
