@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV ?= $(BIN)/uv
+FLOORS := build/floors
 EXTRAS := cells,pretrained,studio,dev
 
-.PHONY: setup demo test test-slow lint wheel-check gpu-check
+.PHONY: setup demo test test-slow lint wheel-check floor-check gpu-check
 
 setup: .venv/.installed
 
@@ -29,6 +31,19 @@ lint: setup
 
 wheel-check: setup
 	$(BIN)/python scripts/check_bare_wheel.py
+
+# The main jobs with the lowest versions that pyproject.toml allows, which have wheels only for the oldest Python.
+# The pretrained extra comes second, since it raises some of the others.
+floor-check: setup
+	$(UV) venv --quiet --allow-existing --python 3.11 $(FLOORS)
+	$(call at_floors,cells studio)
+	$(call at_floors,pretrained)
+
+define at_floors
+$(UV) pip install --quiet --python $(FLOORS) --exact --upgrade --resolution lowest-direct \
+	--requirements pyproject.toml $(addprefix --extra ,$(1))
+PYTHONPATH=$(CURDIR)/src $(FLOORS)/bin/python scripts/main_jobs.py $(1)
+endef
 
 gpu-check: setup
 	$(BIN)/python -c "import torch; exit(0 if torch.cuda.is_available() else 'There is no CUDA device.')"

@@ -13,26 +13,6 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
-JOBS = """
-import numpy as np
-from bibridge.cli import app
-
-def run(command):
-    app(command.split(), standalone_mode=False)
-
-run("imagine fox pizza rocket panda --out pictures")
-run("caption pictures")
-from pathlib import Path
-for picture in Path("pictures").glob("*.png"):
-    picture.with_suffix(".txt").write_text(picture.stem)
-run("train pictures --out captions --steps 2 --set train.batch_size=4")
-run("imagine fox --model captions --out drawn.png")
-
-rows = np.random.default_rng(0).normal(size=(200, 2))
-np.save("a.npy", rows), np.save("b.npy", 2 * rows)
-run("train --source a.npy --target b.npy --out tables --steps 2")
-run("translate a.npy --model tables --out translated.csv")
-"""
 
 
 def required(package: Distribution, extras: set[str], found: dict[str, Distribution]) -> None:
@@ -57,7 +37,7 @@ def main() -> None:
             for top in {file.parts[0] for file in package.files or []} - {"..", "__pycache__"}:
                 if not (packages / top).exists():
                     (packages / top).symlink_to(str(package.locate_file(top)))
-        subprocess.run([python, "-I", "-c", JOBS], cwd=scratch, check=True)
+        subprocess.run([python, "-I", ROOT / "scripts" / "main_jobs.py"], check=True)
     print(f"The wheel works with its {len(found)} requirements alone.")
 
 
