@@ -11,6 +11,7 @@ import numpy as np
 
 import bibridge
 from bibridge.catalogue.familiarity import strangeness
+from bibridge.data.store import CONTENTS, HEADER_FILE
 from bibridge.model.folder import CONFIG_FILE, load_model
 from bibridge.runtime.files import write_json
 from bibridge.runtime.stored import read_header
@@ -37,12 +38,15 @@ def main() -> None:
     write_tensors(STARTER / "network.safetensors", {name: weight.half() for name, weight in weights.items()})
     for file in STARTER.glob("x[01]-*"):
         file.unlink()
-    for file in model.glob("x[01]-*"):
+    # Its captions are public, and only the run's store still has them.
+    encoding = model / "run" / "store" / CONTENTS
+    for file in (*encoding.glob("x0-*"), *model.glob("x1-*")):
         shutil.copy(file, STARTER)
     codec = read_tensors(model / "x1-codec.safetensors")
     halved = {name: weight.half() for name, weight in codec.items() if name.startswith("decoder.")}
     write_tensors(STARTER / "x1-codec.safetensors", codec | halved)
     config = read_header(model / CONFIG_FILE, "model")
+    config["codecs"]["x0"] = read_header(encoding / HEADER_FILE, "store")["codecs"]["x0"]
     # In place of paths on the machine that trained it.
     config["history"]["data"] = "emoji at 64x64"
     config["history"]["recipe"]["compact"]["phrasings"] = None

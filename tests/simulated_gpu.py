@@ -1,13 +1,14 @@
 """A second device that computes on the CPU, and refuses what a real one refuses.
 
 Its tensors say that they are on "cuda" or "mps", so the code takes the branches that it takes there. It raises
-for tensors of two devices in one operation, for float64 on "mps", and for any traffic with the host while a
-CUDA graph is captured. A graph replays the recorded kernels on the recorded memory, as a real one does.
+for tensors of two devices in one operation, for float64 and uneven pooling on "mps", and for any traffic with the
+host while a CUDA graph is captured. A graph replays the recorded kernels on the recorded memory.
 """
 
 from contextlib import contextmanager, nullcontext
 from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 import torch
 from torch import Tensor
@@ -50,6 +51,10 @@ class SimulatedGPU(TorchFunctionMode):
                 return told[field]
         if name in ("to", "cpu"):
             return self._moved(*arguments, *["cpu"] * (name == "cpu"), **keywords)
+        if name == "adaptive_avg_pool2d" and self.device.type == "mps" and is_there(arguments[0]):
+            sides = zip(arguments[0].shape[-2:], np.broadcast_to(arguments[1], 2), strict=True)
+            if any(before % after for before, after in sides):
+                raise DeviceFault("adaptive pooling between sizes that do not divide")
         given = tensors_in(arguments[:1] if name in _OF_FIRST_ALONE else (arguments, keywords))
         there = any(map(is_there, given))
         if keywords.get("device") is not None:

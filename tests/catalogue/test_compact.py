@@ -62,8 +62,22 @@ def test_it_learns_both_directions(pipe):
     assert np.mean(np.array(pipe.caption(map(draw_shape, TRAIN_CAPTIONS))) == TRAIN_CAPTIONS) > 0.9
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_phrasing_asks_for_its_caption(pipe):
     assert nearest_shape(pipe.imagine("sunset")[0]) == "large red disc"
+
+
+def test_without_its_captions_it_still_says_what_is_far_from_them(pipe, recwarn):
+    pipe.imagine(["small red square", "a big red circle"])
+    assert not recwarn
+    with pytest.warns(bibridge.BibridgeWarning, match="far from all that the model knows"):
+        pipe.imagine("the parliament")
+
+
+def test_an_edit_beyond_the_tokens_that_are_read_is_refused(pipe):
+    long = "large red " * 8
+    with pytest.warns(match="cut short"), pytest.raises(bibridge.BibridgeError, match="beyond the 16 tokens"):
+        pipe.edit(draw_shape("large red disc"), caption=f"{long}disc", to=f"{long}square")
 
 
 def test_variations_go_further_with_strength(pipe):

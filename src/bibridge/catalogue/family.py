@@ -73,7 +73,7 @@ class Catalogue(Family):
         if not isinstance(origin.model.x1, WholeImageCodec):
             return super().adopted(origin, data, name)
         if any(
-            ours.fingerprint() != theirs.fingerprint()
+            ours.shareable().fingerprint() != theirs.shareable().fingerprint()
             for ours, theirs in zip(origin.model.codecs, data.codecs, strict=True)
         ):
             raise BibridgeError(

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from bibridge.catalogue.keywords import PAIR_BASE, keywords_by_use, rarest_pairs
+from bibridge.catalogue.known_captions import Phrasings, public_part, some_captions
 from bibridge.catalogue.meaning_head import MEANING_WIDTH, TOKEN_WIDTH, AfterMeaning, MeaningHead
 from bibridge.catalogue.token_tables import token_tables
 from bibridge.catalogue.understanding import plain_forms
@@ -36,7 +37,6 @@ from bibridge.runtime.errors import warn
 _MEANING_NORM = 1.25 * MEANING_WIDTH**0.5
 _SHARE_REPHRASED = 0.65
 _MEANING_NOISE = 1.2
-_MOST_KEPT_CAPTIONS = 8192
 _LEAST_COSINE = 0.6
 _SUGGESTIONS, _SPELLED = 3, 40
 
@@ -60,12 +60,15 @@ class MeaningCodec(TextCodec):
         tokenizer: Tokenizer,
         words: KnownWords,
         tensors: Mapping[str, Tensor],
-        phrasings: Mapping[str, Sequence[str]],
+        phrasings: Phrasings,
         symbols: Mapping[str, str],
         tokens: int,
         keywords: int,
+        withheld: Sequence[int] = (),
+        withheld_words: Sequence[str] = (),
     ) -> None:
-        """`phrasings` has the training captions, each with any other ways to ask for its picture.
+        """`phrasings` has the training captions. Of private ones a saved model keeps only the keyword tokens, as
+        `withheld`, and the words of their phrasings, as `withheld_words`.
 
         `symbols` has the names of emoji, and is empty unless the codec has the English lexicon.
         """
@@ -74,6 +77,7 @@ class MeaningCodec(TextCodec):
         super().__init__(tokenizer, packing, table * (counts > 0)[:, None], None, words, counts)
         self.decoder = TokenDecoder.nearest(self.table)
         self.phrasings, self.symbols, self.keyword_count = phrasings, symbols, keywords
+        self.withheld, self.withheld_words = list(withheld), list(withheld_words)
         self.register_buffer("meanings", tensors["meanings"].half())
         self.register_buffer("keyword_of_token", tensors["keyword_of_token"])
         self.register_buffer("keyword_pairs", tensors["keyword_pairs"])
@@ -131,8 +135,12 @@ class MeaningCodec(TextCodec):
 
     @cached_property
     def known_meanings(self) -> tuple[list[str], Tensor]:
-        """The meaning (N, MEANING_WIDTH) of every caption and phrasing, and the caption that each stands for."""
+        """The meaning (N, MEANING_WIDTH) of every caption and phrasing, and the caption that each stands for.
+
+        Where captions are withheld, single words stand in for them.
+        """
         pairs = [(caption, text) for caption, each in self.phrasings.items() for text in (caption, *each)]
+        pairs += [(word, word) for word in (*self.words.words, *self.withheld_words)] if self.withheld else []
         ids = torch.from_numpy(self.store([self.words.recase(text) for _, text in pairs])).long()
         table = F.pad(self.meanings.cpu().float(), (0, 0, 1, 0))
         return [caption for caption, _ in pairs], F.normalize(
@@ -152,17 +160,31 @@ class MeaningCodec(TextCodec):
         """With the lexicon, everyday English is brought to forms that have a meaning."""
         if not self.symbols:
             return super().understood(texts)
-        plain = plain_forms(texts, self.words, self.symbols, self.phrasings.__contains__)
+        plain = plain_forms(texts, self.words, self.symbols, self._may_be_caption)
         for text, its in dict(zip(texts, plain, strict=True)).items():
-            if its not in self.phrasings:
+            if not self._may_be_caption(its):
                 self._warn_if_far(text, its)
         return [its or text for text, its in zip(texts, plain, strict=True)]
 
+    def _may_be_caption(self, text: str) -> bool:
+        """A withheld one is known only by having no token that training lacked."""
+        if text in self.phrasings or not (self.withheld and text):
+            return text in self.phrasings
+        (tokens,) = self.tokenize([text])
+        is_made_of_known = bool(self.token_counts[tokens].all()) and not self.words.unknown(text)
+        return is_made_of_known and (not self.phrasings or not set(self.withheld).isdisjoint(tokens))
+
     def _warn_if_far(self, prompt: str, plain: str) -> None:
         nearest, cosine = self.nearest(plain)
+        if (
+            self.withheld and plain
+        ):  # Beside single words, only a single word can be near: the one that says most.
+            ids = torch.from_numpy(self.store(words := plain.split())).long()
+            weights = (self.meanings.cpu()[ids].float().norm(dim=2) * (ids != PADDING)).amax(1)
+            cosine = max(cosine, self.nearest(words[int(weights.argmax())])[1])
         if cosine < _LEAST_COSINE:
             nearest = nearest or get_close_matches(
-                prompt[:_SPELLED].lower(), sorted(self.phrasings), cutoff=0
+                prompt[:_SPELLED].lower(), sorted(set(self.known_meanings[0])), cutoff=0
             )
             listed = ", ".join(map(repr, nearest[:_SUGGESTIONS]))
             warn(f"{prompt!r} is far from all that the model knows how to draw. The nearest: {listed}.")
@@ -186,11 +208,14 @@ class MeaningCodec(TextCodec):
         words = self.words.followed_by(KnownWords.count(captions))
         phrasings = some_captions(captions) | dict(self.phrasings)
         sizes = self.packing.length, self.keyword_count
-        grown = MeaningCodec(tokenizer, words, tensors, phrasings, self.symbols, *sizes)
+        grown = MeaningCodec(
+            tokenizer, words, tensors, phrasings, self.symbols, *sizes, self.withheld, self.withheld_words
+        )
         old_keys, keys = (
             keywords_by_use(torch.from_numpy(grown.store(list(texts))), counts)
             for texts in (self.phrasings, captions)
         )
+        old_keys = torch.cat([old_keys, old_keys.new_tensor(self.withheld)]).unique()
         new_keys = keys[~torch.isin(keys, old_keys)]
         grown.keyword_of_token[new_keys] = len(old_keys) + torch.arange(len(new_keys))
         grown.keyword_of_token %= grown.keyword_count - len(grown.keyword_pairs)
@@ -199,12 +224,36 @@ class MeaningCodec(TextCodec):
     def auxiliary_loss(self, recipe: Recipe) -> None:
         return None
 
+    def shareable(self) -> "MeaningCodec":
+        """The two rarest words of a caption may be all of it, so the pairs of private ones go too."""
+        public = public_part(self.phrasings)
+        if self.phrasings == public:
+            return self
+        tensors = {name: tensor.cpu() for name, tensor in self.state().tensors.items()}
+        counts, pairs = tensors["token_counts"], tensors["keyword_pairs"]
+        private = torch.from_numpy(
+            self.store([caption for caption in self.phrasings if caption not in public])
+        )
+        withheld = sorted({*self.withheld, *keywords_by_use(private, counts).tolist()})
+        if len(private):
+            is_public = torch.isin(pairs, rarest_pairs(torch.from_numpy(self.store(list(public))), counts))
+            # A repeat, or a number below all pairs, is never found, and the others keep their places.
+            tensors["keyword_pairs"] = torch.where(is_public, pairs, -2).cummax(0).values
+        words, sizes = super().shareable().words, (self.packing.length, self.keyword_count)
+        assert words is not None
+        phrases = (
+            phrase for caption, each in self.phrasings.items() if caption not in public for phrase in each
+        )
+        asked = sorted({*self.withheld_words, *KnownWords.count(phrases).shareable(len).words})
+        return MeaningCodec(self.tokenizer, words, tensors, public, self.symbols, *sizes, withheld, asked)
+
     def state(self) -> CodecState:
         plain, names = (
             super().state(),
             ("table", "token_counts", "meanings", "keyword_of_token", "keyword_pairs"),
         )
-        known = json.dumps({"phrasings": self.phrasings, "symbols": self.symbols})
+        withheld = {"withheld": self.withheld, "withheld_words": self.withheld_words} if self.withheld else {}
+        known = json.dumps({"phrasings": self.phrasings, "symbols": self.symbols} | withheld)
         return CodecState(
             {"tokens": self.packing.length, "keywords": self.keyword_count},
             {name: plain.tensors[name] for name in names},
@@ -220,12 +269,6 @@ class MeaningCodec(TextCodec):
         )
         known = json.loads(documents["captions.json"])
         return cls(tokenizer, KnownWords(words), state.tensors, **known, **state.config)
-
-
-def some_captions(captions: Sequence[str]) -> dict[str, Sequence[str]]:
-    """As `phrasings`, with none for any."""
-    distinct = list(dict.fromkeys(captions))
-    return dict.fromkeys(distinct[:: -(-len(distinct) // _MOST_KEPT_CAPTIONS)], ())
 
 
 def _digests(ids: Tensor) -> Tensor:

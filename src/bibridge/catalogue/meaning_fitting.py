@@ -10,8 +10,9 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 
 from bibridge.catalogue.keywords import keywords_by_use, telling_pairs
+from bibridge.catalogue.known_captions import some_captions
 from bibridge.catalogue.lexicon import english
-from bibridge.catalogue.meaning import MeaningCodec, some_captions
+from bibridge.catalogue.meaning import MeaningCodec
 from bibridge.catalogue.settings import CompactSettings
 from bibridge.catalogue.token_tables import token_tables
 from bibridge.modalities.text.settings import TextSettings
@@ -33,7 +34,7 @@ _MOST_KEYWORDS, _SPARE_KEYWORDS = 2048, 192
 def fit_meaning_codec(captions: list[str], text: TextSettings, settings: CompactSettings) -> MeaningCodec:
     tokenizer, words = train_tokenizer(captions, text.vocabulary), KnownWords.count(captions)
     if settings.lexicon:
-        tokenizer = with_new_words(tokenizer, words, english().rows, most=len(english().rows))
+        tokenizer = with_new_words(tokenizer, words, english().rows, len(english().rows), public=True)
     token_lists = tokenize(tokenizer, captions)
     longest = min(_MOST_TOKENS, math.ceil(np.quantile([len(tokens) for tokens in token_lists], 0.99)))
     counts = count_tokens(token_lists, tokenizer.get_vocab_size())

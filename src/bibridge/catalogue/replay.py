@@ -20,7 +20,7 @@ from bibridge.sampling.sampling import Sampling
 _FEWEST_DRAWINGS = 2048
 _MOST_PAIRS_READ = 100_000
 _ROWS_PER_PASS = 256
-_STEPS = 6
+_STEPS, _PROMPTS_PER_KEYWORD = 6, 6
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,40 @@ def with_replay(origin: Origin, data: TrainingData, recipe: Recipe) -> TrainingD
         )
     passes = np.array_split(np.arange(min(len(data.train), _MOST_PAIRS_READ)), 1 + len(data.train) // 1024)
     renewed = {row.tobytes() for rows in passes if len(rows) for row in data.train.take(rows).x0.numpy()}
-    kept = [row for row in text.store(list(text.phrasings)) if row.tobytes() not in renewed]
-    if not kept or Direction.FORWARD not in origin.model.predictor.directions:
+    if Direction.FORWARD not in origin.model.predictor.directions:
+        return data
+    sampling = Sampling.of(origin.model, steps=_STEPS)
+    known = np.concatenate([text.store(list(text.phrasings)), recalled(sampling, text)])
+    if not (kept := [row for row in known if row.tobytes() not in renewed]):
         return data
     say(f"{origin.name} draws {len(kept):,} of its own captions, to go on training on them too.")
     # Where a caption has many pictures, a single drawing of it would take their spread away.
     ids = np.tile(np.stack(kept), (-(-_FEWEST_DRAWINGS // len(kept)), 1))
-    sampling, drawn = Sampling.of(origin.model, steps=_STEPS), []
+    drawn = []
     for start in range(0, len(ids), _ROWS_PER_PASS):
         sources = text.endpoint(torch.from_numpy(ids[start : start + _ROWS_PER_PASS]).to(text.device))
         drawn.append(image.stored_as(sampling.cross(sources, Direction.FORWARD, start)).cpu())
     own = ShuffledRows(ids, torch.cat(drawn).numpy(), recipe.train.seed)
     return replace(data, train=Interleaved(data.train, own, share))
+
+
+def recalled(sampling: Sampling, text: MeaningCodec) -> np.ndarray:
+    """Stored rows that stand in for the withheld captions: the model's readings of what it draws for their keywords.
+
+    Up to two further tokens, drawn by their frequency, lead to the other captions that have the same keyword.
+    """
+    if not text.withheld:
+        return text.store([])
+    rounds = max(_PROMPTS_PER_KEYWORD, -(-_FEWEST_DRAWINGS // len(text.withheld)))
+    keywords, counts = np.tile(text.withheld, rounds), text.token_counts.cpu().numpy()
+    further = np.random.default_rng(0).choice(len(counts), (len(keywords), 2), p=counts / counts.sum())
+    ids = text.pad(
+        [[*further[row, : row // len(text.withheld) % 3], key] for row, key in enumerate(keywords)]
+    )
+    if Direction.REVERSE in sampling.model.predictor.directions:
+        for start in range(0, len(ids), _ROWS_PER_PASS):
+            rows = slice(start, start + _ROWS_PER_PASS)
+            prompts = text.endpoint(torch.from_numpy(ids[rows]).to(text.device))
+            pictures = sampling.cross(prompts, Direction.FORWARD, start)
+            ids[rows] = text.read_tokens(sampling.cross(pictures, Direction.REVERSE, start)).cpu().numpy()
+    return np.unique(ids, axis=0)

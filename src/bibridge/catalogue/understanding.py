@@ -35,7 +35,7 @@ def _respelled(text: str, known: KnownWords, unknown: list[str]) -> str:
         return form or ""
 
     def respelled(match: re.Match[str]) -> str:
-        if not known.unknown(match[0]):
+        if match[0] in known:
             return match[0]
         return " ".join(map(known_form, WORD.findall(re.sub("['\u2019]s$", "", match[0]))))
 

@@ -161,8 +161,11 @@ class WholeImageCodec(ImageCodec):
 
 
 def _thumbnails(pixels: Tensor) -> Tensor:
-    halved = pixels.shape[-1] == 2 * _THUMBNAIL
-    return F.avg_pool2d(pixels, 2) if halved else F.adaptive_avg_pool2d(pixels, _THUMBNAIL)
+    if pixels.shape[-1] % _THUMBNAIL == 0:
+        return F.avg_pool2d(pixels, pixels.shape[-1] // _THUMBNAIL)
+    if pixels.device.type == "mps":  # It refuses adaptive pooling between sizes that do not divide.
+        return F.adaptive_avg_pool2d(pixels.cpu(), _THUMBNAIL).to(pixels.device)
+    return F.adaptive_avg_pool2d(pixels, _THUMBNAIL)
 
 
 def _worth_computing(chosen: Tensor, like: Tensor) -> Tensor | slice:

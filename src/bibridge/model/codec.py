@@ -120,6 +120,10 @@ class Codec(nn.Module, ABC):
     @abstractmethod
     def from_state(cls, state: CodecState) -> Self: ...
 
+    def shareable(self) -> "Codec":
+        """What a model folder holds of it, which is no training item. A run's store holds the codec itself."""
+        return self
+
     def checked(self, items: Any) -> Any:
         """What a user gave to be translated, as a batch of raw items."""
         return [items] if isinstance(items, str | bytes | Path) else items
@@ -163,3 +167,6 @@ class Codecs(NamedTuple):
     x0: Codec
     """The side at time 0, which the forward direction starts from."""
     x1: Codec
+
+    def shareable(self) -> "Codecs":
+        return Codecs(self.x0.shareable(), self.x1.shareable())

@@ -32,13 +32,14 @@ def save_model(
     folder: Path,
     weights: dict[str, torch.Tensor] | None = None,
     card: bytes | None = None,
+    private: bool = False,
 ) -> None:
     """Write or update the model's files, with `weights` in place of those that learn if given.
 
     The `card`, or else the folder's own, keeps what its author wrote. The config goes last, since it is what makes
-    the folder a model.
+    the folder a model. A `private` copy, which only a run reads, keeps what its codecs know of the training items.
     """
-    codecs = save_codecs(model.codecs, folder)
+    codecs = save_codecs(model.codecs if private else model.codecs.shareable(), folder)
     for name, part in _weighted_parts(model).items():
         write_tensors(folder / name, weights if weights and part is model.learning else part.state_dict())
     header: dict[str, Any] = {"format_version": FORMAT_VERSION, "bibridge_version": VERSION}

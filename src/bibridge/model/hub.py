@@ -158,6 +158,10 @@ def _existing(path: Path) -> Path:
 def _starter(name: str) -> Path:
     if Path(name, "config.json").is_file():
         warn(f"{name} means the built-in model. For the model folder of that name here, write ./{name}")
+    return built_in_folder(name)
+
+
+def built_in_folder(name: str) -> Path:
     return Path(__file__).with_name(_STARTER_FOLDERS[name])
 
 

@@ -61,6 +61,9 @@ class PaddedCodec(Codec):
     def from_state(cls, state: CodecState) -> Self:
         raise TypeError("A padded codec is loaded as the one inside it.")
 
+    def shareable(self) -> Codec:
+        return self.inner.shareable()
+
     def checked(self, items: Any) -> Any:
         return self.inner.checked(items)
 

@@ -94,7 +94,7 @@ class RunFolder:
         write_json(self._header, header | {"settings": settings})
         if origin and not self.origin.is_dir():
             with atomic(self.origin) as scratch:
-                save_model(origin.model, scratch)
+                save_model(origin.model, scratch, private=True)
 
     def bind_data(self, data: TrainingData) -> None:
         """Refuse to resume on other data."""

@@ -1,5 +1,6 @@
 """Captions as fixed token vectors, packed like an image latent (section 4, appendix F)."""
 
+import copy
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from bibridge.core.transport import BrownianBridge, Transport
 from bibridge.modalities.text.fitting import fit_vocabulary, new_decoder
 from bibridge.modalities.text.head import TokenHead
 from bibridge.modalities.text.packing import PADDING, Packing
+from bibridge.modalities.text.phrases import is_unspaced
 from bibridge.modalities.text.prompts import as_prompts, warn_of_symbols, warn_of_words
 from bibridge.modalities.text.settings import TextSettings
 from bibridge.modalities.text.token_decoder import TokenDecoder
@@ -214,6 +216,21 @@ class TextCodec(Codec):
             # A GPU would have to stop and count them, which costs more than their logits.
             noisy, ids = noisy[ids != PADDING], ids[ids != PADDING]
         return F.cross_entropy(self.decoder(noisy).float(), ids, ignore_index=PADDING, reduction="sum")
+
+    def shareable(self) -> "TextCodec":
+        if self.words is None:
+            return self
+        unspaced = [word for word in self.words.words if is_unspaced(word)]
+        if kept := sum(len(tokens) == 1 for tokens in self.tokenize(unspaced)):
+            warn(
+                f"An earlier release made {kept:,} phrases without spaces into tokens of this model, which cannot "
+                "write without them. Train a new model if its captions must stay private."
+            )
+        shared, counts = copy.copy(self), [] if self.token_counts is None else self.token_counts.tolist()
+        shared.words = self.words.shareable(
+            lambda word: min((counts[token] for token in self.tokenize([word])[0] if counts), default=0)
+        )
+        return shared
 
     def state(self) -> CodecState:
         config = {"shape": list(self.shape), "patch": self.packing.patch, "tokens": self.packing.length}

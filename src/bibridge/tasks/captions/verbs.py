@@ -132,6 +132,16 @@ class CaptionVerbs(Verbs):
         # An inferred caption may be spelled with other tokens than the tokenizer would choose.
         after = before if edited == caption else torch.from_numpy(text.store([edited]))
 
+        if (
+            edited != caption
+            and len(text.tokenize([edited])[0]) > text.packing.length
+            and after.equal(before.cpu().to(after))
+        ):
+            raise BibridgeError(
+                f"The change lies beyond the {text.packing.length} tokens that this model reads, so nothing would "
+                "change. Give shorter captions with --caption and --to."
+            )
+
         old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
         texts, latents = edit_frames(sampling, latent, old, new, frames, align)
         images = pictures.decode(finite(latents))
