@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 from PIL import Image, ImageDraw
 
+# Changes to the default recipe for captioned images.
 TINY = {
     "image": {"size": 16, "grid": 2, "channels": 32},
     "text": {"tokens": 4},

@@ -22,11 +22,11 @@ KINDS = ("photos", "pictures", "time-course", "distilled")
 
 
 def train(version, kind, out, steps):
-    """Begins the run, or goes on with it. A new `photos` run needs encoders in the folders bert and dino."""
+    """Goes on with the run, by the call that began it but for the teacher, which may be gone."""
     given = {"out": out, "steps": steps, "device": "cpu"}
     pairs = {"source": version / "pairs" / "maps", "target": version / "pairs" / "photos"}
     if kind == "distilled":
-        return bibridge.distill(**pairs, model=version / "pictures", set=_QUICK, **given)
+        return bibridge.distill(**pairs, set=_QUICK, **given)
     given["set"] = _QUICK | _NETWORK
     if kind == "pictures":
         return bibridge.train(**pairs, **given)

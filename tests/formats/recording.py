@@ -1,11 +1,12 @@
 """The jobs whose results are on record, for the tests and for scripts/write_format_fixtures.py.
 
-Only public names are used here, so that the record outlives any change inside the package. Each job takes
+The jobs use only public names, so that the record outlives any change inside the package. Each job takes
 the folder of a format version and reads its data from there: a run knows its data by the exact bytes, which
 another machine might not generate again.
 """
 
 import json
+import tomllib
 import zlib
 from pathlib import Path
 from unittest import mock
@@ -16,6 +17,9 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 import bibridge
+from bibridge.config.presets import flatten
+from bibridge.config.recipe import default_recipe
+from bibridge.older.settings import migrated
 
 HERE = Path(__file__).parent
 STEPS, STOPPED_AT = 12, 7
@@ -43,6 +47,23 @@ _SETTINGS = {
     "tables": _NETWORK | _QUICK | _NOT_KEPT | {"train.patience": 15},
 }
 _NO_JUDGES = {"judge": "all=none", "sources": 2, "variations": 2, "strength": [0.5], "path_steps": 2}
+
+
+def as_recorded(preset):
+    """Every setting of a preset as it was when the losses were recorded, so that today's has no say."""
+    own = {"laptop": ("data", "text", "image", "encoders")}.get(preset, (preset,))
+    sections = (*own, "repa", "transport", "network", "times", "train", "sampling")
+    written = flatten(tomllib.loads((HERE / "recipes" / f"{preset}.toml").read_text()))
+    every = flatten(default_recipe().model_dump()) | migrated(written)
+    return {key: value for key, value in every.items() if key.split(".")[0] in sections}
+
+
+PATCHES = as_recorded("laptop") | {
+    **{"image.size": 16, "image.grid": 2, "image.channels": 32, "text.tokens": 4},
+    **{"network.width": 64, "network.source_mlp": 64},
+    **{"train.batch_size": 32, "train.learning_rate": 5e-3, "train.warmup_steps": 10},
+}
+"""A tiny DiTXA on patch components, for the tests of those. Give it as `set`."""
 
 
 def data(version, kind):
@@ -102,11 +123,14 @@ COMPARISONS = ("captions", "cells", "tables")
 SCORED, UNFINISHED = "bit", "flow"
 
 
-def run(version, name, out):
+def run(version, name, out, with_origin=True):
     kind, keywords = RUNS[name]
     settings = _SETTINGS[kind]
     if "from_model" in keywords:
-        keywords, settings = {"from_model": version / keywords["from_model"]}, _QUICK | _NOT_KEPT
+        keywords, settings = (
+            {"from_model": (version if with_origin else out.parent) / keywords["from_model"]},
+            _QUICK | _NOT_KEPT,
+        )
     pipe = bibridge.train(**data(version, kind), **keywords, out=out, steps=STEPS, set=settings, device="cpu")
     if kind == "captions":
         samples = np.asarray(pipe.imagine("large red disc")[0])[::4, ::4] / 255
@@ -130,10 +154,8 @@ def comparison(version, kind, out, methods=(SCORED, UNFINISHED)):
 
 
 def store(version, out):
-    recipe = HERE / "recipes" / "laptop.toml"
-    return bibridge.prepare(
-        version / "data" / "shapes", out, recipe=recipe, set=_SETTINGS["captions"], device="cpu"
-    )
+    settings = as_recorded("laptop") | _SETTINGS["captions"]
+    return bibridge.prepare(version / "data" / "shapes", out, set=settings, device="cpu")
 
 
 # New runs. The files in recipes/ spell out what the default presets were, since those may change.
@@ -168,7 +190,8 @@ def training(version, name, folder):
             data(version, kind),
             _QUICK | _WIDER | ({"cells.components": 4} if kind == "cells" else {}),
         )
-    recipe = HERE / "recipes" / recipe if recipe.endswith(".toml") else recipe
+    if recipe.endswith(".toml"):
+        recipe, settings = None, as_recorded(recipe.removesuffix(".toml")) | settings
     settings = settings | _EACH_STEP | changes
     bibridge.train(**given, out=folder / "model", recipe=recipe, steps=4, seed=7, set=settings, device="cpu")
     return losses(folder / "model")

@@ -1,8 +1,4 @@
-"""A job that an earlier release began must go on from where it stopped, and end where that release ends.
-
-A run knows its data by a fingerprint, which for cells and tables takes in their settings. If these tests say
-that the data differs, a new setting has probably found its way into that fingerprint.
-"""
+"""A job that an earlier release began must go on from where it stopped, and end where that release ends."""
 
 import json
 import shutil
@@ -42,10 +38,10 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("name", recording.RUNS)
-def test_a_run_goes_on_to_the_same_end(version, name, tmp_path, capsys):
+def test_a_run_goes_on_to_the_same_end_although_its_origin_is_gone(version, name, tmp_path, capsys):
     stored, expected = version / "half-done" / name, endings(version)[name]
     run = shutil.copytree(stored, tmp_path / "m")
-    ending = recording.run(version, name, run)
+    ending = recording.run(version, name, run, with_origin=False)
     assert f"Resuming from step {STOPPED_AT}:" in capsys.readouterr().err
     # The log has timings, which a run that began again would not repeat.
     assert log_of(run).startswith(log_of(stored))
@@ -61,6 +57,7 @@ def test_a_run_still_refuses_other_data(version, side, tmp_path):
     np.save(other / "data" / f"{side}.npy", np.load(other / "data" / f"{side}.npy") + 1)
     with pytest.raises(bibridge.BibridgeError, match="The data differs"):
         recording.run(other, "tables", shutil.copytree(version / "half-done" / "tables", tmp_path / "m"))
+    assert recording.run(version, "tables", tmp_path / "m")["losses"][-1]["step"] == recording.STEPS
 
 
 @pytest.mark.parametrize("kind", recording.COMPARISONS)
@@ -74,6 +71,15 @@ def test_a_comparison_goes_on_to_the_same_report(version, kind, tmp_path, capsys
     assert log_of(folder / recording.UNFINISHED).startswith(log_of(stored / recording.UNFINISHED))
     assert_as_recorded(ending["losses"], recorded[name]["losses"])
     assert_as_recorded(ending["report"], recorded[name]["report"], rel=1e-3, abs=1e-3)
+
+
+def test_a_run_keeps_the_origin_that_it_is_given(version, tmp_path):
+    run = shutil.copytree(version / "half-done" / "cells-fine-tuned", tmp_path / "m")
+    recording.run(version, "cells-fine-tuned", run)
+    kept, given = (
+        load_file(model / "network.safetensors") for model in (run / "run" / "origin", version / "cells")
+    )
+    assert all(np.array_equal(kept[name], given[name]) for name in given)
 
 
 def test_a_finished_store_is_left_as_it_is(version, tmp_path):

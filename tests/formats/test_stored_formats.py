@@ -55,6 +55,7 @@ def test_a_run_keeps_a_default_that_has_changed_unless_told_otherwise(tmp_path):
     assert network.shared and not network.filter_state
 
 
+@pytest.mark.filterwarnings("ignore:.*laptop")
 def test_todays_preset_fine_tunes_an_older_model(shapes, tmp_path):
     older = Path(__file__).with_name("v1") / "images"
     pipe = bibridge.train(shapes, tmp_path / "m", from_model=older, recipe="laptop", steps=1, device="cpu")

@@ -1,6 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from formats.recording import PATCHES
 
 from bibridge.config.presets import load_recipe
 from bibridge.core.baselines import NoiseToData
@@ -32,7 +33,7 @@ def test_the_papers_parameter_counts(recipe, expected):
 @pytest.mark.parametrize("transport", [BrownianBridge(Periodic(3.0)), NoiseToData(Periodic())])
 @pytest.mark.parametrize("conditioned", [True, False])
 def test_a_new_network_is_exact_for_a_unit_gaussian_target(transport, direction, conditioned):
-    predictor = NetworkPredictor(load_recipe("laptop").network, transport, SHAPE)
+    predictor = NetworkPredictor(load_recipe("laptop", PATCHES).network, transport, SHAPE)
     state, source, t = randn(3, *SHAPE), randn(3, *SHAPE, seed=1), torch.tensor(0.4, dtype=torch.float64)
     a, b, c = map(float, (transport.given_source if conditioned else transport.without_source)(t, direction))
     ours = predictor(state, t, direction, source if conditioned else None)
@@ -54,7 +55,7 @@ def test_with_the_datas_covariance_a_new_network_is_exact_for_correlated_gaussia
     mixing, transport = randn(32, 32, seed=2) / 3 + torch.eye(32), BrownianBridge(Periodic(3.0))
     targets = randn(500, 32) @ mixing
     covariance = Covariance.fit(targets.reshape(-1, *SHAPE))
-    settings = load_recipe("laptop", {"network.filter_state": filtered}).network
+    settings = load_recipe("laptop", PATCHES | {"network.filter_state": filtered}).network
     predictor = NetworkPredictor(settings, transport, SHAPE, lambda _: FilteredHead(covariance, filtered))
     state, source, t = randn(3, 32), randn(3, 32, seed=1), torch.tensor(0.6, dtype=torch.float64)
     a, b, c = map(float, transport.given_source(t, Direction.FORWARD))

@@ -13,7 +13,6 @@ import torch
 import toy_plugin
 from safetensors.torch import load_file
 from torch import nn
-from toy_data import TINY
 
 import bibridge
 from bibridge import BibridgeError, Pairs, Pipeline
@@ -116,7 +115,11 @@ def test_a_run_records_only_its_own_plug_ins_and_takes_data_from_any_task(compas
 
 
 def test_a_network_serves_the_built_in_tasks(shapes, tmp_path):
-    settings = {"image": TINY["image"], "text": TINY["text"], "train.batch_size": 8} | OWN_NETWORK
+    settings = {
+        "image": {"size": 16, "grid": 2, "channels": 32},
+        "text": {"tokens": 4},
+        "train.batch_size": 8,
+    } | OWN_NETWORK
     trained = bibridge.train(shapes, tmp_path / "m", steps=2, set=settings)
     loaded = Pipeline.from_pretrained(tmp_path / "m")
     assert trained.imagine("small red disc") == (images := loaded.imagine("small red disc"))

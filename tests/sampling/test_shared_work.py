@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
+from formats.recording import PATCHES
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
@@ -28,8 +29,8 @@ SMALL = {"network": {"depth": 2, "width": 32, "heads": 2, "repa_width": 0, "sour
 MIXED = {"network": {"cross_attention": True, "source_mlp": 16}}
 RECIPES = [
     load_recipe("paper-l", SMALL),
-    load_recipe("laptop", SMALL),
-    changed(load_recipe("laptop", SMALL), MIXED),
+    load_recipe("laptop", PATCHES | SMALL),
+    changed(load_recipe("laptop", PATCHES | SMALL), MIXED),
 ]
 
 
@@ -114,7 +115,7 @@ class NothingFromTheHost(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    "method", caption_methods(load_recipe("laptop")).offered, ids=lambda method: method.name
+    "method", caption_methods(load_recipe("laptop", PATCHES)).offered, ids=lambda method: method.name
 )
 def test_the_losses_need_nothing_from_the_host(shapes_model, method, monkeypatch):
     """The meta device has no values, so any attempt to read one fails, as it would in a CUDA graph."""
@@ -122,7 +123,7 @@ def test_the_losses_need_nothing_from_the_host(shapes_model, method, monkeypatch
 
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     recipe = load_recipe(
-        "laptop", SMALL | method.overrides | {"text.decoder": "trained", "network.labels": 2}
+        "laptop", PATCHES | SMALL | method.overrides | {"text.decoder": "trained", "network.labels": 2}
     )
     model = BridgeModel(ModelConfig.of(recipe), load_model(shapes_model).codecs, "captions")
     ids = torch.from_numpy(np.repeat(model.x0.store(["red disc"]), 3, axis=0))

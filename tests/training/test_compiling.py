@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from formats.recording import PATCHES
 from torch import nn
 from toy_data import TINY
 
@@ -28,8 +29,8 @@ def a_compiler(monkeypatch):
         ("gpu-pretrained", {"train.steps": 50}, False),
         ("gpu-pretrained", {"train.compile": False}, False),
         ("gpu-pretrained", {"train.fsdp": True}, False),
-        ("laptop", {"train.minutes": 60}, False),
-        ("laptop", {"train.minutes": 60, "network.width": 384}, True),
+        ("laptop", PATCHES | {"train.minutes": 60}, False),
+        ("laptop", PATCHES | {"train.minutes": 60, "network.width": 384}, True),
         ("laptop", {"train.compile": True}, True),
         ("tables", {"network.width": 512}, False),
     ],

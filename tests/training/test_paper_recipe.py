@@ -4,10 +4,11 @@ import json
 
 import pytest
 import torch
+from formats.recording import PATCHES
 from safetensors.torch import load_file
 from tiny_judges import tiny_clip, tiny_dino, tiny_qwen3
 from tiny_models import save_tiny_vae, save_word_tokenizer
-from toy_data import TINY, TRAIN_CAPTIONS
+from toy_data import TRAIN_CAPTIONS
 
 import bibridge
 from bibridge.data.store import Store
@@ -69,7 +70,9 @@ def test_the_other_pretrained_recipes_run(shapes, tmp_path, recipe):
 
 
 def test_the_token_decoder_learns_beside_the_bridge(shapes, tmp_path):
-    codec = bibridge.train(shapes, tmp_path / "m", steps=40, set=TINY | {"text.decoder": "trained"})._model.x0
+    codec = bibridge.train(
+        shapes, tmp_path / "m", steps=40, set=PATCHES | {"text.decoder": "trained"}
+    )._model.x0
     assert codec.decode(codec.encode(TRAIN_CAPTIONS)) == TRAIN_CAPTIONS
 
 
@@ -78,7 +81,7 @@ def test_repa_learns_real_dinov2_features_in_both_directions_from_the_rows_that_
         load_pretrained("transformers", "AutoConfig", "facebook/dinov2-small")
     except bibridge.BibridgeError as error:
         pytest.skip(str(error))
-    settings = TINY | {"repa": {"weight": 0.5, "share": 0.5, "image_size": 56}}
+    settings = PATCHES | {"repa": {"weight": 0.5, "share": 0.5, "image_size": 56}}
     bibridge.train(shapes, tmp_path / "m", steps=1, set=settings)
     first, before = last_log_line(tmp_path / "m"), load_file(tmp_path / "m" / "network.safetensors")
     bibridge.train(shapes, tmp_path / "m", steps=100, set=settings)

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from formats.recording import PATCHES
 from PIL import Image
 from toy_data import TINY
 
@@ -56,7 +57,7 @@ def test_a_method_that_joins_later_has_as_many_networks_as_the_first(shapes, tmp
 
 
 def test_repa_features_are_stored_only_for_a_method_that_needs_them(shapes, judges, tmp_path):
-    settings = TINY | {"repa": {"model": judges["dino"], "image_size": 28, "share": 1}}
+    settings = PATCHES | {"repa": {"model": judges["dino"], "image_size": 28, "share": 1}}
 
     def stores_after(out, *methods):
         assert bibridge.compare(shapes, out, steps=1, set=settings, method=methods, train_only=True) is None

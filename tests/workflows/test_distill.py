@@ -115,11 +115,11 @@ def test_only_a_bridge_is_distilled(rows, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings", [TINY, {"image.size": 16, "train.batch_size": 16}], ids=["patches", "compact"]
+    ("recipe", "settings"), [(None, TINY), ("compact", {"image.size": 16, "train.batch_size": 16})]
 )
-def test_captioned_images_vary_and_edit_as_the_teacher_does(cli, tmp_path, settings):
+def test_captioned_images_vary_and_edit_as_the_teacher_does(cli, tmp_path, recipe, settings):
     shapes = write_shapes(tmp_path / "shapes")
-    before = bibridge.train(shapes, tmp_path / "teacher", steps=3, set=settings)
+    before = bibridge.train(shapes, tmp_path / "teacher", recipe=recipe, steps=3, set=settings)
     with (shapes / "metadata.csv").open("a") as file:
         file.write("small-red-disc.png,tiny crimson dot,train\n")
     assert (

@@ -156,15 +156,17 @@ def test_it_draws_and_captions_a_new_word_and_leaves_the_original(crosses, shape
     assert str(shapes_model.parent) not in (out / "config.json").read_text()
 
 
-def test_it_resumes_only_from_the_same_model(crosses, shapes_model, tmp_path):
+def test_it_resumes_from_its_own_copy_of_the_model(crosses, shapes_model, tmp_path):
     steady, out = {"train.cooldown": 0}, tmp_path / "m"
     tune(crosses, tmp_path / "whole", shapes_model, steps=4, set=steady)
-    tune(crosses, out, shapes_model, steps=2, set=steady)
-    with pytest.raises(BibridgeError, match="from the model shapes. Name it again with --from"):
-        bibridge.train(crosses, out, steps=4, set=steady)
+    start = shutil.copytree(shapes_model, tmp_path / "start")
+    tune(crosses, out, start, steps=2, set=steady)
     with pytest.raises(BibridgeError, match="whose weights differ"):
         tune(crosses, out, tmp_path / "whole", steps=4, set=steady)
-    tune(crosses, out, shutil.copytree(shapes_model, tmp_path / "moved"), steps=4, set=steady)
+    shutil.rmtree(start)
+    tune(crosses, out, None, steps=3)
+    with pytest.warns(bibridge.BibridgeWarning, match="start has changed"):
+        tune(crosses, out, shutil.copytree(tmp_path / "whole", start), steps=4, set=steady)
     whole, resumed = (load_file(folder / "network.safetensors") for folder in (tmp_path / "whole", out))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
@@ -203,7 +205,7 @@ def test_a_gpu_recipe_is_fitted_to_a_cpu_once(crosses, shapes_model, tmp_path):
         (["--set", "network.width=128"], "network.width is 64, not '128'"),
         (["--set", "network.size=small"], "network.depth is 1, not 6"),
         (["--set", "transport.kind=flow"], "transport.kind is 'bridge', not 'flow'"),
-        (["--recipe", "gpu"], "image.size is 16, not 64"),
+        (["--set", "image.size=64"], "image.size is 16, not 64"),
         (["--set", "network.widht=64"], "Did you mean 'network.width'"),
         (["--set", "repa.weight=0.5"], "no head for REPA"),
         (["--time-key", "day"], "--time-key cannot be used with images"),

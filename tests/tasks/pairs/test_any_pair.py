@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from toy_data import CAPTIONS, COLOURS, TINY, draw_shape, nearest_shape
+from toy_data import CAPTIONS, COLOURS, draw_shape, nearest_shape
 
 import bibridge
 from bibridge import BibridgeError, Pairs, Pipeline
@@ -16,7 +16,11 @@ ITEMS = {
     "image": [draw_shape(caption) for caption in CAPTIONS],
     "table": pd.DataFrame([COLOURS[caption.split()[1]] for caption in CAPTIONS], columns=list("rgb")) / 255,
 }
-SMALL = {"image": TINY["image"], "network": {"width": 64, "depth": 1}, "train.batch_size": 32}
+SMALL = {
+    "image": {"size": 16, "grid": 2, "channels": 32},
+    "network": {"width": 64, "depth": 1},
+    "train.batch_size": 32,
+}
 
 
 @pytest.mark.parametrize("codecs", list(itertools.product(ITEMS, repeat=2)), ids="-".join)
