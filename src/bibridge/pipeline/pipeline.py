@@ -20,6 +20,7 @@ from bibridge.model.hub import locate_model, upload_model
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import filling
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.captions.editing import Edit
@@ -183,6 +184,7 @@ class Pipeline:
         For paired pictures, `image` is of the target side, or with `reverse` of the source side. `to` is its
         partner as it should be, and `caption` may give its partner as it is.
         """
+        require_amount(Limit.FRAMES, "frames", frames)
         return self._verbs.edit(
             image,
             Choices(seed, sampler, steps, guidance),

@@ -1,6 +1,7 @@
 """How much bibridge takes on. Each limit lies well above real use, and docs/limits.md states them all."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -53,6 +54,28 @@ def require_amount(limit: Limit, name: str, value: Any, least: int = 1) -> None:
     """Refuse anything but a whole number from `least` to the limit."""
     require_count(name, value, least)
     require_within(limit, name, value)
+
+
+def require_result(number: int, of: str, count: Any, shape: Sequence[int], streamed: bool = False) -> None:
+    """The check of every verb, before its work, for `count` samples of `shape` for a `number` `of` sources.
+
+    A shape of three axes is a picture's. A `streamed` result is written as it is drawn, and any other is held.
+    """
+    require_amount(Limit.COUNT, "count", count)
+    samples = number * int(count)
+    if len(shape) == 3:
+        require_within(Limit.PICTURES, f"The number of {of} times count", samples)
+    limit, cure = (
+        (Limit.VALUES_IN_FILE, f"Lower --count, or give fewer {of}.")
+        if streamed
+        else (
+            Limit.VALUES_IN_MEMORY,
+            "Ask for less. translate_to_file, and an --out folder, hold little at a time.",
+        )
+    )
+    sample = " x ".join(f"{length:,}" for length in shape)
+    name = f"The size of the result ({number:,} {of} x count {count:,} x {sample} numbers)"
+    require_within(limit, name, samples * math.prod(shape), cure)
 
 
 def parse_nested(parse: Callable[[str], Any], text: str, name: object) -> Any:

@@ -22,6 +22,8 @@ class Verbs:
     """What to tell a user who has asked for a verb that these lack."""
     varies_to_files: ClassVar[bool] = True
     """Whether variations are pictures or texts, which the command can write."""
+    streams = False
+    """Whether the caller writes drawings and variations as they come, and so need not hold them all."""
     sampling: ClassVar[type[Sampling]] = Sampling
     """What runs the model where it is varied."""
 

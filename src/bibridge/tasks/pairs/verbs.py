@@ -1,12 +1,13 @@
 """Translating and varying items of any modality."""
 
+import math
 from collections.abc import Sized
 from pathlib import Path
 from typing import Any
 
 from bibridge.core.direction import Direction
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.limits import Limit, require_amount
+from bibridge.runtime.limits import require_result
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.sampling.targets import Sources, sample_targets
 from bibridge.tasks.pairs.pairs import endpoints_of
@@ -18,11 +19,11 @@ class PairVerbs(Verbs):
     varies_to_files = False
 
     def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> list[Any]:
-        require_amount(Limit.COUNT, "count", count)
         self.model.require(direction)
         sampling, (source, target) = Sampling.of(self.model, *choices), direction.order(*self.model.codecs)
         if not isinstance(items := source.checked(data), Sized):
             raise BibridgeError(f"Give a list of items to translate, not a {type(data).__name__}.")
+        require_result(len(items), "items", count, [math.prod(target.shape)])
         if not len(items):
             return []
         sources = Sources(endpoints_of(source, items, range(len(items))))
@@ -44,7 +45,6 @@ class PairVerbs(Verbs):
         choices: Choices,
         mask: Any = None,
     ) -> list:
-        require_amount(Limit.COUNT, "count", count)
         if mask is not None:
             raise BibridgeError(
                 "A mask needs a model of captioned images or of paired pictures. Leave it out."
@@ -53,6 +53,7 @@ class PairVerbs(Verbs):
             raise BibridgeError("A model of pairs knows what each of its sides holds. Leave out as_text.")
         sampling, away = Sampling.along_path(self.model, *choices), Direction.of(reverse).opposite
         codec = away.order(*self.model.codecs)[0]
+        require_result(1, "item", count, [math.prod(codec.shape)])
         start = endpoints_of(codec, codec.checked([source]), [0]).to(self.model.device)
         return [
             item

@@ -21,7 +21,7 @@ from bibridge.modalities.picture.inputs import ImageInput, as_images
 from bibridge.runtime.console import track
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import require_folder, require_free
-from bibridge.runtime.limits import Limit, require_amount, require_within
+from bibridge.runtime.limits import require_result
 from bibridge.tasks.pictures.folders import pictures_in
 from bibridge.tasks.pictures.reading import is_path
 
@@ -38,7 +38,6 @@ class Destination:
 
     @classmethod
     def of(cls, data: Any, out: Path, count: int) -> Self:
-        require_amount(Limit.COUNT, "count", count)
         if searched := is_path(data) and Path(data).expanduser().is_dir():
             names = pictures_in(folder := Path(data).expanduser())
             if out.resolve().is_relative_to(folder.resolve()):
@@ -52,7 +51,9 @@ class Destination:
                 Path(each).name if isinstance(each, str | Path) else f"{n}.png"
                 for n, each in enumerate(sources, start=1)
             ]
-        require_within(Limit.PICTURES, "The number of pictures times count", len(sources) * count)
+        require_result(
+            len(sources), "pictures", count, (1, 1, 1), streamed=True
+        )  # Their sizes are not known yet.
         stems = [name.rpartition(".")[0] or name for name in names]
         uses = Counter(stem.casefold() for stem in stems)
         stems = [
@@ -68,8 +69,7 @@ class Destination:
         if not self.is_file:
             require_folder(self.out)
             taken = (path for suffix in LOSSLESS_SUFFIXES for path in self._paths(suffix) if path.exists())
-            for path in taken:
-                require_free(path, overwrite, [] if self.searched else self.sources)
+            require_free(taken, overwrite, self.sources)
         elif (pictures := len(self.sources) * self.count) != 1:
             raise BibridgeError(
                 f"{self.out} can hold one picture, and there are {pictures:,}. Name a folder."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import accumulate, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from bibridge.modalities.picture.formats import Labels
 from bibridge.modalities.picture.inputs import ImageInput, as_images, name_of, one_image
 from bibridge.modalities.picture.masks import mask_weights, pasted, read_mask
 from bibridge.runtime.errors import BibridgeError, require_between
-from bibridge.runtime.limits import Limit, require_amount, require_within
+from bibridge.runtime.limits import Limit, require_result, require_within
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit
 from bibridge.tasks.pictures.files import Destination
@@ -91,7 +91,7 @@ class PictureVerbs(Verbs):
                 "--encoding is for text files, and translate reads only pictures. Leave it out."
             )
         destination = Destination.of(data, out, count).readable()
-        destination.write(self._translations(destination.sources, direction, count, choices))
+        destination.write(self._translations(destination.sources, direction, count, choices, streamed=True))
 
     def vary(
         self,
@@ -104,12 +104,12 @@ class PictureVerbs(Verbs):
         mask: Any = None,
     ) -> Iterator[Image.Image]:
         _refuse_text(as_text)
-        require_amount(Limit.COUNT, "count", count)
         require_between("strength", strength, 0, 1)
         home, sampling = Direction.of(reverse), Sampling.of(self.model, *choices)
         for direction in Direction:
             self.model.require(direction)
         given = Given.of(source, self._codecs(home)[1], mask)
+        require_result(1, "picture", count, _result_shape(given.picture), self.streams)
         if strength == 0:
             return (given.picture.copy() for _ in range(count))
         return given.changed(variations(sampling, given.endpoint, home, strength, count, given.weights))
@@ -131,11 +131,11 @@ class PictureVerbs(Verbs):
                 "A picture is edited through its partner. Give --to a changed picture of the other side, and leave "
                 "out --replace, --auto and --rewriter."
             )
-        require_amount(Limit.FRAMES, "frames", frames)
         home, sampling = Direction.of(reverse), Sampling.of(self.model, *choices)
         self.model.require(home)
         other, own = self._codecs(home)
         given = Given.of(image, own, mask)
+        require_result(frames, "frames", 1, _result_shape(given.picture))
         after, before = (None if each is None else _partner(each, other, given) for each in (to, caption))
         assert after is not None
         start = before.endpoint if before else sampling.cross(given.endpoint, home.opposite)
@@ -151,6 +151,7 @@ class PictureVerbs(Verbs):
         direction = Direction.of(reverse)
         sampling, (first, last) = Sampling.along_path(self.model, *choices), self._codecs(direction)
         given, times = Given.of(source, first), sampling.grid(direction)
+        require_result(len(times), "states", 1, _result_shape(given.picture))
         weights = self.model.transport.mixture(times, direction)
         return [
             State(time, (last if arrived else first).decode(state, given.picture.size)[0], "")
@@ -166,11 +167,18 @@ class PictureVerbs(Verbs):
         return direction.order(*picture_codecs(self.model.codecs))
 
     def _translations(
-        self, items: list[ImageInput], direction: Direction, count: int, choices: Choices
+        self,
+        items: list[ImageInput],
+        direction: Direction,
+        count: int,
+        choices: Choices,
+        streamed: bool = False,
     ) -> Iterator[Image.Image]:
         """Neighbours of one size share a batch."""
-        require_amount(Limit.COUNT, "count", count)
-        require_within(Limit.PICTURES, "The number of pictures times count", len(items) * count)
+        require_result(len(items), "pictures", count, (1, 1, 1), streamed)
+        sizes = (math.prod(_result_shape(item)) for item in items)
+        for opened_so_far, numbers in enumerate(accumulate(sizes), start=1):
+            require_result(opened_so_far, "pictures", count, [numbers // opened_so_far], streamed)
         self.model.require(direction)
         sampling, (source, target), done = Sampling.of(self.model, *choices), self._codecs(direction), 0
         opened = (Given.of(item, source) for item in items)
@@ -180,6 +188,10 @@ class PictureVerbs(Verbs):
             while batch := [endpoint for _, endpoint in islice(alike, most)]:
                 yield from target.decode(sampling.cross(torch.cat(batch), direction, done), size)
                 done += len(batch)
+
+
+def _result_shape(item: Any) -> tuple[int, int, int]:
+    return *read_picture(item).size, 3
 
 
 def _partner(item: Any, codec: PictureCodec, of: Given) -> Given:
