@@ -7,6 +7,9 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
+from toy_cells import branching_cells
+from toy_pictures import label_map, photo, write_pairs
 
 import bibridge
 from bibridge.runtime.limits import Limit
@@ -99,3 +102,59 @@ def test_what_is_past_a_limit_is_refused_by_name(refused, rows_model, two_tables
     said = refused(*(named.get(word, word) for word in command.split()))
     assert f"the limit is {limit.most:,} {limit.of}" in said
     assert not list(Path().iterdir())
+
+
+@pytest.fixture(scope="module")
+def pair_pipeline(tmp_path_factory, no_loss_plots):
+    folders = write_pairs(tmp_path_factory.mktemp("pairs"), 4)
+    return bibridge.train(**folders, out=tmp_path_factory.mktemp("model"), steps=1, device="cpu")
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """A million numbers, and no sampling."""
+    monkeypatch.setattr(Limit.VALUES_IN_MEMORY, "most", 10**6)
+    monkeypatch.setattr("bibridge.model.predictor.NetworkPredictor.forward", None)
+
+
+PHOTO, MASK = photo(0, (256, 256)), Image.new("L", (256, 256), 255)
+TOO_LARGE = {
+    "imagine": lambda captions, _: captions.imagine(["fox"] * 10, count=10),
+    "vary": lambda captions, _: captions.vary(PHOTO, count=100),
+    "masked vary": lambda captions, _: captions.vary(PHOTO, mask=MASK, count=6),
+    "masked edit": lambda captions, _: captions.edit(PHOTO, to="fox", mask=MASK, frames=6),
+    "trace": lambda captions, _: captions.trace("fox", steps=100),
+    "pairs: translate": lambda _, pairs: pairs.translate([photo(0), PHOTO], count=6, reverse=True),
+    "pairs: vary": lambda _, pairs: pairs.vary(PHOTO, count=6),
+    "pairs: edit": lambda _, pairs: pairs.edit(PHOTO, to=label_map(0, PHOTO.size), frames=6),
+    "pairs: trace": lambda _, pairs: pairs.trace(PHOTO, steps=6, reverse=True),
+}
+
+
+@pytest.mark.parametrize("verb", TOO_LARGE)
+def test_every_verb_refuses_pictures_that_cannot_be_held(pair_pipeline, little_memory, verb):
+    captions = None if verb.startswith("pairs") else bibridge.Pipeline.from_pretrained("emoji", device="cpu")
+    with pytest.raises(bibridge.BibridgeError, match="limit is 1,000,000 numbers in a result that is held"):
+        TOO_LARGE[verb](captions, pair_pipeline)
+
+
+def test_a_trace_of_cells_counts_the_genes_of_every_state(no_loss_plots, request):
+    cells = branching_cells(clones=30)
+    pipeline = bibridge.train(cells, "model", steps=1, device="cpu")
+    request.getfixturevalue("little_memory")
+    with pytest.raises(bibridge.BibridgeError, match="cells x count 1 x 1,001 x .* held in memory"):
+        pipeline.trace(cells, steps=1000)
+
+
+def test_pictures_that_go_to_a_folder_need_not_fit_in_memory(cli, refused, monkeypatch):
+    monkeypatch.setattr(Limit.VALUES_IN_MEMORY, "most", 64 * 64 * 3)
+    assert "held in memory" in refused("imagine", "fox", "--count", 2, "--out", "sheet.png")
+    assert cli("imagine", "fox", "--count", 2, "--out", "each")[0] == 0
+
+
+def test_a_translation_never_replaces_a_picture_of_its_folder(pair_pipeline):
+    Path("data/maps/maps").mkdir(parents=True)
+    for name in ("a.png", "maps/a.png"):
+        label_map(0).save(Path("data/maps", name))
+    with pytest.raises(bibridge.BibridgeError, match="is the input"):
+        bibridge.translate_to_file("data/maps", pair_pipeline, "data", overwrite=True)

@@ -18,7 +18,6 @@ from bibridge.cli.printing import show
 from bibridge.runtime.console import one_line
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import require_free, write_text
-from bibridge.runtime.limits import Limit, require_amount
 
 if TYPE_CHECKING:
     from bibridge.sampling.sampling import Choices
@@ -50,9 +49,8 @@ def imagine(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Draw images from text."""
-    require_amount(Limit.COUNT, "count", count)
     check_picture_out(out, overwrite, len(prompts) * count)
-    verbs, choices = _verbs_and_choices(model, device, seed, sampler, steps, guidance)
+    verbs, choices = _verbs_and_choices(model, device, out, seed, sampler, steps, guidance)
     images = verbs.imagine(prompts, count, choices)
     captions = [prompt for prompt in prompts for _ in range(count)]
     write_pictures(images, captions, out, count if 1 < count <= _COLUMNS else _COLUMNS)
@@ -101,12 +99,11 @@ def vary(
     """Make variations of an image or a text."""
     if (image is None) == (text is None):
         raise BibridgeError("Give an IMAGE or --text, and not both.")
-    require_amount(Limit.COUNT, "count", count)
     if text is None:
         check_picture_out(out, overwrite, count, image, mask)
     else:
         check_text_out(out, overwrite)
-    verbs, choices = _verbs_and_choices(model, device, seed, sampler, steps, guidance)
+    verbs, choices = _verbs_and_choices(model, device, out, seed, sampler, steps, guidance)
     if not verbs.varies_to_files:
         raise BibridgeError(
             "This command needs a model of text and images, or of pictures. For others, call Pipeline.vary in Python."
@@ -148,7 +145,6 @@ def edit(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Edit an image by changing its caption, or its partner."""
-    require_amount(Limit.FRAMES, "frames", frames)
     inputs = image, mask, to, caption  # For paired pictures, the last two are files.
     check_picture_out(out, overwrite and (result is None or names_picture(out)), frames, *inputs)
     if result is not None:
@@ -181,11 +177,15 @@ def edit(
     write_strip_and_animation(made.images, made.frame_captions, out, image, overwrite)
 
 
-def _verbs_and_choices(model: str, device: str | None, *choices: Any) -> tuple["Verbs", "Choices"]:
+def _verbs_and_choices(
+    model: str, device: str | None, out: Path | None, *choices: Any
+) -> tuple["Verbs", "Choices"]:
     """Unlike a `Pipeline`, the verbs hand over their pictures as they are made."""
     from bibridge.sampling.sampling import Choices
 
-    return options.open_pipeline(model, device)._verbs, Choices(*choices)
+    verbs = options.open_pipeline(model, device)._verbs
+    verbs.streams = not names_picture(out)
+    return verbs, Choices(*choices)
 
 
 def _images_at(path: Path) -> list[Path]:

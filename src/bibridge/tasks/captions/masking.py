@@ -35,6 +35,7 @@ class MaskedImage:
     ) -> None:
         image = one_image(image)
         self._codec, self._original = codec, open_image(image)
+        self.size = self._original.size
         self._mask = read_mask(mask, self._original.size, name_of(image, "the picture"))
         view = view_of(self._original)
         if view is None or not self._mask.crop(view.box).getbbox():

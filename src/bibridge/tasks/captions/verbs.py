@@ -21,7 +21,7 @@ from bibridge.modalities.text.rewriting import (
 )
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError, require_count
-from bibridge.runtime.limits import Limit, require_amount, require_within
+from bibridge.runtime.limits import require_result
 from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, frame_captions, require_editable
@@ -37,10 +37,9 @@ class CaptionVerbs(Verbs):
     def imagine(self, prompts: Any, count: int, choices: Choices) -> Iterator[Image.Image]:
         text, image = text_and_image(self.model.codecs)
         self.model.require(Direction.FORWARD)
-        require_amount(Limit.COUNT, "count", count)
         sampling = Sampling.of(self.model, *choices)
         prompts = text.checked(prompts)
-        require_within(Limit.PICTURES, "The number of prompts times count", len(prompts) * count)
+        require_result(len(prompts), "prompts", count, (image.size, image.size, 3), self.streams)
         texts = [prompt for prompt in prompts for _ in range(count)]
         return (
             picture
@@ -73,7 +72,6 @@ class CaptionVerbs(Verbs):
     ) -> Iterator[Any]:
         _refuse_reverse(reverse)
         text, image = text_and_image(self.model.codecs)
-        require_amount(Limit.COUNT, "count", count)
         sampling = self.sampling.along_path(self.model, *choices)
         away, start = self._encode_either(source, as_text)
         codec = away.order(text, image)[0]
@@ -81,6 +79,8 @@ class CaptionVerbs(Verbs):
             raise BibridgeError("A mask goes with an image, and this is a text. Leave it out.")
         if masked := None if mask is None else MaskedImage(source, mask, image, self.view_of):
             sampling, start = masked.keeping(sampling), masked.endpoint
+        shape = self._picture_shape(masked) if away is Direction.REVERSE else (text.packing.length,)
+        require_result(1, "source", count, shape, self.streams)
         made = (
             item
             for batch in sampling.variations(start, away, strength, count)
@@ -109,7 +109,6 @@ class CaptionVerbs(Verbs):
             raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
         if rewriter is not None and auto is None:
             raise BibridgeError("--rewriter names the model for --auto. Add --auto, or leave it out.")
-        require_amount(Limit.FRAMES, "frames", frames)
         require_count("auto", 1 if auto is None else auto)
         replacements = None if replace is None else as_replacements(replace)
         sampling = Sampling.along_path(self.model, *choices)
@@ -117,6 +116,7 @@ class CaptionVerbs(Verbs):
         if masked := None if mask is None else MaskedImage(image, mask, pictures, self.view_of):
             # The path is not told what is kept: that would pull the rest back to the old caption.
             image = masked.square
+        require_result(frames, "frames", 1, self._picture_shape(masked))
         latent = masked.endpoint if masked else self.encode_pictures(as_images([image]))
 
         if caption is None:
@@ -151,7 +151,9 @@ class CaptionVerbs(Verbs):
     def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
         _refuse_reverse(reverse)
         departure = self.departure(source, as_text)
-        return trace_states(Sampling.along_path(self.model, *choices), *departure)
+        sampling = Sampling.along_path(self.model, *choices)
+        require_result(sampling.steps, "states", 1, self._picture_shape())
+        return trace_states(sampling, *departure)
 
     def departure(self, source: Any, as_text: bool) -> tuple[Tensor, Direction, Tensor | None]:
         """The endpoint of a text or an image, the direction that leads away from it, and any features of it."""
@@ -174,6 +176,10 @@ class CaptionVerbs(Verbs):
     def encode_pictures(self, images: Sequence[ImageInput], first_row: int = 0) -> Tensor:
         """The endpoints of the user's pictures from `first_row` on."""
         return self.model.x1.encode(images)
+
+    def _picture_shape(self, masked: MaskedImage | None = None) -> tuple[int, int, int]:
+        side = text_and_image(self.model.codecs)[1].size
+        return *(masked.size if masked else (side, side)), 3
 
     def _encode_either(self, source: ImageInput, as_text: bool) -> tuple[Direction, Tensor]:
         """The direction that leads away from a text or an image, and its endpoint."""

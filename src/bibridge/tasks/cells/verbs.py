@@ -11,7 +11,7 @@ from bibridge.data.anndata_files import open_annotated
 from bibridge.modalities.table.writing import require_result_format, write_results
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.limits import Limit, require_amount
+from bibridge.runtime.limits import Limit, require_amount, require_result
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.sampling.targets import Sources
 from bibridge.tasks.cells.fates.probabilities import sample_fates
@@ -76,7 +76,9 @@ class CellVerbs(RowVerbs):
         steps = self.model.config.sampling.path_steps if choices.steps is None else choices.steps
         require_amount(Limit.FRAMES, "steps", steps)
         sampling = Sampling.of(self.model, *choices._replace(steps=None))
-        return trace_cells(trajectory, sampling, self.sources(source, direction), steps)
+        sources = self.sources(source, direction)
+        require_result(len(sources.endpoints), "cells", 1, (steps + 1, len(trajectory.target.columns)))
+        return trace_cells(trajectory, sampling, sources, steps)
 
     def _label_at_start(self, direction: Direction, contexts: Tensor | None, rows: Tensor) -> Tensor | None:
         return self.trajectory(direction).first_label(contexts, rows)
