@@ -76,6 +76,10 @@ def test_a_single_column(read, text):
         ("a,b\n1,2\n3,4\n5,6,7", "line 4: 3 cells"),
         ("a;b\n1,234;2\n3;4", "decimals or thousands"),
         ("a\n1,5\n2,25", "commas may be decimal"),
+        ("a\n7,5\n3,25", "commas may be decimal"),
+        ("a;b\n1.234;2.345\n3.456;4.567", "decimals or thousands"),
+        ("a,b\n1.5,2,3\n4.5,5,6", "line 1 .*neither a row of numbers nor a name for each"),
+        (",a,b\nunit,kg,m\nx,1,2\ny,3,4", "line 2 .*'kg'"),
         ("a,b", "no rows"),
     ],
 )
@@ -87,9 +91,10 @@ def test_bad_cells_are_named(read, text, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2\n,\n3,4", "1 empty rows, at line 3"),
+        ("a,b\n1,2\n,\n3,4", "empty rows, at line 3"),
+        ("a,day,b\n1,2024-01-02,2\n3,2024-01-02,4", "left out column 'day'"),
         ("a,kind,b\n1,cat,2\n3,dog,4", "left out column 'kind'"),
-        ("id,a,b\nx,1,2\ny,3,4\nTotal,4,6", "line 4, which holds totals"),
+        ("id,a,b\nx,1,2\ny,3,4\nTotal,4,6", "line 4 .*which holds totals"),
     ],
 )
 def test_nothing_is_left_out_in_silence(read, text, message):

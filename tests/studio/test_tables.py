@@ -21,7 +21,7 @@ def test_rows_are_translated_and_a_failure_leaves_nothing_to_save(studio, tmp_pa
         assert float(page.texts("td b")[0]) == pytest.approx(np.median(expected), rel=1e-3)
         samples = pd.read_csv(page.save("Save every sample", "b-effect-b-from-typed-rows-seed0.csv"))
         assert samples["<b>effect</b>"].to_numpy() == pytest.approx(expected, rel=1e-4)
-        assert page.texts("th")[1] == "<b>effect</b>"
+        assert page.texts("th") == ["row", "<b>effect</b>", "1"] and set(samples["row"]) == {1}
 
         for rows, said in (("dose,age\n4,1O", "'1O'"), ("<b>effect</b>\n4", "right tab")):
             page.type("Rows, as CSV", rows)

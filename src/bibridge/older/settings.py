@@ -24,7 +24,10 @@ RENAMED: dict[str, str] = {
 DROPPED: set[str] = set()
 """Old keys that no longer make a difference to a stored model or run."""
 
-ADDED: dict[str, Any] = {}
+ADDED: dict[str, Any] = {
+    "tables.copies": "apart",
+    "tables.fill_values": "keep",
+}
 """New keys whose default is not what versions 1 and 2 did, with the value that is."""
 
 REPLACED: dict[tuple[str, Any], dict[str, Any]] = {}

@@ -1,6 +1,6 @@
 """Sampling several targets for each of many sources, a batch at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,8 @@ class Sources:
     """Where they are in the user's data, if they are only some of it."""
     notes: dict[str, Any] = field(default_factory=dict)
     """Columns of the user's that describe them, and that their targets may carry on."""
+    id_columns: Mapping[str, list[str]] = field(default_factory=dict)
+    """The user's columns that `ids` came from, by name."""
 
 
 def sample_targets(

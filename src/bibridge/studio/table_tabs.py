@@ -11,6 +11,7 @@ import torch
 from bibridge.core.direction import Direction
 from bibridge.data.delimited import write_rows
 from bibridge.modalities.table.codec import TableCodec
+from bibridge.modalities.table.numeric_table import numbered_columns
 from bibridge.modalities.table.writing import write_results
 from bibridge.runtime.errors import BibridgeError
 from bibridge.sampling.sampling import Choices, Sampling
@@ -92,16 +93,16 @@ def _translate(
     values = translate_sources(sampling, sources, direction, count)
     quantiles = np.quantile(values[:_ROWS_SHOWN, :, :_COLUMNS_SHOWN], [0.05, 0.5, 0.95], axis=1)
     stem = seeded_stem(f"{made} from {file.stem}", choices)
+    ids = sources.id_columns or {"row": [str(row + 1) for row in range(length)]}
 
     def offer(label: str, suffix: str, numbers: np.ndarray) -> Shown:
-        return bench.offer(
-            label, stem + suffix, lambda path: write_results(path, numbers, columns, sources.ids)
-        )
+        return bench.offer(label, stem + suffix, lambda path: write_results(path, numbers, columns, ids))
 
     return {
         "kind": "table",
         "title": f"{made} from {'your rows' if start == 'typed' else file.name}",
-        "ids": (sources.ids or [str(row + 1) for row in range(length)])[:_ROWS_SHOWN],
+        "idName": " / ".join(name or "id" for name in ids),
+        "ids": (sources.ids or ids["row"])[:_ROWS_SHOWN],
         "columns": columns[:_COLUMNS_SHOWN],
         "cells": np.vectorize(_short)(np.moveaxis(quantiles, 0, -1)).tolist(),
         "shape": values.shape,
@@ -136,4 +137,4 @@ def _typical_row(codec: TableCodec) -> str:
 
 
 def _columns(codec: TableCodec) -> list[str]:
-    return codec.columns or [f"column_{number}" for number in range(codec.column_count)]
+    return codec.columns or numbered_columns(codec.column_count)

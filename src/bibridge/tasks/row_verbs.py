@@ -40,9 +40,8 @@ class RowVerbs(Verbs, ABC):
             self._sampling(direction, count, choices),
             self.sources(data, direction, **reading),
         )
-        write_results(
-            out, _samples(sampling, sources, direction, count), self.columns(direction), sources.ids
-        )
+        samples = _samples(sampling, sources, direction, count)
+        write_results(out, samples, self.columns(direction), sources.id_columns or sources.ids)
 
     def vary(
         self,

@@ -151,14 +151,23 @@ def test_flags_say_whether_a_column_holds_ids():
 @pytest.mark.parametrize(
     ("source", "target", "message"),
     [
-        (("id,x", "{n},{v}"), ("id,y", "s{n},{v}"), "disagree.*paired by position"),
-        (("patient,x", "{n},{v}"), ("y", "{v}"), "looks like ids.*--id-column 'patient'"),
+        (("id,x", "{n},{v}"), ("id,y", "s{n},{v}"), "ids of the rows disagree"),
+        (("x", "{v}"), ("patient,y", "{n},{v}"), "'patient' looks like ids.*not in order"),
+        (("name,x", "s{n!s:.1},{v}"), ("name,y", "s{n!s:.1},{v}"), "'name'.*ids repeat"),
+        (("x,rank", "{v},{n}"), ("y,rank", "{v},{n}"), "'rank', but in another order"),
+        (("x,time", "{v},{n}.5"), ("y,time", "{v},{n}.5"), "'time', but in another order"),
         (("patient,x", "{n!s:.1},{v}"), ("patient,y", "{n!s:.1},{v}"), "'patient', but in another order"),
     ],
 )
-def test_doubtful_pairing_by_position_is_warned_of(source, target, message):
-    with pytest.warns(BibridgeWarning, match=message):
-        assert paired(source, target).paired_by.startswith("position")
+def test_doubtful_pairing_by_position_is_refused_unless_asked_for(source, target, message):
+    with pytest.raises(BibridgeError, match=f"{message}.*pair_by=position"):
+        paired(source, target)
+    assert paired(source, target, pair_by="position").paired_by.startswith("position")
+
+
+def test_empty_rows_in_different_places_are_not_paired_across():
+    with pytest.warns(BibridgeWarning), pytest.raises(BibridgeError, match="empty rows in different places"):
+        prepare_tables((save("x\n1\n\n3\n4", "a.csv"), save("y\n1\n2\n\n4", "b.csv")), recipe_type()())
 
 
 def test_a_model_keeps_its_id_column_and_commands_say_how_rows_were_paired(cli, monkeypatch):
@@ -184,7 +193,7 @@ def test_a_model_keeps_its_id_column_and_commands_say_how_rows_were_paired(cli, 
     )
     assert "--decimal comma" in cli(*translate)[2]
     assert cli(*translate, "--decimal", "comma")[0] == 0
-    assert pd.read_csv("out.csv")["id"].tolist() == [77]
+    assert pd.read_csv("out.csv")["patient"].tolist() == [77]
 
 
 def test_a_path_pairs_with_an_array():
@@ -211,9 +220,10 @@ def test_a_header_of_numbers(header, ids):
     assert len(read(name, header=False)) == 21
 
 
-def test_a_first_row_that_is_only_a_little_odd_stays_data():
-    with pytest.warns(BibridgeWarning, match="read as data.*--header"):
-        assert len(read(save("1,3,2\n" + lines(VALUES * 2 - 1, ids=False)))) == 21
+def test_a_first_row_that_is_only_a_little_odd_needs_the_flag():
+    with pytest.raises(BibridgeError, match="unlike the rows below.*--no-header"):
+        read(save("1,3,2\n" + lines(VALUES * 2 - 1, ids=False)))
+    assert len(read("table.csv", header=False)) == 21
     for values in (
         np.arange(60).reshape(20, 3),
         np.c_[2000:2020, 1990:2010],
@@ -275,8 +285,8 @@ def test_rows_of_totals_and_means_are_left_out(form, top, bottom):
 
 def test_rows_that_only_sound_like_summaries_are_kept():
     assert len(read(save("name,a,b,c\n" + lines() + "Max,1,2,1\nSD,2,1,1"))) == 22
-    with pytest.warns(BibridgeWarning, match="line 2 was kept"):
-        assert len(read(save("name,a,b,c\nTotal,1.5,1.1,1.9\n" + lines()))) == 21
+    with pytest.raises(BibridgeError, match="line 2 .*labelled as a total"):
+        read(save("name,a,b,c\nTotal,1.5,1.1,1.9\n" + lines()))
 
 
 def test_workbooks():
@@ -308,7 +318,9 @@ def test_numbers_stored_as_text_follow_their_table_and_stored_numbers_do_not(suf
 
 def test_a_fill_value_that_would_overflow_is_not_trained_on():
     with pytest.raises(BibridgeError, match=r"as large as 1.8e\+308.*stands for a missing value"):
-        prepare_tables((VALUES, np.r_[VALUES[1:], [[1, 1, -1.797e308]]]), recipe_type()())
+        prepare_tables(
+            (VALUES, np.r_[VALUES[1:], [[1, 1, -1.797e308]]]), recipe_type()(tables={"fill_values": "keep"})
+        )
 
 
 def test_columns_match_in_either_unicode_form():

@@ -94,7 +94,7 @@ def test_a_split_is_honoured_and_nothing_held_out_touches_the_codecs(frames):
     before = prepare((source, target[::-1]))
     assert np.flatnonzero(before.splits == "test").tolist() == list(range(7))
     assert before.target.values[:7].tolist() == target.iloc[:7, :3].to_numpy().tolist()
-    source[before.splits != "train"] = 1e9
+    source[before.splits != "train"] = 50.0
     target.loc[before.splits != "train", "p"] = -5
     after = prepare((source, target))
     assert [codec.fingerprint() for codec in after.codecs] == [codec.fingerprint() for codec in before.codecs]

@@ -12,6 +12,7 @@ from bibridge.config.recipe import Recipe
 from bibridge.data.matrices import Matrix, dense, stored_values
 from bibridge.data.projection import Projection
 from bibridge.modalities.cell.expression import LARGEST_LOG
+from bibridge.modalities.table.fill_values import fill_value_error, find_codes, refuse_fill_values
 from bibridge.modalities.table.ids import is_id_name
 from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.reading import open_numbers, pick_again
@@ -21,6 +22,8 @@ from bibridge.model.codec import Codec, CodecState
 
 _LARGEST_EXPONENT = 80.0
 """Keeps a wild sample finite, even in float32."""
+_FARTHEST = 10
+"""In deviations of the training rows."""
 
 
 class TableCodec(Codec):
@@ -42,11 +45,13 @@ class TableCodec(Codec):
         trained_on: str,
         padded_width: int = 0,
         id_column: str | None = None,
+        sketch: np.ndarray | None = None,
     ) -> None:
+        """`id_column` is as --id-column. `sketch` sums up the training pairs, for tasks.tables.splitting."""
         super().__init__()
         self.projection, self.logged, self.non_negative = projection, logged, non_negative
         self.columns, self.slot, self.settings, self.trained_on = columns, slot, settings, trained_on
-        self.id_column = None if is_id_name(id_column or "") else id_column
+        self.id_column, self.sketch = id_column, sketch
         self.width, self.column_count = projection.width, len(logged)
         self.pad_to(padded_width)
 
@@ -63,23 +68,35 @@ class TableCodec(Codec):
         projection = Projection.standardising(values, each_column=not (wide and same_units))
         if wide:
             projection = projection.reduced(values, min(settings.components, settings.max_width))
+        ids = [*filter(None, table.id_columns)]
+        id_column = ",".join(ids) if ids[1:] or not all(map(is_id_name, ids)) else None
         return cls(
-            projection,
-            logged,
-            non_negative,
-            table.columns,
-            table.slot,
-            settings,
-            trained_on,
-            id_column=table.id_column,
+            projection, logged, non_negative, table.columns, table.slot, settings, trained_on, 0, id_column
         )
 
     @classmethod
     def fitted(cls, items: Any, recipe: Recipe) -> Self:
-        return cls.fit(pick_again(items, "the table", None, None), recipe[TableSettings])
+        table = pick_again(items, "the table", None, None)
+        if recipe[TableSettings].fill_values == "refuse":
+            refuse_fill_values(table)
+        return cls.fit(table, recipe[TableSettings])
 
     def checked(self, items: Any) -> np.ndarray:
-        return dense(self.read(items).values)
+        table = self.read(items)
+        self.refuse_fill_values(table)
+        return dense(table.values)
+
+    def refuse_fill_values(self, table: NumericTable) -> None:
+        """In new rows, which may be too few to judge by, and so are compared with the training rows."""
+        if self.settings.fill_values == "keep":
+            return
+        rows, columns, codes = find_codes(table.values)
+        logged, spread = self.logged[columns], self.projection.spread[columns]
+        distance = np.abs(_log(codes[None], logged)[0] - self.projection.centre[columns])
+        # Counts have long tails, and may reach 99 or 999 by chance.
+        far = (distance > _FARTHEST * spread) & (np.abs(codes) > 9000 * (logged | (spread == 0)))
+        if (found := np.flatnonzero(far | ((codes < 0) & self.non_negative[columns]))).size:
+            raise fill_value_error(table, int(rows[found[0]]), int(columns[found[0]]))
 
     def pad_to(self, width: int) -> None:
         self.shape = (max(width, self.width),)
@@ -92,9 +109,8 @@ class TableCodec(Codec):
         reading = replace(reading or Reading(), known_columns=[self.columns] if self.columns else [])
         content, name = open_numbers(data, name, reading)
         # Ids that were known by their place are not there in a table of just the model's width.
-        if not (
-            reading.id_column or (isinstance(content, Sheet) and len(content.cells) == self.column_count)
-        ):
+        is_bare = isinstance(content, Sheet) and content.width == self.column_count
+        if not (reading.id_column or is_bare):
             reading = replace(reading, id_column=self.id_column)
         table = pick_again(content, name, self.slot, self.columns, reading)
         return replace(table.matching(self.columns, self.column_count), slot=self.slot)
@@ -122,9 +138,11 @@ class TableCodec(Codec):
         }
         if self.id_column:
             config["id_column"] = self.id_column
-        masks = {"logged": torch.tensor(self.logged), "non_negative": torch.tensor(self.non_negative)}
+        tensors = {"logged": torch.tensor(self.logged), "non_negative": torch.tensor(self.non_negative)}
+        if self.sketch is not None:
+            tensors["sketch"] = torch.tensor(self.sketch)
         return CodecState(
-            config, self.projection.tensors() | masks, {"columns.json": json.dumps(self.columns)}
+            config, self.projection.tensors() | tensors, {"columns.json": json.dumps(self.columns)}
         )
 
     @classmethod
@@ -135,6 +153,7 @@ class TableCodec(Codec):
             state.tensors["logged"].numpy(),
             state.tensors["non_negative"].numpy(),
             json.loads(state.documents["columns.json"]),
+            sketch=state.tensors["sketch"].numpy() if "sketch" in state.tensors else None,
             **config,
         )
 

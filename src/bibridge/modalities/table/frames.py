@@ -1,6 +1,7 @@
 """Typed columns as a `Sheet`: DataFrames, Parquet files and arrays that are not plain numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from numbers import Number
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bibridge.data.delimited import StoredNumber
-from bibridge.modalities.table.sheet import Sheet, as_texts
+from bibridge.modalities.table.ids import Cells, as_texts
+from bibridge.modalities.table.sheet import Column, Sheet, numbered
 from bibridge.runtime.errors import BibridgeError, first_line
+
+Named = Iterable[tuple[Any, np.ndarray]]
 
 
 def is_frame(data: Any) -> bool:
@@ -20,82 +24,80 @@ def is_frame(data: Any) -> bool:
 
 
 def frame_sheet(frame: Any, name: str) -> Sheet:
+    def values(series: Any) -> np.ndarray:
+        plain = series.to_numpy()
+        return plain if plain.dtype.kind in "biuf" else series.to_numpy(dtype=object, na_value=None)
+
     frame = frame.to_frame() if frame.ndim == 1 else frame
-    unnamed = list(frame.columns) == list(range(frame.shape[1]))
-    return Sheet(
-        name,
-        None if unnamed else as_texts(frame.columns),
-        [_cells(_series_values(series)) for _, series in frame.items()],
-        index=as_texts(frame.index),
-        index_name=None if frame.index.name is None else str(frame.index.name),
-    )
-
-
-def _series_values(series: Any) -> np.ndarray:
-    values = series.to_numpy()
-    return values if values.dtype.kind in "biuf" else series.to_numpy(dtype=object, na_value=None)
+    index = [(level, values(frame.index.get_level_values(n))) for n, level in enumerate(frame.index.names)]
+    return _sheet(name, [(header, values(series)) for header, series in frame.items()], index)
 
 
 def array_sheet(array: np.ndarray, name: str) -> Sheet:
     """A structured array, or one of text or Python objects."""
     if array.dtype.names:
-        fields = [column for field in array.dtype.names for column in _spread(field, array[field])]
-        return Sheet(name, [header for header, _ in fields], [_cells(values) for _, values in fields])
+        return _sheet(name, [(field, array[field]) for field in array.dtype.names])
     if array.ndim not in (1, 2):
         raise BibridgeError(f"{name} has the shape {array.shape}. Give a table of rows and columns.")
-    return Sheet(name, None, [_cells(column) for column in np.atleast_2d(array.T)])
+    return _sheet(name, enumerate(np.atleast_2d(array.T)))
 
 
 def read_parquet(path: Path) -> Sheet:
     try:
-        table = pq.read_table(path)
+        return arrow_sheet(pq.read_table(path), str(path))
     except (OSError, pa.ArrowException) as error:
         raise BibridgeError(f"Cannot read {path} as Parquet: {first_line(error)}") from error
-    return arrow_sheet(table, str(path))
 
 
 def arrow_sheet(table: pa.Table, name: str) -> Sheet:
-    # pandas stores its index as a column, or describes it if it is a range.
-    indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    index = None
-    columns: list[tuple[str, np.ndarray]] = []
-    if indexes and isinstance(span := indexes[0], dict):
-        index = as_texts(range(span["start"], span["stop"], span["step"]))
+    # pandas stores its index as columns, or describes it if it is a range.
+    levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = [
+        (each["name"], range(each["start"], each["stop"], each["step"]))
+        for each in levels
+        if isinstance(each, dict)
+    ]
+    index = [(level, np.array(span)) for level, span in ranges if len(span) == len(table)]
+    columns = []
     for header, column in zip(table.column_names, table.columns, strict=True):
-        if header in indexes:
-            index = index or as_texts(column.to_pylist())
+        is_plain = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+        values = column.to_numpy() if is_plain else np.fromiter(column.to_pylist(), object)
+        if header in levels:
+            index.append((None if header.startswith("__index_level_") else header, values))
         else:
-            columns += _spread(header, _arrow_values(column, f"{name}, column {header!r}"))
-    headers = [header for header, _ in columns]
+            columns.append((header, values))
+    return _sheet(name, columns, index)
+
+
+def _sheet(name: str, columns: Named, index: Named = ()) -> Sheet:
+    spread = [part for header, values in columns for part in _spread(header, values, name)]
+    headers = as_texts([header for header, _ in spread])
     unnamed = headers == as_texts(range(len(headers)))
-    whole_index = index if index and len(index) == len(table) else None
-    index_name = next((str(each) for each in indexes if str(each)[:1] not in "{_"), None)
-    cells = [_cells(values) for _, values in columns]
-    return Sheet(name, None if unnamed else headers, cells, whole_index, index_name=index_name)
+    own = numbered(repeat("") if unnamed else headers, (_cells(values) for _, values in spread))
+    return Sheet(name, [*(Column(as_texts([level])[0], _cells(values)) for level, values in index), *own])
 
 
-def _arrow_values(column: pa.ChunkedArray, place: str) -> np.ndarray:
-    if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
-        return column.to_numpy()
-    cells = column.to_pylist()
-    if any(isinstance(cell, list) for cell in cells):
-        for row, cell in enumerate(cells):
-            if cell is None or len(cell) != len(cells[0]):
-                raise BibridgeError(f"{place}, row {row + 1}: every row needs a list of the same length.")
-        if np.asarray(cells[0]).dtype.kind in "biuf":
-            return np.array(cells, np.float64)
-    return np.array(cells, object)
-
-
-def _spread(header: str, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _spread(header: Any, values: np.ndarray, name: str) -> Iterator[tuple[Any, np.ndarray]]:
     """A column of vectors as one column for each of their places."""
+    if (
+        values.dtype == object
+        and len(values)
+        and np.ndim(values[0])
+        and np.asarray(values[0]).dtype.kind in "biuf"
+    ):
+        try:
+            values = np.array(values.tolist(), np.float64)
+        except (TypeError, ValueError) as error:
+            raise BibridgeError(
+                f"{name}, column {header!r}: every row needs a list of the same length."
+            ) from error
     if values.ndim == 1:
         yield header, values
     else:
         yield from ((f"{header}_{n}", column) for n, column in enumerate(values.reshape(len(values), -1).T))
 
 
-def _cells(values: np.ndarray) -> np.ndarray | list[str]:
+def _cells(values: np.ndarray) -> Cells:
     if values.dtype.kind in "biuf":
         return values
     texts = zip(values, as_texts(values), strict=True)

@@ -2,16 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
 
-from bibridge.modalities.table.spelling import is_number, is_word
+import numpy as np
 
+from bibridge.modalities.table.spelling import is_number
+
+Cells: TypeAlias = np.ndarray | Sequence[str]
+"""One column: numbers, or text."""
+
+_COUNTER_NAME = re.compile(r"|index|row|row.?names?|unnamed: 0", re.IGNORECASE)
 _ID_NAME = re.compile(
     r"(?i:(?:.*[ _.-])?ids?|index|row|row.?names?|name|barcode|cell|sample|obs_names|unnamed: 0)|.*[a-z]I[Dd]"
 )
-_COUNTER_NAME = re.compile(r"|index|row|row.?names?|unnamed: 0", re.IGNORECASE)
-_AMOUNT = re.compile(r"\W*\d[\d.,\s]*\W*")
-_WHOLE = re.compile(r"(\d+|\d{1,3}(?:,\d{3})+)(?:[.,]0{1,2})?")
+_WHOLE = re.compile(r"(\d{1,99}|\d{1,3}(?:,\d{3}){1,9})(?:[.,]0{1,2})?")
 _ROUNDED_BY_EXCEL = re.compile(r"\d[.,]?\d*E\+1[1-9]")
 
 
@@ -29,27 +34,17 @@ def is_numbering(ids: Sequence[str]) -> bool:
     return any(all(text == str(n) for n, text in enumerate(ids, start)) for start in (0, 1))
 
 
-def is_whole(text: str) -> bool:
-    return _WHOLE.fullmatch(text) is not None
+def could_be_ids(cells: Cells) -> bool:
+    """Ids are text or whole numbers. An "index" with fractions is a measurement."""
+    if isinstance(cells, np.ndarray):
+        return bool(((cells >= 0) & (np.trunc(cells) == cells)).all())
+    return all(
+        _WHOLE.fullmatch(text) or _ROUNDED_BY_EXCEL.fullmatch(text) or not is_number(text) for text in cells
+    )
 
 
-def could_be_ids(texts: Sequence[str]) -> bool:
-    """An "index" with fractions is a measurement."""
-    return all(is_whole(text) or not is_number(text) or _ROUNDED_BY_EXCEL.fullmatch(text) for text in texts)
-
-
-def are_names(texts: Sequence[str]) -> bool:
-    return all(is_word(text) and not _AMOUNT.fullmatch(text) for text in texts) and are_distinct(texts)
-
-
-def are_padded(texts: Sequence[str]) -> bool:
-    """Nobody writes a measurement as 0042."""
-    digits = all(text.isdecimal() for text in texts)
-    return digits and any(text[0] == "0" and len(text) > 2 for text in texts) and are_distinct(texts)
-
-
-def are_distinct(texts: Sequence[str]) -> bool:
-    return len(set(texts)) == len(texts)
+def are_distinct(cells: Sequence[Hashable] | np.ndarray) -> bool:
+    return len(set(cells)) == len(cells)
 
 
 def name_key(name: str) -> str:
@@ -57,10 +52,21 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def id_keys(ids: Sequence[str]) -> list[str]:
+def id_keys(cells: Cells) -> list[Hashable]:
     """Equal for 0042, 42 and 42.0, since spreadsheets and pandas turn one into another."""
-    wholes = map(_WHOLE.fullmatch, ids)
-    return [
-        whole[1].replace(",", "").lstrip("0") or "0" if whole else name_key(text)
-        for text, whole in zip(ids, wholes, strict=True)
-    ]
+    if isinstance(cells, np.ndarray):
+        return cells.tolist()
+    return [int(m[1].replace(",", "")) if (m := _WHOLE.fullmatch(text)) else name_key(text) for text in cells]
+
+
+def as_texts(values: Sequence[object] | np.ndarray) -> list[str]:
+    """Cells as text. Missing ones are empty, and 3.0 is "3", as it was before pandas met a gap."""
+    return [_as_text(value) for value in values]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(value).removesuffix(".0")
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
+    return "" if value is None else str(value).strip()

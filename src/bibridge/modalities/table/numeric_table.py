@@ -4,14 +4,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from bibridge.data.matrices import Matrix, as_csr, first_not_finite
-from bibridge.modalities.table.ids import name_key
+from bibridge.modalities.table.ids import Cells, as_texts, is_numbering, name_key
 from bibridge.modalities.table.spelling import is_word
 from bibridge.runtime.errors import BibridgeError, did_you_mean, some_of
 from bibridge.runtime.limits import Limit, require_within
@@ -24,35 +24,53 @@ class NumericTable:
     values: Matrix
     """(rows, columns) float64."""
     columns: list[str] | None = None
-    ids: list[str] | None = None
+    id_columns: Mapping[str, list[str]] = field(default_factory=dict)
+    """Those that together name a row. Row names and row numbers come under the empty name."""
     splits: list[str] | None = None
     """Each row's split, as it was written."""
     slot: str | None = None
     """Which part of its file this is."""
-    id_column: str | None = None
-    """Where the ids came from, unless they are row names or row numbers."""
-    candidates: Mapping[str, list[str]] = field(default_factory=dict)
-    """Other columns of distinct names or whole numbers, which the other table may show to be ids."""
+    candidates: Mapping[str, Cells] = field(default_factory=dict)
+    """Columns of text or whole numbers, which the other table may show to be ids."""
+    gaps: tuple[int, ...] = ()
+    """The rows that came after an empty one in the file."""
 
     def __len__(self) -> int:
         return self.values.shape[0]
 
-    def take(self, rows: np.ndarray) -> Self:
-        ids, splits = (texts and [texts[row] for row in rows] for texts in (self.ids, self.splits))
-        return replace(self, values=self.values[rows], ids=ids, splits=splits, candidates={})
+    @cached_property
+    def ids(self) -> list[str] | None:
+        return [" / ".join(parts) for parts in zip(*self.id_columns.values(), strict=True)] or None
 
-    def with_ids_from(self, candidate: str) -> Self:
-        kept = [place for place, column in enumerate(self.columns or ()) if column != candidate]
-        return replace(
-            self,
-            values=self.values[:, kept],
-            columns=[column for column in self.columns or () if column != candidate],
-            ids=self.candidates[candidate],
-            id_column=candidate,
-        )
+    @cached_property
+    def has_ids(self) -> bool:
+        """The row numbers that pandas and R add are no ids."""
+        return bool(self.ids and (any(self.id_columns) or not is_numbering(self.ids)))
+
+    def take(self, rows: np.ndarray) -> Self:
+        ids = {name: [texts[row] for row in rows] for name, texts in self.id_columns.items()}
+        splits = self.splits and [self.splits[row] for row in rows]
+        return replace(self, values=self.values[rows], id_columns=ids, splits=splits, candidates={})
+
+    def with_ids_from(self, names: Sequence[str]) -> Self:
+        """These candidates name the rows, and are no longer among the values."""
+        columns, cells = self.columns or [], {**self.id_columns, **self.candidates}
+        kept = [place for place, column in enumerate(columns) if column not in names]
+        ids = {name: as_texts(cells[name]) for name in names}
+        if len(kept) == len(columns):
+            return replace(self, id_columns=ids)
+        if not kept:
+            raise BibridgeError(
+                f"{self.name} has only ids ({some_of(names)}), and no column of measurements."
+            )
+        return replace(self, values=self.values[:, kept], columns=[columns[n] for n in kept], id_columns=ids)
 
     def matching(self, columns: list[str] | None, width: int) -> Self:
         """With the columns that a model knows: by name where both have names, or else by position."""
+        if not columns and "column_0" in (self.columns or ()):  # As our own results name them.
+            columns = (
+                numbered_columns(width) if {*numbered_columns(width)} <= {*(self.columns or ())} else None
+            )
         if columns and self.columns and columns != self.columns:
             places = find_columns(columns, self.columns, self.name)
             return replace(self, values=self.values[:, places], columns=columns)
@@ -66,6 +84,11 @@ class NumericTable:
                 "Give the columns that it was trained on, and check the direction (--reverse)."
             )
         return self
+
+
+def numbered_columns(width: int) -> list[str]:
+    """The names of columns that came without any."""
+    return [f"column_{number}" for number in range(width)]
 
 
 def find_columns(wanted: Sequence[str], present: Sequence[str], name: str) -> list[int]:

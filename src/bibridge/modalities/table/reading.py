@@ -6,33 +6,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 from scipy import sparse
 
 from bibridge.data.anndata_files import is_annotated, is_cell_path, matrix_slots, open_annotated
 from bibridge.data.workbooks import WORKBOOK_SUFFIXES
 from bibridge.modalities.table.frames import array_sheet, arrow_sheet, frame_sheet, is_frame, read_parquet
-from bibridge.modalities.table.ids import name_key
+from bibridge.modalities.table.ids import as_texts, name_key
 from bibridge.modalities.table.numeric_table import NumericTable, checked_matrix, unknown_key
 from bibridge.modalities.table.settings import Reading
-from bibridge.modalities.table.sheet import Sheet, as_texts
-from bibridge.modalities.table.text_files import read_delimited, read_excel
+from bibridge.modalities.table.sheet import Sheet
+from bibridge.modalities.table.text_files import read_sheets
 from bibridge.runtime.errors import BibridgeError, first_line, some_of
 
 _ID_SLOTS = ("ids", "id", "obs_names", "barcodes", "barcode")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
 _AS_IT_IS = Reading()
-
-
-class _Wanted(NamedTuple):
-    flag: str
-    """That names the slot."""
-    columns: list[str] | None
-    reading: Reading
 
 
 def open_numbers(data: Any, name: str = "the table", reading: Reading = _AS_IT_IS) -> tuple[Any, str]:
@@ -51,45 +43,58 @@ def open_numbers(data: Any, name: str = "the table", reading: Reading = _AS_IT_I
         return _load_numpy(path), str(path)
     if suffix in (".parquet", ".pq"):
         return read_parquet(path), str(path)
-    if suffix in WORKBOOK_SUFFIXES:
-        return read_excel(path, reading), str(path)
-    if (path.with_suffix("").suffix.lower() if suffix == ".gz" else suffix) in _TEXT_SUFFIXES:
-        return read_delimited(path, reading), str(path)
+    if suffix in WORKBOOK_SUFFIXES or Path(path.name.lower().removesuffix(".gz")).suffix in _TEXT_SUFFIXES:
+        return read_sheets(path, reading), str(path)
     raise BibridgeError(
         f"Cannot read numbers from {path}. Save it as .csv, .tsv, .xlsx, .parquet, .npy, .npz or .h5ad."
     )
 
 
-def pick(content: Any, name: str, slot: str | None, flag: str, reading: Reading = _AS_IT_IS) -> NumericTable:
-    """The part of what `open_numbers` gave that a user asked for with `flag`."""
+def pick(
+    content: Any,
+    name: str,
+    slot: str | None,
+    flag: str,
+    reading: Reading = _AS_IT_IS,
+    known: list[str] | None = None,
+) -> NumericTable:
+    """The part of what `open_numbers` gave that a user asked for with `flag`, or else its `known` columns."""
     if (slots := slots_of(content)) is not None:
-        return _from_slots(content, slots, name, slot, _Wanted(flag, None, reading))
-    return _from_table(content, name, slot, _Wanted(flag, None, reading))
+        slot = _find_slot(slots, name, slot, flag)
+        with _numpy_errors(name := f"slot {slot!r} of {name}"):
+            values, headers = _slot(content, slot)
+            table = pick(values, name, None, flag, reading, known)
+            if not table.columns and headers is not None and len(headers) == table.values.shape[1]:
+                table = replace(table, columns=as_texts(headers))
+            return _with_row_names(replace(table, slot=slot), content, reading)
+    content = _as_table(content, name)
+    if isinstance(content, Sheet):
+        return content.numbers(slot, known, flag, reading)
+    if slot:
+        raise BibridgeError(f"{name} is one array, so {flag} cannot pick {slot!r} from it. Give two files.")
+    return content
 
 
 def pick_again(
     content: Any, name: str, slot: str | None, columns: list[str] | None, reading: Reading = _AS_IT_IS
 ) -> NumericTable:
     """The part that a model was trained on, in data that may be laid out otherwise or hold that part alone."""
-    if (slots := slots_of(content)) is None:
-        return _from_table(content, name, None, _Wanted("the slot", columns, reading))
-    if slot not in slots and len(slots) == 1:
-        slot = None
-    elif slot is not None and slot not in slots:
+    slots = slots_of(content) or []
+    if slot and slot not in slots and len(slots) > 1:
         raise BibridgeError(
             f"{name} has no slot {slot!r}, which the model reads. It has: {some_of(slots, limit=40)}. "
             "Store the values under that name, and check the direction (--reverse)."
         )
-    return _from_slots(content, slots, name, slot, _Wanted("the slot", columns, reading))
+    return pick(content, name, slot if slot in slots else None, "the slot", reading, columns)
 
 
 def require_id_column(reading: Reading, *tables: NumericTable) -> None:
     """Refuse an --id-column that none of the tables has."""
-    asked = {name_key(column) for column in reading.id_columns}
-    if asked and not any(name_key(table.id_column or "") in asked - {""} for table in tables):
-        known = [name for table in tables for name in (table.id_column, *table.candidates) if name]
+    found = [name for table in tables for name in table.id_columns]
+    if reading.id_column and {*map(name_key, found)}.isdisjoint(reading.id_keys):
+        known = dict.fromkeys(filter(None, [*found, *(name for t in tables for name in t.candidates)]))
         names = " and in ".join(dict.fromkeys(table.name for table in tables))
-        hint = f"These could be ids: {some_of(dict.fromkeys(known), 20)}." if known else "Leave it out."
+        hint = f"These could be ids: {some_of(known, 20)}." if known else "Leave it out."
         raise BibridgeError(f"--id-column is {reading.id_column!r}, but no such column is in {names}. {hint}")
 
 
@@ -103,89 +108,76 @@ def slots_of(content: Any) -> list[str] | None:
     return None
 
 
-def _from_slots(content: Any, slots: list[str], name: str, slot: str | None, wanted: _Wanted) -> NumericTable:
-    if slot is None:
-        if not slots or (len(slots) > 1 and "X" not in slots):
-            raise BibridgeError(
-                f"{name} holds {len(slots)} tables ({some_of(slots, limit=40)}). Give a file with one, "
-                "or give this one as DATA and name its slots with --source and --target."
-            )
-        slot = "X" if "X" in slots else slots[0]
+def _find_slot(slots: list[str], name: str, slot: str | None, flag: str) -> str:
+    if slot is None and "X" not in slots and len(slots) != 1:
+        raise BibridgeError(
+            f"{name} holds {len(slots)} tables ({some_of(slots, limit=40)}). Give a file with one, "
+            "or give this one as DATA and name its slots with --source and --target."
+        )
+    slot = slot or ("X" if "X" in slots else slots[0])
     slot = slot if slot in slots else slot.removeprefix("obsm/").removeprefix("layers/")
     if slot not in slots:
-        raise unknown_key(f"{name} has no slot", slot, slots, wanted.flag)
-    parts = _annotated_parts if is_annotated(content) else _mapping_parts
-    with _numpy_errors(f"slot {slot!r} of {name}"):
-        values, headers, ids, splits = parts(content, slot)
-    table = _from_table(values, f"slot {slot!r} of {name}", None, wanted)
-    described = content.obs if is_annotated(content) else content
-    asked = {name_key(column) for column in wanted.reading.id_columns}
-    if id_column := next((key for key in described if name_key(str(key)) in asked), None):
-        ids = as_texts(np.ravel(described[id_column]))
-    for what, texts in (("ids", ids), ("splits", splits)):
-        if texts is not None and len(texts) != len(table):
+        raise unknown_key(f"{name} has no slot", slot, slots, flag)
+    return slot
+
+
+def _slot(content: Any, slot: str) -> tuple[Any, Any]:
+    """Its values, and the names of its columns if they are kept apart."""
+    if not is_annotated(content):
+        names = content.get(f"{slot}_columns", content.get("columns"))
+        return content[slot], None if names is None else np.ravel(names)
+    if slot != "X" and slot not in content.layers:
+        return content.obsm[slot], None
+    values = content.X if slot == "X" else content.layers[slot]
+    return values.to_memory() if hasattr(values, "to_memory") else values, content.var_names
+
+
+def _with_row_names(table: NumericTable, content: Any, reading: Reading) -> NumericTable:
+    """With the ids and the split that an AnnData or an archive keeps for all of its slots."""
+    notes = content.obs if is_annotated(content) else content
+    keys = {name_key(str(key)): key for key in notes}
+
+    def texts(values: Any, what: str) -> list[str]:
+        values = values.to_numpy(object, na_value=None) if hasattr(values, "iloc") else np.ravel(values)
+        if len(values) != len(table):
             raise BibridgeError(
-                f"{table.name} has {len(table):,} rows but {len(texts):,} {what}. Make them agree."
+                f"{table.name} has {len(table):,} rows but {len(values):,} {what}. Make them agree."
             )
-    if headers is not None and len(headers) != table.values.shape[1]:
-        headers = None
-    return replace(
-        table,
-        columns=table.columns or headers,
-        ids=ids or table.ids,
-        splits=splits or table.splits,
-        slot=slot,
-        id_column=id_column if ids else table.id_column,
+        return as_texts(values)
+
+    if "split" in keys:
+        table = replace(table, splits=texts(notes[keys["split"]], "splits"))
+    unnamed = (
+        [content.obs_names] if is_annotated(content) else [notes[key] for key in _ID_SLOTS if key in notes]
     )
+    ids = {str(keys[key]): texts(notes[keys[key]], "ids") for key in reading.id_keys if key in keys}
+    if ids or unnamed:
+        table = replace(table, id_columns=ids or {"": texts(unnamed[0], "ids")}, candidates={})
+    return table
 
 
-def _annotated_parts(adata: Any, slot: str) -> tuple[Any, ...]:
-    """Values, column names, row ids and splits."""
-    split = next((key for key in adata.obs if str(key).casefold() == "split"), None)
-    rows = as_texts(adata.obs_names), split and as_texts(adata.obs[split].to_numpy(object, na_value=None))
-    if slot != "X" and slot not in adata.layers:
-        return adata.obsm[slot], None, *rows
-    values = adata.X if slot == "X" else adata.layers[slot]
-    return values.to_memory() if hasattr(values, "to_memory") else values, as_texts(adata.var_names), *rows
-
-
-def _mapping_parts(arrays: Mapping[str, Any], slot: str) -> tuple[Any, ...]:
-    def texts(*keys: str) -> list[str] | None:
-        return next((as_texts(np.ravel(arrays[key])) for key in keys if key in arrays), None)
-
-    return arrays[slot], texts(f"{slot}_columns", "columns"), texts(*_ID_SLOTS), texts("split")
-
-
-def _from_table(content: Any, name: str, slot: str | None, wanted: _Wanted) -> NumericTable:
-    if isinstance(content, NumericTable):
+def _as_table(content: Any, name: str) -> NumericTable | Sheet:
+    if isinstance(content, NumericTable | Sheet):
         return content
     if is_frame(content):
-        content = frame_sheet(content, name)
-    elif isinstance(content, pa.Table):
-        content = arrow_sheet(content, name)
-    elif not (isinstance(content, Sheet) or sparse.issparse(content)):
-        content = _as_array(content, name)
-        content = array_sheet(content, name) if content.dtype.kind in "OSUV" else content
-    if isinstance(content, Sheet):
-        return content.numbers(slot, wanted.columns, wanted.flag, wanted.reading)
-    if slot:
-        raise BibridgeError(
-            f"{name} is one array, so {wanted.flag} cannot pick {slot!r} from it. Give two files."
-        )
-    return NumericTable(name, checked_matrix(content, name))
-
-
-def _as_array(content: Any, name: str) -> np.ndarray:
-    if isinstance(content, torch.Tensor):
-        return content.detach().cpu().double().numpy()
-    if isinstance(content, np.ma.MaskedArray):
-        return np.ma.filled(content.astype(np.float64), np.nan)
+        return frame_sheet(content, name)
+    if isinstance(content, pa.Table):
+        return arrow_sheet(content, name)
+    if hasattr(content, "detach"):  # A tensor.
+        content = content.detach().cpu().double().numpy()
+    elif isinstance(content, np.ma.MaskedArray):
+        content = np.ma.filled(content.astype(np.float64), np.nan)
     try:
-        return np.asarray(content)
+        array = content if sparse.issparse(content) else np.asarray(content)
     except ValueError as error:
         raise BibridgeError(
             f"The rows of {name} differ in length. Give every row the same columns."
         ) from error
+    return (
+        array_sheet(array, name)
+        if array.dtype.kind in "OSUV"
+        else NumericTable(name, checked_matrix(array, name))
+    )
 
 
 def _load_numpy(path: Path) -> Any:
@@ -200,6 +192,8 @@ def _load_numpy(path: Path) -> Any:
 def _numpy_errors(name: str) -> Iterator[None]:
     try:
         yield
+    except BibridgeError:
+        raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if "pickle" in str(error):
             raise BibridgeError(

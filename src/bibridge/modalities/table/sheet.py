@@ -2,19 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
-from bibridge.modalities.table.decimal_marks import decimal_marks
 from bibridge.modalities.table.ids import (
+    Cells,
     are_distinct,
-    are_names,
-    are_padded,
+    as_texts,
     could_be_ids,
     is_counter_name,
     is_id_name,
@@ -23,233 +22,213 @@ from bibridge.modalities.table.ids import (
 )
 from bibridge.modalities.table.numeric_table import (
     NumericTable,
-    column_place,
     find_columns,
     not_a_number,
     row_place,
     unknown_key,
 )
 from bibridge.modalities.table.settings import Reading
-from bibridge.modalities.table.spelling import (
-    is_missing,
-    is_number,
-    is_word,
-    parse_number,
-)
+from bibridge.modalities.table.spelling import ambiguous_row, is_number, is_word, parse_numbers, proven_mark
 from bibridge.modalities.table.summaries import find_summaries
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.runtime.limits import Limit, require_within
 
+_DATE = re.compile(r"\d{1,4}([-./])\d{1,2}\1\d{1,4}\b")
 _STARTS_AS_NUMBER = re.compile(r"\W*\d")
-_MOST_CANDIDATES = 20
-_FIRST_ROWS = 64
-"""Most columns show within these that they hold no ids."""
+_AMOUNT = re.compile(r"\W*\d[\d.,\s]*\W*")
+_CLASS_NAME = re.compile(r"class|label|category|cluster|target|type", re.IGNORECASE)
+_MOST_CLASSES = _MOST_CANDIDATES = 20
 
 
-def as_texts(values: Sequence[object] | np.ndarray) -> list[str]:
-    """Cells as text. Missing ones are empty, and 3.0 is "3", as it was before pandas met a gap."""
-    return [_as_text(value) for value in values]
+@dataclass(frozen=True, eq=False)
+class Column:
+    header: str
+    cells: Cells
+    number: int = 0
+    """From 1. An index, whose row names stand apart from the columns, has 0."""
 
+    def __str__(self) -> str:
+        return f"column {self.header!r}" if self.header else f"column {self.number} (index {self.number - 1})"
 
-def _as_text(value: object) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else str(value).removesuffix(".0")
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    @property
+    def name(self) -> str:
+        """What --id-column calls it."""
+        return self.header or str(self.number or "")
+
+    @property
+    def written(self) -> Sequence[str]:
+        """Its cells, if they are text."""
+        return () if isinstance(self.cells, np.ndarray) else self.cells
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return as_texts(self.cells)
+
+    @cached_property
+    def holds_words(self) -> bool:
+        """An amount such as $5 or 5 mg is no word, so that it is refused and not left out."""
+        numeric = (is_number(c) or (_STARTS_AS_NUMBER.match(c) and not _DATE.match(c)) for c in self.written)
+        return not any(numeric) and any(map(is_word, self.written))
+
+    @cached_property
+    def counts_rows(self) -> bool:
+        return is_counter_name(self.header) and is_numbering(self.texts)
+
+    def holds_ids(self, named: bool) -> bool:
+        """Judging by this column alone, in a table that has `named` columns or not."""
+        if not self.number or (named and self.number == 1 and not self.header):
+            return True
+        if is_id_name(self.header):
+            return could_be_ids(self.cells) and not self._holds_classes()
+        cells = self.written
+        # Nobody writes a measurement as 0042.
+        padded = all(map(str.isdecimal, cells)) and any(cell[0] == "0" and len(cell) > 2 for cell in cells)
+        names = self.number == 1 and all(is_word(cell) and not _AMOUNT.fullmatch(cell) for cell in cells)
+        return bool(cells) and (padded or names) and are_distinct(cells)
+
+    def _holds_classes(self) -> bool:
+        """As class_id does. The "sample" of our own results counts draws."""
+        if self.header == "sample" or not all(map(is_number, self.texts)):
+            return False
+        count, rows = len(set(self.texts)), len(self.texts)
+        return count < rows if _CLASS_NAME.search(self.header) else count <= min(_MOST_CLASSES, rows / 2)
 
 
 @dataclass(frozen=True)
 class Sheet:
     name: str
-    headers: list[str] | None
-    cells: Sequence[np.ndarray | Sequence[str]]
-    """One entry a column: a numeric array, or text."""
-    index: list[str] | None = None
-    """Row names that are not among the columns."""
-    lines: list[int] | None = None
-    """Of each row, in a text file."""
+    columns: list[Column]
+    lines: Sequence[int] = ()
+    """Of each row, in a file that has lines."""
     separator: str = ""
     """Empty unless the cells were text in a file."""
-    index_name: str | None = None
+    gaps: tuple[int, ...] = ()
+    """The rows that came after an empty one."""
 
-    def numbers(
-        self, slot: str | None, columns: list[str] | None, flag: str, reading: Reading
-    ) -> NumericTable:
-        """The named `columns`, or else those that `slot` stands for, or else all that hold data."""
-        if not self.cells or not len(self.cells[0]):
-            names = (
-                f" It has only the column names {some_of(map(repr, self.headers))}." if self.headers else ""
-            )
+    @property
+    def width(self) -> int:
+        return self.columns[-1].number if self.columns else 0
+
+    @property
+    def headers(self) -> list[str]:
+        """Empty if the columns have no names."""
+        headers = [column.header for column in self.columns if column.number]
+        return headers if any(headers) else []
+
+    def numbers(self, slot: str | None, known: list[str] | None, flag: str, reading: Reading) -> NumericTable:
+        """The `known` columns, or else those that `slot` stands for, or else all that hold measurements."""
+        own, headers = [column for column in self.columns if column.number], self.headers
+        if not own or not len(own[0].cells):
+            names = f" It has only the column names {some_of(map(repr, headers))}." if headers else ""
             raise BibridgeError(f"{self.name} has no rows of data.{names}")
-        require_within(Limit.COLUMNS, f"The width of {self.name}", len(self.cells), "Give fewer.")
-        headers = self.headers or [""] * len(self.cells)
-        everything = range(len(headers))
-        split = next((place for place in everything if headers[place].casefold() == "split"), None)
-        asked = self._place_of(reading.id_columns)
-        naming = [
-            place for place in everything if place == asked or (place != split and self._holds_ids(place))
-        ]
-        data = [place for place in everything if place != split and place not in naming]
-        words = [place for place in data if self._holds_words(place)]
-        if columns and self.headers:
-            chosen = find_columns(columns, headers, self.name)
-        elif slot:
-            chosen = self._in_slot(slot, data, flag)
+        require_within(Limit.COLUMNS, f"The width of {self.name}", len(own), "Give fewer.")
+        split = next((column for column in own if column.header.casefold() == "split"), None)
+        asked = [c for key in reading.id_keys for c in self.columns if name_key(c.name) == key]
+        naming = [c for c in self.columns if c in asked or (c is not split and c.holds_ids(bool(headers)))]
+        labels = [*naming, *(c for c in own if c.holds_words and c is not split and c not in naming)]
+        data = [column for column in own if column is not split and column not in labels]
+        if known and headers:
+            chosen = [own[place] for place in find_columns(known, headers, self.name)]
         else:
-            chosen = sorted({*data} - {*words})
+            chosen = self._in_slot(slot, data, flag) if slot else data
         if not chosen:
             raise BibridgeError(f"{self.name} has no column of numbers. Its columns: {some_of(headers)}.")
 
-        values = self._values(chosen, naming, reading.decimal)
-        if summaries := self._summaries(values, {*naming, *words, *data[:1]}):
+        values = self._values(chosen, data, reading.decimal)
+        if summaries := self._summaries(values, [*labels, *data[:1]]):
             # The label of a total may have hidden a column of ids.
-            return self._without(summaries).numbers(slot, columns, flag, reading)
-        id_place, id_column = self._ids([place for place in naming if place not in chosen], reading)
-        ids = self.index if id_place is None else as_texts(self.cells[id_place])
+            return self._without(summaries).numbers(slot, known, flag, reading)
+        ids = asked or sorted((column for column in naming if column not in chosen), key=_rank_as_ids)[:1]
         self._require_finite(values, chosen, ids)
-        # A column with no name that holds ids is a DataFrame's index, and needs no remark.
-        left = [p for p in sorted({*words, *naming} - {id_place}) if headers[p] or p in words]
-        if left and not (slot or (columns and self.headers)):
-            names = some_of(column_place(place, self.headers) for place in left)
-            warn(f"{self.name}: left out {names}, as text or ids are not measurements.")
-        candidates = (p for p in everything if headers[p] and p != id_place and self._may_hold_ids(p))
+        left = [c for c in labels if c not in ids and c.number and (c.header or c.holds_words)]
+        if left and chosen is data:
+            warn(f"{self.name}: left out {some_of(left)}, as text or ids are not measurements.")
+        spare = sorted(data, key={*chosen}.__contains__)
+        candidates = (
+            c for c in (*labels, *spare) if c.header and could_be_ids(c.cells) and not c.counts_rows
+        )
         return NumericTable(
             self.name,
             values,
-            [headers[place] for place in chosen] if self.headers else None,
-            ids,
-            None if split is None else as_texts(self.cells[split]),
+            [column.header for column in chosen] if headers else None,
+            {c.name if asked else "" if is_counter_name(c.header) else c.header: c.texts for c in ids},
+            split.texts if split else None,
             slot,
-            id_column,
-            {headers[place]: as_texts(self.cells[place]) for place in islice(candidates, _MOST_CANDIDATES)},
+            {column.header: column.cells for column in islice(candidates, _MOST_CANDIDATES)},
+            self.gaps,
         )
 
-    def _ids(self, naming: list[int], reading: Reading) -> tuple[int | None, str | None]:
-        """The place of the ids, which is None for the index, and their name unless they only count rows."""
-        headers = self.headers or [""] * len(self.cells)
-        if (asked := self._place_of(reading.id_columns)) is not None:
-            return asked, headers[asked] or str(asked + 1)
-        if self.index_name in reading.id_columns:
-            return None, self.index_name
-        best = self._best_id(naming)
-        name = (self.index_name or "") if best is None else headers[best]
-        return best, None if is_counter_name(name) else name
-
-    def _place_of(self, names: list[str]) -> int | None:
-        """Of the first of `names` that is here. A column without a name goes by its number, from 1."""
-        headers = self.headers or [""] * len(self.cells)
-        keys = [name_key(header) or str(number) for number, header in enumerate(headers, start=1)]
-        return next((keys.index(key) for key in map(name_key, names) if key in keys), None)
-
-    def _best_id(self, places: list[int]) -> int | None:
-        """Names that tell the rows apart come first, and the row numbers that pandas and R add, last."""
-
-        def rank(place: int) -> tuple[bool, bool, bool]:
-            texts, header = as_texts(self.cells[place]), self.headers[place] if self.headers else ""
-            return (
-                not are_distinct(texts),
-                is_numbering(texts),
-                is_numbering(texts) and is_counter_name(header),
-            )
-
-        best = min(places, key=rank, default=None)
-        index_is_better = self.index is not None and not is_numbering(self.index)
-        return None if index_is_better else best
-
-    def _holds_ids(self, place: int) -> bool:
-        header, cells = self.headers[place] if self.headers else None, self.cells[place]
-        if place == 0 and header == "":
-            return True
-        if header is not None and is_id_name(header):
-            return could_be_ids(as_texts(cells))
-        return not isinstance(cells, np.ndarray) and (are_padded(cells) or (place == 0 and are_names(cells)))
-
-    def _may_hold_ids(self, place: int) -> bool:
-        parts = (
-            as_texts(cells)
-            for cells in (self.cells[place][:2], self.cells[place][:_FIRST_ROWS], self.cells[place])
-        )
-        return all(are_distinct(texts) and all(texts) and could_be_ids(texts) for texts in parts)
-
-    def _holds_words(self, place: int) -> bool:
-        cells = self.cells[place]
-        if isinstance(cells, np.ndarray) or any(_STARTS_AS_NUMBER.match(c) or is_number(c) for c in cells):
-            return False
-        return any(map(is_word, cells))
-
-    def _in_slot(self, slot: str, data: list[int], flag: str) -> list[int]:
+    def _in_slot(self, slot: str, data: list[Column], flag: str) -> list[Column]:
         """A slot is a column's name or a prefix, or several of them with commas between."""
         if not self.headers:
             raise BibridgeError(
                 f"{self.name} has no column names, so {flag} cannot pick {slot!r} from it. "
                 "If its first row names them, give --header."
             )
-        slot, *headers = (unicodedata.normalize("NFC", name) for name in (slot, *self.headers))
-        chosen = []
-        for part in [slot] if slot in headers else [part.strip() for part in slot.split(",") if part.strip()]:
-            exact = [place for place, header in enumerate(headers) if header == part]
-            found = exact or [place for place in data if headers[place].startswith(part.removesuffix("*"))]
-            if not found:
-                raise unknown_key(f"{self.name} has no column that starts with", part, headers, flag)
+        slot, chosen = unicodedata.normalize("NFC", slot), []
+        headers = {c: unicodedata.normalize("NFC", c.header) for c in self.columns if c.number}
+        for part in [slot] if slot in headers.values() else filter(None, map(str.strip, slot.split(","))):
+            exact = [column for column, header in headers.items() if header == part]
+            if not (found := exact or [c for c in data if headers[c].startswith(part.removesuffix("*"))]):
+                raise unknown_key(f"{self.name} has no column that starts with", part, self.headers, flag)
             chosen += found
         return list(dict.fromkeys(chosen))
 
-    def _summaries(self, values: np.ndarray, places: set[int]) -> list[int]:
-        """The rows of totals and means. Their labels are sought in the columns at `places`."""
-        texts = (self.cells[place] for place in places)
-        labels = [
-            cells for cells in (*texts, self.index or []) if not isinstance(cells, np.ndarray) and cells
-        ]
-        sure, doubtful = find_summaries(values, labels)
-        if sure:
-            warn(
-                f"{self.name}: left out {some_of(map(self._short_place, sure))}, which holds totals or means."
+    def _values(self, chosen: list[Column], data: list[Column], decimal: str | None) -> np.ndarray:
+        """(rows, chosen), with NaN where a cell is no number.
+
+        A column's own cells settle its decimal mark, or else the flag, or else the other columns, but for notes.
+        """
+        proven = {column: proven_mark(column.written) for column in (*chosen, *data)}
+        usual = {"point": ".", "comma": ","}.get(decimal or "")
+        if not usual and any(c.written and not proven[c] for c in chosen):
+            marks = {mark for c, mark in proven.items() if mark and not any(map(is_word, c.written))}
+            usual = marks.pop() if len(marks) == 1 else None
+        for column in (column for column in chosen if not (usual or proven[column])):
+            if (row := ambiguous_row(column.written, self.separator)) is not None:
+                raise BibridgeError(
+                    f"{self.name}, {self._place(row)}, {column}: the mark in {column.cells[row]!r} may stand for "
+                    "decimals or thousands. Say which is the decimal mark: --decimal point, or --decimal comma."
+                )
+        parsed = (
+            parse_numbers(c.written, proven[c] or usual or ".") if c.written else c.cells for c in chosen
+        )
+        return np.stack([*parsed], axis=1, dtype=np.float64)
+
+    def _summaries(self, values: np.ndarray, labels: list[Column]) -> list[int]:
+        sure, unclear = map(sorted, find_summaries(values, [column.written for column in labels]))
+        if unclear:
+            raise BibridgeError(
+                f"{self.name}, {self._place(unclear[0])}, is labelled as a total or a mean, but is not that of "
+                "the other rows. Remove it, or give it another label if it is data."
             )
-        elif doubtful:
-            places_in_words = some_of(map(self._short_place, doubtful))
-            warn(f"{self.name}: {places_in_words} was kept, but may hold totals or means. If so, remove it.")
+        if sure:
+            warn(f"{self.name}: left out {some_of(map(self._place, sure))}, which holds totals or means.")
         return sure
 
     def _without(self, rows: list[int]) -> Self:
-        kept = np.delete(np.arange(len(self.cells[0])), rows)
+        kept = np.delete(np.arange(len(self.columns[0].cells)), rows)
 
         def part(cells: Any) -> Any:
             return cells[kept] if isinstance(cells, np.ndarray) else cells and [cells[row] for row in kept]
 
-        return replace(self, cells=[*map(part, self.cells)], index=part(self.index), lines=part(self.lines))
-
-    def _short_place(self, row: int) -> str:
-        return f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+        columns = [replace(column, cells=part(column.cells)) for column in self.columns]
+        return replace(self, columns=columns, lines=part(self.lines))
 
     def _place(self, row: int, ids: list[str] | None = None) -> str:
         return f"line {self.lines[row]} (row {row + 1})" if self.lines else row_place(row, ids)
 
-    def _values(self, places: list[int], naming: list[int], decimal: str | None) -> np.ndarray:
-        """(rows, places), with NaN where a cell is no number."""
-        texts = {place: cells for place, cells in enumerate(self.cells) if not isinstance(cells, np.ndarray)}
-        marks = decimal_marks(
-            {place: texts[place] for place in places if place in texts},
-            (cells for place, cells in texts.items() if place not in naming),
-            self.separator,
-            decimal,
-            lambda row, place: f"{self.name}, {self._place(row)}, {column_place(place, self.headers)}",
-        )
-        columns = [_parse(texts[p], marks[p]) if p in texts else self.cells[p] for p in places]
-        return np.stack(columns, axis=1, dtype=np.float64)
-
-    def _require_finite(self, values: np.ndarray, places: list[int], ids: list[str] | None) -> None:
-        for place, column in zip(places, np.isfinite(values).T, strict=True):
-            if not column.all():
-                cell = self.cells[place][row := int(column.argmin())]
-                gap = not self.lines and isinstance(cell, str) and is_missing(cell)
-                where = self._place(row, ids), column_place(place, self.headers)
-                raise not_a_number(self.name, *where, np.nan if gap else cell)
+    def _require_finite(self, values: np.ndarray, chosen: list[Column], ids: list[Column]) -> None:
+        for column, finite in zip(chosen, np.isfinite(values).T, strict=True):
+            if not finite.all():
+                place = self._place(row := int(finite.argmin()), ids[0].texts if ids else None)
+                raise not_a_number(self.name, place, str(column), column.cells[row])
 
 
-def _parse(cells: Sequence[str], mark: str) -> np.ndarray:
-    """NaN where a cell is no number."""
-    if mark == "." and "_" not in "".join(cells):  # Python would read 1_2 as twelve.
-        with suppress(ValueError):
-            return np.array(cells, np.float64)
-    return np.array([parse_number(cell, mark) for cell in cells], np.float64)
+def numbered(headers: Iterable[str], cells: Iterable[Cells]) -> list[Column]:
+    return [Column(*parts, number) for number, parts in enumerate(zip(headers, cells, strict=False), start=1)]
+
+
+def _rank_as_ids(column: Column) -> tuple[bool, bool, bool]:
+    """Names that tell the rows apart come first, and the row numbers that pandas and R add, last."""
+    return column.counts_rows, not are_distinct(column.texts), is_numbering(column.texts)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from bibridge.data.anndata_writing import write_annotated_in_pieces
 from bibridge.data.delimited import write_rows
+from bibridge.modalities.table.numeric_table import numbered_columns
 from bibridge.modalities.table.samples import Samples
 from bibridge.runtime.errors import BibridgeError, import_extra
 from bibridge.runtime.files import atomic, require_room
@@ -27,53 +28,57 @@ _VALUES_IN_A_ROW_GROUP = 2**23
 class _Results:
     samples: Samples
     columns: list[str]
-    ids: list[str]
+    ids: Mapping[str, Sequence[str]]
+    """The columns that name the sources."""
     notes: Callable[[], Mapping[str, Any]]
 
     @property
     def leading_names(self) -> list[str]:
-        """Of the id and the sample number, which the user's columns may have taken."""
-        return [self._unused("id"), self._unused("sample")]
+        """Of the ids and the sample number, which the user's columns may have taken."""
+        ids = [_unused(name or "id", self.columns) for name in self.ids]
+        return [*ids, _unused("sample", [*ids, *self.columns])]
 
-    def leading(self, start: int, stop: int) -> tuple[list[str], list[int]]:
-        """The ids and the sample numbers of these rows of the file."""
-        count = self.samples.shape[1]
-        return [self.ids[row // count] for row in range(start, stop)], [
-            row % count for row in range(start, stop)
-        ]
+    def leading(self, start: int, stop: int) -> list[list[Any]]:
+        """The ids and the sample numbers of these rows of the file, a column at a time."""
+        sources, numbers = np.divmod(np.arange(start, stop), self.samples.shape[1])
+        return [*([texts[source] for source in sources] for texts in self.ids.values()), numbers.tolist()]
 
-    def labelled(self, pieces: Iterable[np.ndarray]) -> Iterator[tuple[list[str], list[int], np.ndarray]]:
+    def labelled(self, pieces: Iterable[np.ndarray]) -> Iterator[tuple[list[list[Any]], np.ndarray]]:
         done = 0
         for piece in pieces:
-            yield *self.leading(done, done + len(piece)), piece
+            yield self.leading(done, done + len(piece)), piece
             done += len(piece)
 
-    def _unused(self, header: str) -> str:
-        return self._unused(f"result_{header}") if header in self.columns else header
+    @property
+    def names(self) -> list[str]:
+        """One for each source."""
+        return [" / ".join(parts) for parts in zip(*self.ids.values(), strict=True)]
+
+
+def _unused(header: str, taken: list[str]) -> str:
+    return _unused(f"result_{header}", taken) if header in taken else header
 
 
 def write_results(
     path: str | Path,
     values: Samples | np.ndarray,
     columns: Sequence[str] | None = None,
-    ids: Sequence[str] | None = None,
+    ids: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
     notes: Callable[[], Mapping[str, Any]] = dict,
 ) -> None:
     """Write (rows, count, width) values. NumPy files keep that shape; the others get a row for each sample.
 
-    `notes` gives further obs columns of an .h5ad file, once all the samples have been drawn.
+    `ids` name the rows, in one column or in several named ones. `notes` gives further obs columns of an .h5ad
+    file, once all the samples have been drawn.
     """
     path, samples = Path(path).expanduser(), values if isinstance(values, Samples) else Samples.of(values)
     require_result_format(path)
     form, (rows, _, width) = _FORMATS[path.suffix.lower()], samples.shape
     samples.require_within(Limit.VALUES_IN_FILE, "Lower --count, or give fewer rows.")
     require_room(path, form.least_bytes * math.prod(samples.shape))
-    results = _Results(
-        samples,
-        [f"column_{n}" for n in range(width)] if columns is None else list(columns),
-        [str(text) for text in (range(rows) if ids is None else ids)],
-        notes,
-    )
+    if not isinstance(ids, Mapping):
+        ids = {"id": [str(text) for text in (range(rows) if ids is None else ids)]}
+    results = _Results(samples, numbered_columns(width) if columns is None else list(columns), ids, notes)
     with atomic(path) as scratch:
         form.write(results, scratch)
 
@@ -102,7 +107,7 @@ def _write_npy(results: _Results, path: Path) -> None:
 
 def _write_npz(results: _Results, path: Path) -> None:
     with path.open("wb") as file:
-        np.savez(file, columns=np.array(results.columns), ids=np.array(results.ids))
+        np.savez(file, columns=np.array(results.columns), ids=np.array(results.names))
     with zipfile.ZipFile(path, "a") as archive, archive.open("values.npy", "w", force_zip64=True) as member:
         _write_array(results.samples, member)
 
@@ -110,17 +115,17 @@ def _write_npz(results: _Results, path: Path) -> None:
 def _write_delimited(results: _Results, path: Path, separator: str) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         write_rows(file, [[*results.leading_names, *results.columns]], separator)
-        for labelled in results.labelled(results.samples.pieces):
-            rows = ([text, sample, *row.tolist()] for text, sample, row in zip(*labelled, strict=True))
+        for leading, piece in results.labelled(results.samples.pieces):
+            rows = ([*labels, *row.tolist()] for *labels, row in zip(*leading, piece, strict=True))
             write_rows(file, rows, separator)
 
 
 def _write_parquet(results: _Results, path: Path) -> None:
-    types = [pa.string(), pa.int64(), *[pa.float64()] * len(results.columns)]
+    types = [*[pa.string()] * len(results.ids), pa.int64(), *[pa.float64()] * len(results.columns)]
     schema = pa.schema(zip([*results.leading_names, *results.columns], types, strict=True))
     with pq.ParquetWriter(path, schema) as writer:
-        for ids, numbers, group in results.labelled(_row_groups(results.samples.pieces)):
-            writer.write_table(pa.table([ids, numbers, *group.T], schema=schema))
+        for leading, group in results.labelled(_row_groups(results.samples.pieces)):
+            writer.write_table(pa.table([*leading, *group.T], schema=schema))
 
 
 def _row_groups(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -141,9 +146,9 @@ def _write_h5ad(results: _Results, path: Path) -> None:
     require_within(Limit.ANNOTATED_ROWS, "The number of rows times count", rows * count, cure)
 
     def annotations() -> Any:
-        ids, numbers = results.leading(0, rows * count)
-        names = [f"{text}-{number}" for text, number in zip(ids, numbers, strict=True)] if count > 1 else ids
-        leading = dict(zip(results.leading_names, (ids, numbers), strict=True))
+        names = results.names
+        names = [f"{name}-{number}" for name in names for number in range(count)] if count > 1 else names
+        leading = dict(zip(results.leading_names, results.leading(0, rows * count), strict=True))
         obs = pandas.DataFrame({**results.notes(), **leading}, index=names)
         return anndata.AnnData(None, obs, pandas.DataFrame(index=results.columns))
 

@@ -72,12 +72,12 @@ const KINDS = {
     ];
   },
 
-  table({ ids, columns, cells, shape: [rows, count, width] }) {
+  table({ idName = "Row", ids, columns, cells, shape: [rows, count, width] }) {
     const cell = ([low, median, high]) => h("td", null, h("b", null, median), h("small", null, `${low} to ${high}`));
     // The longer list runs down the page, which is where there is room.
     const turned = columns.length > Math.max(ids.length, MOST_COLUMNS_ACROSS);
-    const [across, down] = turned ? [ids.map((id) => `Row ${id}`), columns] : [columns, ids];
-    const heading = h("tr", null, h("th", null, turned ? "Column" : "Row"), across.map((name) => h("th", null, name)));
+    const [across, down] = turned ? [ids.map((id) => `${idName} ${id}`), columns] : [columns, ids];
+    const heading = h("tr", null, h("th", null, turned ? "Column" : idName), across.map((name) => h("th", null, name)));
     const line = (one) => across.map((_, other) => cell(turned ? cells[other][one] : cells[one][other]));
     const body = down.map((name, place) => h("tr", null, h("th", null, name), line(place)));
     const extent = `${ids.length} of ${number(rows)} rows, ${columns.length} of ${number(width)} columns`;

@@ -1,17 +1,23 @@
 """Deciding which row of one table belongs with which row of the other."""
 
+import math
+import re
 from collections import Counter
-from itertools import product
+from collections.abc import Hashable, Iterator
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
 
-from bibridge.modalities.table.ids import are_distinct, id_keys, is_numbering
+from bibridge.modalities.table.ids import are_distinct, id_keys, is_id_name, is_numbering, name_key
 from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.settings import TableSettings
+from bibridge.modalities.table.spelling import is_number
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 
 _BY_POSITION = "If row n of one belongs with row n of the other, --set tables.pair_by=position"
+_RANKING = re.compile(r"rank|place|order|position", re.IGNORECASE)
+"""Two rankings have the same distinct values too."""
 _LEAST_ROWS = 8
 """In fewer rows, two measurements may well have the same values."""
 
@@ -28,10 +34,13 @@ def line_up(
     source: NumericTable, target: NumericTable, settings: TableSettings, trained: bool, apart: bool
 ) -> LinedUp:
     """Tables that are not `apart` are slots of one file. The columns of a `trained` model stay measurements."""
-    by_id = settings.pair_by == "id"
-    if not apart and len(source) == len(target) and source.ids == target.ids:
+    share_rows = source.name == target.name or not (source.candidates or target.candidates)
+    if not apart and share_rows and len(source) == len(target) and source.ids == target.ids:
         return LinedUp(source, target, "position, within one file")
-    if by_id and not (_has_ids(source) and _has_ids(target)):
+    by_id, asked = settings.pair_by == "id", bool(settings.id_column)
+    if by_id and not all(
+        table.has_ids and (asked or are_distinct(table.ids or [])) for table in (source, target)
+    ):
         source, target = _with_shared_ids(source, target, trained)
     if len(source) != len(target):
         raise BibridgeError(
@@ -40,140 +49,161 @@ def line_up(
         )
     if not by_id:
         return LinedUp(source, target, "position, as tables.pair_by says")
-    if not (source.ids and target.ids and (_has_ids(source) or _has_ids(target))):
-        return _by_position(source, target, settings, trained)
-    ours, theirs = _keys(source.ids, target.ids)
+    ours, theirs = _keys(source, target)
+    without = [table for table in (source, target) if not table.has_ids]
+    # Row numbers say nothing against names, but they do against the row numbers of a shuffled DataFrame.
+    if without[1:] or (without and set(ours).isdisjoint(theirs)):
+        _check_pairing_by_position(source, target, settings, trained)
+        lacking = "neither table has" if without[1:] else f"{without[0].name} has no"
+        return LinedUp(source, target, f"position, since {lacking} ids")
     if set(ours) != set(theirs):
-        # Row numbers say nothing against names, nor against numbers that start at 1.
-        numbered = [is_numbering(ours), is_numbering(theirs)]
-        if all(numbered) or (any(numbered) and set(source.ids).isdisjoint(target.ids)):
-            return _by_position(source, target, settings, trained)
         raise BibridgeError(
             f"The ids of the rows disagree. {_unpaired(source, target)}Give both the same ids, or name "
             f"another column of them with --id-column. {_BY_POSITION}"
         )
-    names = " and ".join(
-        dict.fromkeys(repr(t.id_column) if t.id_column else "the row names" for t in (source, target))
-    )
+    names = (", ".join(map(repr, filter(None, t.id_columns))) or "the row names" for t in (source, target))
+    by = f"id ({' and '.join(dict.fromkeys(names))})"
     if ours == theirs:
-        return LinedUp(source, target, f"id ({names}), in the same order in both tables")
-    if repeats := [text for keys in (theirs, ours) for text, count in Counter(keys).items() if count > 1]:
-        raise BibridgeError(
-            f"The rows of {target.name} are in another order than the source's, and ids repeat "
-            f"({some_of(dict.fromkeys(repeats))}). Make the ids unique, or name another column of them with "
-            f"--id-column. {_BY_POSITION}"
+        if not asked and (is_numbering(source.ids or []) or not are_distinct(ours)):
+            _refuse_shuffled_columns(source, target)
+        return LinedUp(source, target, f"{by}, in the same order in both tables")
+    if not are_distinct(ours):
+        counts = Counter(ours)
+        repeats = dict.fromkeys(
+            text for text, key in zip(source.ids or [], ours, strict=True) if counts[key] > 1
         )
-    places = {text: place for place, text in enumerate(theirs)}
-    in_order = target.take(np.array([places[text] for text in ours]))
-    return LinedUp(source, in_order, f"id ({names}), in another order in each table")
+        raise BibridgeError(
+            f"The rows of {target.name} are in another order than the source's, and they cannot be paired by "
+            f"{by}, since ids repeat ({some_of(repeats)}). Give --id-column all the columns that together name a "
+            f"row, with commas between them. {_BY_POSITION}"
+        )
+    places = {key: place for place, key in enumerate(theirs)}
+    in_order = target.take(np.array([places[key] for key in ours]))
+    return LinedUp(source, in_order, f"{by}, in another order in each table")
 
 
-def _has_ids(table: NumericTable) -> bool:
-    """The row numbers that pandas and R add are no ids."""
-    return bool(table.ids and (table.id_column or not is_numbering(table.ids)))
+def _keys(source: NumericTable, target: NumericTable) -> list[list[Hashable]]:
+    """Each table's ids. They stay as they were written if that is enough, since 01 and 1 may be two rows."""
+    columns = [[*table.id_columns.values()] for table in (source, target)]
+    ours, theirs = (set(zip(*each, strict=True)) for each in columns)
+    return [[*zip(*(each if ours == theirs else map(id_keys, each)), strict=True)] for each in columns]
 
 
-def _keys(ours: list[str], theirs: list[str]) -> tuple[list[str], list[str]]:
-    """As they were written, if that is enough, since 01 and 1 may be two rows."""
-    return (ours, theirs) if set(ours) == set(theirs) else (id_keys(ours), id_keys(theirs))
-
-
-def _with_shared_ids(
-    source: NumericTable, target: NumericTable, trained: bool
-) -> tuple[NumericTable, NumericTable]:
-    """A column whose distinct values the other table has too holds ids, whatever its name."""
-
-    def choices(table: NumericTable) -> list[tuple[str | None, list[str]]]:
-        if _has_ids(table):
-            return [(None, id_keys(table.ids or []))]
-        needed = table.columns or [] if trained or table.values.shape[1] == 1 else []
-        free = [name for name in table.candidates if name not in needed]
-        return [(name, id_keys(table.candidates[name])) for name in free]
-
-    for (our_name, ours), (their_name, theirs) in product(choices(source), choices(target)):
-        shared = len(set(ours) & set(theirs))
-        same_name = (our_name or source.id_column) == (their_name or target.id_column)
+def _with_shared_ids(source: NumericTable, target: NumericTable, trained: bool) -> list[NumericTable]:
+    """Columns that tell the rows apart, and whose values the other table has too, hold ids whatever their names."""
+    tables = [source, target]
+    ours, theirs = (_possible_ids(table, trained) for table in tables)
+    for our_names, their_names in _choices(ours, theirs) if len(source) >= _LEAST_ROWS else ():
+        first = [*zip(*(ours[name] for name in our_names), strict=True)]
+        second = [*zip(*(theirs[name] for name in their_names), strict=True)]
         # Under one name, ids that partly differ are still ids, and will be refused as such.
-        most = max(len(ours), len(theirs))
-        if most < _LEAST_ROWS or not (shared == most or (same_name and shared > 0.8 * most)):
+        least = max(len(first), len(second)) * (0.8 if our_names == their_names else 1)
+        if not (are_distinct(first) and are_distinct(second) and len({*first} & {*second}) >= least):
             continue
-        sides = [(source, our_name), (target, their_name)]
-        modelled = [name for table, name in sides if name in (table.columns or ())]
-        if ours == theirs and not modelled:
-            continue  # It would change nothing.
+        sides = [*zip(tables, (our_names, their_names), strict=True)]
+        modelled = [name for table, names in sides for name in names if name in (table.columns or ())]
+        # Patients and their visits nearly fill a grid. Ages and heights tell rows apart by chance.
+        is_grid = math.prod(len({*ours[name]}) for name in our_names) <= 4 * len(first)
+        if first == second and not (modelled and is_grid):
+            continue
         if modelled:
             warn(
-                f"Column {modelled[0]!r} has the same distinct numbers as the other table, so it was read as "
-                f"ids and is not modelled. --id-column confirms it. If it is a measurement, --set "
+                f"Both tables have the same rows in {some_of(map(repr, dict.fromkeys(modelled)))}, so those values "
+                "were read as ids and are not modelled. --id-column confirms it. If they are measurements, --set "
                 "tables.pair_by=position"
             )
-        source, target = (table.with_ids_from(name) if name else table for table, name in sides)
-        break
-    return source, target
+        return [table.with_ids_from(names) if any(names) else table for table, names in sides]
+    return tables
 
 
-def _by_position(
+def _possible_ids(table: NumericTable, trained: bool) -> dict[str, list[Hashable]]:
+    own = {name: id_keys(texts) for name, texts in table.id_columns.items() if table.has_ids}
+    needed = (table.columns or []) if trained or table.values.shape[1] == 1 else []
+    free = (name for name in table.candidates if name not in needed and not _RANKING.search(name))
+    return own | {name: id_keys(table.candidates[name]) for name in free}
+
+
+def _choices(
+    ours: dict[str, list[Hashable]], theirs: dict[str, list[Hashable]]
+) -> Iterator[tuple[tuple[str, ...], ...]]:
+    """Any one column of each table, and then two or three that have the same names in both."""
+    yield from product(
+        *([(name,) for name, keys in each.items() if are_distinct(keys)] for each in (ours, theirs))
+    )
+    spelled = {name_key(name): name for name in theirs}
+    counts = {name: len({*keys}) for name, keys in ours.items() if name_key(name) in spelled}
+    repeating = [name for name, count in counts.items() if 1 < count < len(ours[name])][:6]
+    for names in (*combinations(repeating, 2), *combinations(repeating, 3)):
+        if math.prod(counts[name] for name in names) >= len(ours[names[0]]):
+            yield names, tuple(spelled[name_key(name)] for name in names)
+
+
+def _check_pairing_by_position(
     source: NumericTable, target: NumericTable, settings: TableSettings, trained: bool
-) -> LinedUp:
-    if _has_ids(source) and _has_ids(target):
-        problem = f"The ids of the rows disagree. {_unpaired(source, target)}"
-        if settings.id_column:
-            raise BibridgeError(f"{problem}Give both the same ids. {_BY_POSITION}")
-        warn(f"{problem}The rows were paired by position. --id-column names another column of ids.")
-        return LinedUp(source, target, "position, since the ids of one table only count its rows")
-    without = [table for table in (source, target) if not _has_ids(table)]
-    for table in without:
-        if settings.id_column and table.columns:
+) -> None:
+    _refuse_shuffled_columns(source, target)
+    if source.gaps and target.gaps and source.gaps != target.gaps:
+        raise BibridgeError(
+            f"{source.name} and {target.name} have empty rows in different places, and no ids to pair the others by. "
+            "Fill those rows, or remove them and their partners."
+        )
+    for table in (source, target):
+        if settings.id_column and table.columns and not table.has_ids:
             raise BibridgeError(
                 f"{table.name} has no column {settings.id_column!r}. If its ids have another name, give "
                 f"--id-column both names, with a comma between them. {_BY_POSITION}"
             )
-        if not trained and _starts_with_serial_numbers(table):
-            column = repr(table.columns[0]) if table.columns else "1"
-            warn(
-                f"{table.name}: column {column} looks like ids, but is modelled as a measurement, and the "
-                f"rows are paired by position. If it holds ids, give --id-column {column}."
-            )
-    if not trained and (shared := _shuffled_column(source, target)):
-        warn(
-            f"Both tables have the same values in column {shared!r}, but in another order, and the rows are paired "
-            "by position. If it holds ids, sort both tables by it, or give each row its own and add --id-column."
+        if not (trained or settings.id_column):
+            _check_unshared_ids(table)
+
+
+def _check_unshared_ids(table: NumericTable) -> None:
+    """Without the other table's word, whole numbers may be ids or a measurement."""
+    name, ids = next(iter(table.id_columns), ""), table.ids or []
+    if is_id_name(name) and not are_distinct(ids) and all(map(is_number, ids)):
+        raise BibridgeError(
+            f"{table.name}: column {name!r} is named like ids, but its values repeat, and the other table lacks it. "
+            f"To model it, rename it. To leave it out, give --id-column {name!r} --set tables.pair_by=position"
         )
-    lacking = "neither table has" if without[1:] else f"{without[0].name} has no"
-    return LinedUp(source, target, f"position, since {lacking} ids")
+    name, *others = table.columns or [""]
+    if table.has_ids or len(table) < _LEAST_ROWS or not others or name not in table.candidates:
+        return
+    first = np.asarray(table.values)[:, 0]
+    if np.ptp(first) < 2 * len(first) and are_distinct(first):
+        said = f"{table.name}: column {name!r} looks like ids, which the other table lacks"
+        if (np.diff(first) < 0).any() and (np.diff(first) > 0).any():
+            raise BibridgeError(f"{said}, and they are not in order. Add them to both tables. {_BY_POSITION}")
+        warn(
+            f"{said}, so it is modelled as a measurement. If it holds ids, add it to both tables, or remove it."
+        )
 
 
-def _shuffled_column(source: NumericTable, target: NumericTable) -> str | None:
-    """Ids that repeat, as a patient's do over several visits, pass for a measurement."""
+def _refuse_shuffled_columns(source: NumericTable, target: NumericTable) -> None:
+    """The same values in another order show that the rows are in another order too."""
     if not (isinstance(source.values, np.ndarray) and isinstance(target.values, np.ndarray)):
-        return None
-    theirs = dict(zip(target.columns or (), target.values.T, strict=False))
-    for name, ours in zip(source.columns or (), source.values.T, strict=False):
-        shuffled = name in theirs and (ours != theirs[name]).any()
-        if (
-            shuffled
-            and np.array_equal(np.sort(ours), np.sort(theirs[name]))
-            and len(set(ours)) >= _LEAST_ROWS
-        ):
-            return name
-    return None
-
-
-def _starts_with_serial_numbers(table: NumericTable) -> bool:
-    if not isinstance(table.values, np.ndarray) or len(table) < _LEAST_ROWS or table.values.shape[1] < 2:
-        return False
-    first = table.values[:, 0]
-    return bool(
-        (first == first.round()).all() and np.ptp(first) < 2 * len(first) and are_distinct(first.tolist())
+        return
+    ours, theirs = (
+        {**dict(zip(table.columns or (), table.values.T, strict=False)), **table.candidates}
+        for table in (source, target)
     )
+    spelled = {name_key(name): name for name in theirs}
+    for name in (name for name in ours if name_key(name) in spelled):
+        first, second = id_keys(ours[name]), id_keys(theirs[spelled[name_key(name)]])
+        least = 3 if isinstance(first[0], str) or is_id_name(name) else _LEAST_ROWS
+        if first != second and (counts := Counter(first)) == Counter(second) and len(counts) >= least:
+            raise BibridgeError(
+                f"Both tables have the same values in column {name!r}, but in another order. Give --id-column the "
+                f"columns that together name a row, with commas between them. {_BY_POSITION}"
+            )
 
 
 def _unpaired(source: NumericTable, target: NumericTable) -> str:
     if not (source.ids and target.ids):
         return ""
-    sentences = []
-    for one, other in ((source, target), (target, source)):
-        known, ids = set(id_keys(other.ids or [])), one.ids or []
-        if alone := sorted({text for text, key in zip(ids, id_keys(ids), strict=True) if key not in known}):
-            sentences.append(f"Only {one.name} has the ids {some_of(alone)}. ")
+    keys, sentences = _keys(source, target), []
+    for table, own, others in zip((source, target), keys, map(set, keys[::-1]), strict=True):
+        if alone := sorted(
+            {text for text, key in zip(table.ids or [], own, strict=True) if key not in others}
+        ):
+            sentences.append(f"Only {table.name} has the ids {some_of(alone)}. ")
     return "".join(sentences)

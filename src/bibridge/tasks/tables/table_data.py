@@ -7,11 +7,12 @@ import numpy as np
 
 from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
-from bibridge.data.holding_out import count_splits, draw_splits, split_ranks
+from bibridge.data.holding_out import count_splits
 from bibridge.data.matrices import digest
 from bibridge.data.shuffled_rows import ShuffledRows
 from bibridge.data.sources import SPLITS
 from bibridge.modalities.table.codec import TableCodec
+from bibridge.modalities.table.fill_values import refuse_fill_values
 from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.reading import require_id_column
 from bibridge.modalities.table.settings import READING_KEYS, TableSettings
@@ -20,6 +21,7 @@ from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.tasks.tables.lining_up import line_up
 from bibridge.tasks.tables.pairing import are_apart, read_sides, read_sides_again
+from bibridge.tasks.tables.splitting import overlap, pair_digests, sketch, split_pairs
 
 # The sum of the squares must be finite.
 _LARGEST_VALUE = 1e140
@@ -35,7 +37,7 @@ class TableData:
     x0: np.ndarray
     x1: np.ndarray
     splits: np.ndarray
-    """For each row, "train", "validation" or "test"."""
+    """For each row, "train", "validation" or "test", or "copy" if it is left out for a held-out twin."""
     seed: int
     paired_by: str
     """In words."""
@@ -43,6 +45,18 @@ class TableData:
     @property
     def codecs(self) -> Codecs:
         return Codecs(self.source_codec, self.target_codec)
+
+    def require_unseen(self) -> None:
+        """Refuse to score a model on rows that it was trained on."""
+        codec, held_out = self.source_codec, np.flatnonzero(np.isin(self.splits, ("validation", "test")))
+        if codec.sketch is None or codec.settings.copies == "apart":
+            return
+        if overlap(codec.sketch, sketch(pair_digests(self.source, self.target), held_out)):
+            raise BibridgeError(
+                "The model was trained on rows that would be held out here, so its scores would be too good. "
+                "Give the rows of its training in their first order, or only new rows, or a split column that "
+                "holds out new ones."
+            )
 
     def training_data(self) -> TrainingData:
         train, validation = self.splits == "train", self.splits == "validation"
@@ -79,14 +93,20 @@ def prepare_tables(
     source, target = read_sides_again(data, settings, fitted) if fitted else read_sides(data, settings)
     require_id_column(settings.reading, source, target)
     source, target, paired_by = line_up(source, target, settings, bool(fitted), are_apart(data))
-    splits = _split(source, target, settings)
+    for table in (source, target) if settings.fill_values == "refuse" else ():
+        refuse_fill_values(table)
+    digests = pair_digests(source, target)
+    splits = split_pairs(source, target, digests, settings)
     train = np.flatnonzero(splits == "train")
     trained_on = digest([len(source), train, source.ids and [source.ids[row] for row in train]])
     # What concerns these files stays out of the model, and each codec knows its own slot.
     unnamed = settings.model_copy(update=dict.fromkeys(("source", "target", *READING_KEYS)))
     if not fitted:
         fitted = _fit(source, target, train, unnamed, trained_on)
+        fitted[0].sketch = sketch(digests, train)
     elif fine_tuning:
+        if trained_on != fitted[0].trained_on and fitted[0].sketch is not None:
+            fitted[0].sketch = fitted[0].sketch + sketch(digests, train)
         for codec in fitted:
             codec.settings, codec.trained_on = unnamed, trained_on
     elif trained_on != fitted[0].trained_on:
@@ -99,15 +119,6 @@ def prepare_tables(
     say(f"Source: {_describe(fitted[0])}. Target: {_describe(fitted[1])}.")
     x0, x1 = fitted[0].store(source), fitted[1].store(target)
     return TableData(fitted[0], fitted[1], source, target, x0, x1, splits, recipe.train.seed, paired_by)
-
-
-def _split(source: NumericTable, target: NumericTable, settings: TableSettings) -> np.ndarray:
-    named = np.zeros(len(source), np.int64)
-    for table in (source, target):
-        if table.splits:
-            cure = "Use those words, or give it another name."
-            named = np.maximum(named, split_ranks(table.splits, f"the split of {table.name}", cure))
-    return draw_splits(named, settings)
 
 
 def _fit(

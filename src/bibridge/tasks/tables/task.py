@@ -44,6 +44,7 @@ class PairedTables(Dataset):
 
     def scorer(self, options: RowScoreOptions, seed: int) -> Scorer:
         tables, source, target = self.tables, self.tables.source_codec, self.tables.target_codec
+        tables.require_unseen()
         sides = source.slot or "source", target.slot or "target"
         rows = PairedRows(
             self.name, (tables.x0, tables.x1), (source.width, target.width), tables.splits, sides

@@ -1,0 +1,69 @@
+"""Holding rows out so that no copy of them is trained on, and noticing when a model has seen them after all."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from bibridge.data.holding_out import draw_splits, split_ranks
+from bibridge.data.matrices import Matrix, row_blocks
+from bibridge.modalities.table.numeric_table import NumericTable
+from bibridge.modalities.table.settings import TableSettings
+
+_SKETCH_BYTES = 128
+_SURE = 5
+"""Standard deviations. Chance passes it once in three million times."""
+
+
+def pair_digests(source: NumericTable, target: NumericTable) -> list[bytes | None]:
+    """Equal for copies of a pair. A pair that recurs by nature, as one of a few levels does, has None.
+
+    Holding out all rows of such a pair would hide a part of the distribution from the model.
+    """
+    pairs = [*zip(_row_digests(source.values), _row_digests(target.values), strict=True)]
+    counts = Counter(pairs)
+    sources, targets = (Counter(side) for side in zip(*counts, strict=True))
+
+    def recurs(pair: tuple[bytes, bytes]) -> bool:
+        return counts[pair] > max(10, len(pairs) / 10) or (sources[pair[0]] > 1 and targets[pair[1]] > 1)
+
+    return [None if recurs(pair) else b"".join(pair) for pair in pairs]
+
+
+def _row_digests(values: Matrix) -> Iterator[bytes]:
+    for _, block in row_blocks(values, np.arange(values.shape[0])):
+        columns = block.indices.astype(np.int64)
+        for row in map(slice, block.indptr[:-1], block.indptr[1:]):
+            yield hashlib.blake2b(columns[row].tobytes() + block.data[row].tobytes(), digest_size=8).digest()
+
+
+def split_pairs(
+    source: NumericTable, target: NumericTable, digests: list[bytes | None], settings: TableSettings
+) -> np.ndarray:
+    named = np.zeros(len(source), np.int64)
+    for table in (source, target):
+        if table.splits:
+            cure = "Use those words, or give it another name."
+            named = np.maximum(named, split_ranks(table.splits, f"the split of {table.name}", cure))
+    contents = [digest or row for row, digest in enumerate(digests)]
+    return draw_splits(named, settings, contents=contents if settings.copies == "together" else None)
+
+
+def sketch(digests: list[bytes | None], rows: np.ndarray) -> np.ndarray:
+    """The sum of a vector of random signs for each distinct pair among `rows`.
+
+    Like the columns' means it holds no row, but the product of two sketches estimates how many pairs they share.
+    """
+    distinct, total = [*filter(None, {digests[row] for row in rows})], np.zeros(8 * _SKETCH_BYTES, np.int64)
+    for start in range(0, len(distinct), 4096):
+        signs = b"".join(
+            hashlib.shake_128(each).digest(_SKETCH_BYTES) for each in distinct[start : start + 4096]
+        )
+        total += np.unpackbits(np.frombuffer(signs, np.uint8)).reshape(-1, len(total)).sum(0, np.int64)
+    return 2 * total - len(distinct)
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two sketches share pairs. Without any, their cosine is normal with variance 1 / their length."""
+    return bool(first @ second * np.sqrt(len(first)) > _SURE * np.linalg.norm(first) * np.linalg.norm(second))
