@@ -51,29 +51,10 @@ def translate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Translate the rows of a table, cells or pictures to the other side."""
+    arguments = options.as_keywords(locals())
     from bibridge.workflows.translate import translate_to_file
 
-    translate_to_file(
-        data,
-        options.open_pipeline(model, device),
-        out,
-        reverse=reverse,
-        count=count,
-        from_time=from_time,
-        to_time=to_time,
-        counts=counts,
-        expression=expression,  # type: ignore[arg-type]
-        layer=layer,
-        encoding=encoding,
-        id_column=id_column,
-        decimal=decimal,
-        header=header,
-        seed=seed,
-        sampler=sampler,
-        steps=steps,
-        guidance=guidance,
-        overwrite=overwrite,
-    )
+    translate_to_file(**arguments)
     show(out)
 
 
@@ -104,27 +85,10 @@ def fates(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Predict each progenitor's fate probabilities."""
+    arguments = options.as_keywords(locals())
     from bibridge.workflows.fates import annotate_fates
 
-    adata = annotate_fates(
-        cells,
-        options.open_pipeline(model, device),
-        out=out,
-        plots=plots,
-        reverse=reverse,
-        from_time=from_time,
-        to_time=to_time,
-        count=count,
-        state_key=state_key,
-        basis=basis,
-        expression=expression,  # type: ignore[arg-type]
-        layer=layer,
-        seed=seed,
-        sampler=sampler,
-        steps=steps,
-        guidance=guidance,
-        overwrite=overwrite,
-    )
+    adata = annotate_fates(**arguments)
     # The times may lead backwards without --reverse. The new table is the last that was stored.
     key = next(key for key in reversed(adata.uns) if key in ("state_to_fate", "state_to_progenitor"))
     show(adata.uns[key].to_string(float_format="%.3f"))

@@ -110,7 +110,7 @@ class DataFlags(CaptionFlags, total=False):
 
 def as_keywords(arguments: dict[str, Any]) -> dict[str, Any]:
     """A command's `locals()`, for the function of the same name. A flag that was left out keeps its default there."""
-    every = arguments | arguments["flags"]
+    every = arguments | arguments.get("flags", {})
     return {
         name: value for name, value in every.items() if value is not None and name not in ("flags", "json")
     }

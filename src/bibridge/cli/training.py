@@ -92,16 +92,8 @@ def import_(
     device: options.Device = None,
 ) -> None:
     """Turn the authors' checkpoints into a model folder."""
+    arguments = options.as_keywords(locals())
     from bibridge.workflows.import_checkpoints import import_checkpoints
 
-    import_checkpoints(
-        checkpoints,
-        out,
-        table=table,
-        rebuild_table=rebuild_table,
-        text_model=text_model,
-        vae=vae,
-        heads=heads,
-        device=device,
-    )
+    import_checkpoints(**arguments)
     show(out)

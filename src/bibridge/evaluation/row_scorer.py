@@ -16,7 +16,7 @@ from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
 from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.ridge import Rows, tuned_ridge
-from bibridge.evaluation.scorer import EndpointScorer, finite, unless_impossible
+from bibridge.evaluation.scorer import EndpointScorer, unless_impossible
 from bibridge.evaluation.similarity import retrieval_ranks
 from bibridge.runtime.errors import BibridgeError, require_count
 from bibridge.runtime.limits import Limit, require_amount
@@ -144,7 +144,7 @@ class RowScorer(EndpointScorer):
                 for rows, targets in sample_targets(
                     sampling, sources, direction, self.count, stratified=True
                 ):
-                    made = finite(targets.flatten(2)[..., : means.shape[1]].float().cpu().numpy())
+                    made = targets.flatten(2)[..., : means.shape[1]].float().cpu().numpy()
                     means[rows], singles[rows] = made.mean(1), made[:, 0]
                 self._score(result, direction, means, singles)
 

@@ -16,7 +16,6 @@ from bibridge.evaluation.results import Metric, Report, Result, build_report
 from bibridge.evaluation.score_tables import ScoreTable, score_tables
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, did_you_mean
-from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
 
@@ -127,7 +126,6 @@ class EndpointScorer(Scorer):
             raise BibridgeError(
                 f"There is no split {split!r} of {self.kind}. {did_you_mean(str(split), SPLITS)}"
             )
-        require_amount(Limit.COUNT, "count", count)
         super().__init__(data, "validation" if split == "test" and split not in splits else split)
         if self.split not in splits:
             raise BibridgeError(
@@ -162,9 +160,3 @@ def unless_impossible(result: Result, keys: Iterable[str]) -> Iterator[None]:
     except BibridgeError as error:
         reason = f"not applicable. {error}".rstrip(".")
         result.missing |= {key: reason for key in keys if key not in result.scores}
-
-
-def finite(samples: np.ndarray) -> np.ndarray:
-    if not np.isfinite(samples).all():
-        raise BibridgeError("The model's samples are not finite. Train it longer, or sample in more steps.")
-    return samples

@@ -14,7 +14,7 @@ from bibridge.evaluation.scorer import ROUND_TRIPS, Scorer
 from bibridge.modalities.picture.inline import data_uri
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import atomic, read_versioned, require_folder, write_json, write_text
+from bibridge.runtime.files import read_versioned, require_folder, write_bytes, write_json, write_text
 
 _MARKED_WITHIN_BYTES = 1024
 
@@ -35,8 +35,7 @@ class ReportFiles:
         write_json(self.json, report)
         figures = scorer.figures(report, results)
         if curves := figures.plots.get(ROUND_TRIPS):
-            with atomic(self.curves) as scratch:
-                scratch.write_bytes(two_abreast(curves))
+            write_bytes(self.curves, two_abreast(curves))
         else:
             self.curves.unlink(missing_ok=True)
         page = render_page(
