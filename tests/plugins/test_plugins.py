@@ -70,7 +70,7 @@ def test_its_task_is_inspected_evaluated_and_compared(model, compass, tmp_path, 
         "--method=flow",
     ]
     first, again = cli(*command), cli(*command)
-    assert first[:2] == again[:2] and "Named rightly" in again[1] and "are up to date" in again[2]
+    assert first[:2] == again[:2] and "Named rightly" in again[1] and "are up to date" not in again[2]
 
 
 def test_a_run_resumes_exactly_though_its_codec_and_network_draw_at_random(compass, tmp_path):

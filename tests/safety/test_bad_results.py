@@ -60,6 +60,8 @@ def test_inputs_far_outside_the_training_range_are_named(rows_pipeline):
         rows_pipeline.translate(np.array([[0.5, 2.5]]))
     with pytest.warns(BibridgeWarning, match=r"\(row 2\) lie far outside"):
         rows_pipeline.translate(np.array([[1.5, 1.5], [1.5, -9]]), reverse=True)
+    with pytest.raises(BibridgeError, match="20 of the 20 inputs .* Check their units"):
+        rows_pipeline.translate(np.full((20, 2), 1500))
 
 
 def test_results_that_overflow_are_refused(shapes_pipeline):

@@ -1,13 +1,16 @@
 """What the server gives and refuses. No browser is needed."""
 
 import mimetypes
+import os
 import socket
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+import pytest
 
+import bibridge
 from bibridge.studio import server
 
 
@@ -59,6 +62,22 @@ def test_the_command_serves_only_its_own_files_to_this_machine(cli, shapes_model
     status, output, _ = cli("studio", "--model", shapes_model, "--port", port, "--seed", 7)
     assert (status, urlsplit(output.strip()).netloc, bound) == (0, f"127.0.0.1:{port}", {"127.0.0.1"})
     assert not Path(uploads[0]).exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="Only root can act as another user.")
+def test_another_user_of_the_machine_is_refused(monkeypatch):
+    monkeypatch.setattr(os, "getuid", lambda: 54321)
+    with server.serve(bibridge.Pipeline.from_pretrained("emoji"), "emoji") as url:
+        os.seteuid(12345)
+        try:
+            theirs = socket.socket()
+        finally:
+            os.seteuid(0)
+        with theirs:
+            theirs.connect(("127.0.0.1", urlsplit(url).port))
+            theirs.sendall(b"GET /config HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert theirs.recv(12) == b"HTTP/1.1 403"
+        assert httpx.get(url + "config", trust_env=False).status_code == 200
 
 
 def test_a_port_in_use_is_named(cli, shapes_model):

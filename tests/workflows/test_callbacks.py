@@ -41,6 +41,9 @@ def test_an_extra_loss_shapes_what_is_learned_and_is_logged(tmp_path):
     pipe = train(tmp_path, 100, {"train.patience": None}, extra_loss=toward_three)
     assert pipe.translate(ROWS).mean() > 2 and abs(pipe.translate(-ROWS, reverse=True).mean()) < 1
     assert "train/extra" in (tmp_path / "progress" / "log.jsonl").read_text()
+    with pytest.raises(BibridgeError, match="trained with an extra_loss"):
+        train(tmp_path, 101, {"train.patience": None})
+    train(tmp_path, 101, {"train.patience": None}, extra_loss=lambda prediction: 0 * prediction.t)
 
 
 def test_gradients_reach_the_network_through_expected_text(shapes, tmp_path):

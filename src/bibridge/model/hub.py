@@ -157,7 +157,10 @@ def _existing(path: Path) -> Path:
 
 def _starter(name: str) -> Path:
     if Path(name, "config.json").is_file():
-        warn(f"{name} means the built-in model. For the model folder of that name here, write ./{name}")
+        raise BibridgeError(
+            f"{name} is both the built-in model and a model folder here. "
+            f"Give --model ./{name} for yours, or {built_in_folder(name)} for the built-in one."
+        )
     return built_in_folder(name)
 
 

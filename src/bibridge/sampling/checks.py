@@ -21,6 +21,8 @@ _PLENTY_OF_STEPS = 100
 # A source is far out beyond this multiple of the largest training value, but never within 10 deviations.
 _FAR_MULTIPLE, _NEAREST_FAR = 2, 10
 _FAR_WITHOUT_RECORD = 100
+_MOST_OUTLIERS = 4
+"""More far rows than this, where they are also the majority, are data in other units."""
 
 
 def warn_of_few_steps(transport: Transport, sampler: str, steps: int) -> None:
@@ -45,7 +47,7 @@ def _error_of_sampler(transport: Transport, sampler: str, steps: int) -> float:
 def check_sources(
     model: BridgeModel, endpoints: Tensor, direction: Direction, ids: Sequence[str] | None
 ) -> None:
-    """Refuse rows of `endpoints` (rows, ...) that overflow, and warn of those unlike any in training."""
+    """Refuse rows of `endpoints` (rows, ...) that overflow or are in other units, and warn of outliers."""
     if not endpoints.numel():
         return
     flat = endpoints.flatten(1)
@@ -62,11 +64,14 @@ def check_sources(
         raise BibridgeError(f"{named(overflowing)} have values too large to compute with. {cure}")
     reach = model.history.get("largest_values")
     far = max(_NEAREST_FAR, _FAR_MULTIPLE * direction.order(*reach)[0]) if reach else _FAR_WITHOUT_RECORD
-    if (sizes > far).any():
-        warn(
+    if far_rows := int((sizes > far).sum()):
+        message = (
             f"{named(sizes > far)} lie far outside the range of the training data, by up to "
             f"{float(sizes.max()):.3g} standard deviations, so their results cannot be trusted. {cure}"
         )
+        if far_rows > max(_MOST_OUTLIERS, len(sizes) / 2):
+            raise BibridgeError(message)
+        warn(message)
 
 
 def finite(results: Tensor) -> Tensor:

@@ -1,5 +1,10 @@
 """What every request and response passes through."""
 
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
@@ -18,7 +23,26 @@ _HEADERS = {
 }
 
 
-def _refusal(headers: Headers) -> JSONResponse | None:
+def _is_another_users(scope: Scope) -> bool:
+    """Linux, which shared servers run, lists the owner of each connection.
+
+    Root is exempt at both ends: it relays the connections of WSL, and runs the studio in a container.
+    """
+    if sys.platform != "linux" or not os.getuid():
+        return False
+    ports = [f"{scope[end][1]:04X}" for end in ("client", "server")]
+    for table in ("tcp", "tcp6"):
+        with suppress(OSError):
+            for row in map(str.split, Path("/proc/net", table).read_text().splitlines()):
+                if [address[-4:] for address in row[1:3]] == ports and int(row[7]) not in (0, os.getuid()):
+                    return True
+    return False
+
+
+def _refusal(scope: Scope) -> JSONResponse | None:
+    headers = Headers(scope=scope)
+    if _is_another_users(scope):
+        return JSONResponse({"error": "The studio serves only the user who started it."}, 403)
     if "origin" in headers and headers["origin"].partition("://")[2] != headers["host"]:
         return JSONResponse({"error": "The studio takes requests only from its own page."}, 403)
     if "transfer-encoding" in headers:
@@ -39,7 +63,7 @@ def _own_page_only(app: ASGIApp) -> ASGIApp:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        await (_refusal(Headers(scope=scope)) or app)(scope, receive, send_with_policy)
+        await (_refusal(scope) or app)(scope, receive, send_with_policy)
 
     return guarded
 

@@ -24,6 +24,7 @@ class RunProgress:
     best_loss: float | None = None
     """The lowest validation loss, where the run stops on it."""
     validations_since_best: int = 0
+    has_extra_loss: bool = False
 
 
 def list_checkpoints(folder: Path) -> list[Path]:

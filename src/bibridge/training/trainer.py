@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -81,7 +81,15 @@ class Trainer:
                 self._best = groups.get("best", {})
             else:
                 # Nothing would replace an earlier best, which would be saved in place of all that follows.
-                self.progress = RunProgress(self.progress.step, self.progress.seconds)
+                self.progress = replace(
+                    self.progress, best_step=None, best_loss=None, validations_since_best=0
+                )
+        if self.progress.has_extra_loss and not (hooks.extra_loss or self._finished):
+            raise BibridgeError(
+                f"{folder.root} was trained with an extra_loss, which is not saved. "
+                "Pass it again, or one that returns zero to go on without it."
+            )
+        self.progress.has_extra_loss |= hooks.extra_loss is not None
         self._log: LossLog | None = None
         self._saved_at, self._saving_took = self.progress.seconds, 0.0
 

@@ -19,6 +19,7 @@ from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic, remove_partials, require_empty, write_json
 from bibridge.runtime.processes import Processes
+from bibridge.runtime.registry import CODECS, NETWORKS, TASKS
 from bibridge.runtime.stored import FORMAT_VERSION, read_header
 from bibridge.runtime.version import VERSION
 from bibridge.tasks.methods import Method
@@ -78,7 +79,8 @@ class ComparisonFolder:
         """The method's scores, which are kept until its model, `settings` or bibridge itself change."""
         model, path = load_model(self.model(method)), self.shared / "scores" / f"{method.name}.json"
         key = _digest(model, settings)
-        if result := self.processes.on_main(lambda: _kept_result(path, key)):
+        # A plug-in's code may have changed unseen.
+        if not _has_plugins(model) and (result := self.processes.on_main(lambda: _kept_result(path, key))):
             say(f"The scores of {method.name} are up to date.")
         else:
             result = score(model.to(self.processes.device))
@@ -92,6 +94,11 @@ class ComparisonFolder:
         }
         result.facts = training | result.facts
         return result
+
+
+def _has_plugins(model: BridgeModel) -> bool:
+    parts = [TASKS.provider(model.task), NETWORKS.provider(model.config.network.kind)]
+    return any([*parts, *(CODECS.provider(codec.kind) for codec in model.codecs)])
 
 
 def _digest(model: BridgeModel, settings: Mapping[str, Any]) -> str:

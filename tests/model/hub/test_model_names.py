@@ -9,14 +9,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from toy_data import draw_shape
 
-from bibridge import BibridgeWarning, Pipeline
+from bibridge import BibridgeError, Pipeline
 from bibridge.model import hub
 
 
 @pytest.fixture(autouse=True)
 def stand_in(models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    located = hub._starter  # It also gives the warning about a folder of the same name.
+    located = hub._starter  # It also refuses a folder of the same name.
     monkeypatch.setattr(hub, "_starter", lambda name: located(name) and models / "images")
 
 
@@ -32,8 +32,8 @@ def test_commands_default_to_the_starter(models, cli, shapes):
 
 def test_a_folder_named_emoji_is_never_silently_confused_with_the_starter(models):
     shutil.copytree(models / "tables", "emoji")
-    with pytest.warns(BibridgeWarning, match="built-in model.*write ./emoji"):
-        assert hub.locate_model("emoji") == models / "images"
+    with pytest.raises(BibridgeError, match="both the built-in model and .* ./emoji for yours"):
+        hub.locate_model("emoji")
     assert hub.locate_model("./emoji") == hub.locate_model(Path("emoji")) == Path("emoji")
 
 
