@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse, stats
 from scipy.spatial.distance import cdist
 
-from bibridge.evaluation.agreement import mean_correlation, r_squared
 from bibridge.evaluation.bootstrap import Score, bootstrap, bootstrap_groups
-from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
+from bibridge.evaluation.mmd import median_bandwidth, squared_mmd
+from bibridge.evaluation.regression_scores import mean_correlation, r_squared
 from bibridge.evaluation.results import Result
 from bibridge.evaluation.ridge import fit_ridges, tuned_ridge
 from bibridge.evaluation.similarity import nearest_rows

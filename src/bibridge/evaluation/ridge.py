@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bibridge.evaluation.agreement import squared_errors
+from bibridge.evaluation.regression_scores import squared_errors
 
 _PENALTIES_PER_ROW = np.logspace(-6, 3, 37)
 _FOLDS = 5

@@ -9,11 +9,11 @@ import torch
 
 from bibridge.core.direction import Direction
 from bibridge.evaluation import defaults
-from bibridge.evaluation.agreement import mean_correlation, r_squared, squared_errors, varying_columns
 from bibridge.evaluation.bootstrap import bootstrap
 from bibridge.evaluation.conclusions import Question
-from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
+from bibridge.evaluation.mmd import median_bandwidth, squared_mmd
 from bibridge.evaluation.planes import Plane
+from bibridge.evaluation.regression_scores import mean_correlation, r_squared, squared_errors, varying_columns
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.ridge import Rows, tuned_ridge
 from bibridge.evaluation.scorer import EndpointScorer, unless_impossible

@@ -38,7 +38,8 @@ class Pipeline:
     def __init__(self, model: BridgeModel, folder: Path | None = None) -> None:
         self._model, self._verbs = model, verbs_of(model)
         # Its author may add a licence or limits to the card, now or later, and they must travel with every copy.
-        self._folder, self._card = (folder.resolve(), read_card(folder)) if folder else (None, None)
+        self._folder = folder.resolve() if folder else None
+        self._card = read_card(folder) if folder else None
 
     @classmethod
     @memory_explained()

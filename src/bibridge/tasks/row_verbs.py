@@ -54,7 +54,6 @@ class RowVerbs(Verbs, ABC):
         mask: Any = None,
     ) -> np.ndarray:
         """(count, rows, columns)"""
-        require_amount(Limit.COUNT, "count", count)
         if as_text or mask is not None:
             raise BibridgeError("This model varies rows of numbers. Leave out as_text and mask.")
         sampling, away = Sampling.along_path(self.model, *choices), Direction.of(reverse).opposite

@@ -1,13 +1,12 @@
 """Sampled rows that come a piece at a time, since all of them may not fit in memory."""
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 from torch import Tensor
 
-from bibridge.runtime.limits import Limit, require_within
+from bibridge.runtime.limits import require_result
 
 _VALUES_IN_A_PIECE = 2**22
 
@@ -23,12 +22,8 @@ class Samples(NamedTuple):
         rows, count, columns = values.shape
         return cls((rows, count, columns), [values.reshape(-1, columns)])
 
-    def require_within(self, limit: Limit, cure: str) -> None:
-        name = "The size of the result ({:,} rows x count {:,} x {:,} columns)".format(*self.shape)
-        require_within(limit, name, math.prod(self.shape), cure)
-
     def whole(self) -> np.ndarray:
-        self.require_within(Limit.VALUES_IN_MEMORY, "Ask for less, or use translate_to_file.")
+        require_result(self.shape[0], "rows", self.shape[1], self.shape[2:])
         values, done = np.empty((self.shape[0] * self.shape[1], self.shape[2])), 0
         for piece in self.pieces:
             values[done : done + len(piece)] = piece

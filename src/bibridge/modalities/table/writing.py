@@ -18,7 +18,7 @@ from bibridge.modalities.table.numeric_table import numbered_columns
 from bibridge.modalities.table.samples import Samples
 from bibridge.runtime.errors import BibridgeError, import_extra
 from bibridge.runtime.files import atomic, require_room
-from bibridge.runtime.limits import Limit, require_within
+from bibridge.runtime.limits import Limit, require_result, require_within
 
 # Parquet keeps a description of every column of every group in memory, so groups must be few.
 _VALUES_IN_A_ROW_GROUP = 2**23
@@ -74,7 +74,7 @@ def write_results(
     path, samples = Path(path).expanduser(), values if isinstance(values, Samples) else Samples.of(values)
     require_result_format(path)
     form, (rows, _, width) = _FORMATS[path.suffix.lower()], samples.shape
-    samples.require_within(Limit.VALUES_IN_FILE, "Lower --count, or give fewer rows.")
+    require_result(samples.shape[0], "rows", samples.shape[1], samples.shape[2:], streamed=True)
     require_room(path, form.least_bytes * math.prod(samples.shape))
     if not isinstance(ids, Mapping):
         ids = {"id": [str(text) for text in (range(rows) if ids is None else ids)]}

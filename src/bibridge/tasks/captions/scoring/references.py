@@ -11,7 +11,7 @@ from PIL import Image
 
 from bibridge.data.sources import PairSource
 from bibridge.evaluation.frechet import FittedGaussian
-from bibridge.evaluation.sharing_out import Columns, share_out
+from bibridge.evaluation.parallel import Columns, map_chunks
 from bibridge.modalities.picture.files import to_square
 from bibridge.modalities.picture.inline import picture_uri
 from bibridge.modalities.picture.square import ImageCodec
@@ -68,7 +68,7 @@ class References:
                 columns["prompts"] = judges["clip"].texts([entry.captions[0] for entry in kept])
             return columns | image_columns(self._as_reference(squares, columns.get("stored")), judges)
 
-        self.columns = share_out(processes, reduce, chunks(), "Reading the references")
+        self.columns = map_chunks(processes, reduce, chunks(), "Reading the references")
 
     def __len__(self) -> int:
         return len(self.names)

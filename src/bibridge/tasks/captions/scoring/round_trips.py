@@ -9,8 +9,8 @@ from torch import Tensor
 
 from bibridge.core.direction import Direction
 from bibridge.evaluation.bootstrap import bootstrap
+from bibridge.evaluation.parallel import Columns, map_chunks, slices
 from bibridge.evaluation.results import Result
-from bibridge.evaluation.sharing_out import Columns, share_out, slices
 from bibridge.evaluation.similarity import cosine, mutual_cosine
 from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
@@ -62,7 +62,7 @@ def score_round_trips(
         }
 
     chunks = slices(len(side.source_features), max(1, ROWS_PER_CHUNK // count))
-    made = share_out(processes, reduce, chunks, f"Round trips from {side.name}")
+    made = map_chunks(processes, reduce, chunks, f"Round trips from {side.name}")
     result.examples[f"{side.name}_variations"] = made["shown"][0].tolist()
     for measure in ROUND_TRIP_MEASURES:
         for strength, by_source in zip(settings.strengths, made[measure].T, strict=True):

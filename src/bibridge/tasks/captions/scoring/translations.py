@@ -6,8 +6,8 @@ import numpy as np
 
 from bibridge.evaluation.bootstrap import bootstrap
 from bibridge.evaluation.frechet import FittedGaussian, frechet_distance
+from bibridge.evaluation.parallel import Columns, map_chunks, slices
 from bibridge.evaluation.results import Result
-from bibridge.evaluation.sharing_out import Columns, share_out, slices
 from bibridge.evaluation.similarity import cosine, pixel_errors, retrieval_ranks, unit
 from bibridge.modalities.picture.inline import picture_uri
 from bibridge.modalities.text import scores as caption_scores
@@ -27,7 +27,7 @@ def score_images(result: Result, draw: Callable[[slice], np.ndarray], data: Refe
         shown = [picture_uri(square) for square in squares[: max(0, EXAMPLES - rows.start)]]
         return image_columns(squares, judges) | {"shown": np.array(shown, object)}
 
-    made = share_out(panel.processes, reduce, slices(len(data), ROWS_PER_CHUNK), "Scoring images")
+    made = map_chunks(panel.processes, reduce, slices(len(data), ROWS_PER_CHUNK), "Scoring images")
     result.examples["images"] = made["shown"].tolist()
     result.facts["pixel_gallery"] = len(data.gallery)
     scores = result.scores
@@ -79,7 +79,7 @@ def score_captions(
             columns["losses"] = judges["perplexity"].losses(written)
         return columns
 
-    made = share_out(panel.processes, reduce, slices(len(data), ROWS_PER_CHUNK), "Scoring captions")
+    made = map_chunks(panel.processes, reduce, slices(len(data), ROWS_PER_CHUNK), "Scoring captions")
     captions, scores = made["captions"].tolist(), result.scores
     blank = np.array([not caption.strip() for caption in captions])
     result.examples["captions"] = captions[:EXAMPLES]

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from bibridge.core.direction import Direction
-from bibridge.evaluation.agreement import squared_errors
 from bibridge.evaluation.bootstrap import Score, bootstrap_groups
-from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
+from bibridge.evaluation.mmd import median_bandwidth, squared_mmd
 from bibridge.evaluation.planes import Plane
+from bibridge.evaluation.regression_scores import squared_errors
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.scorer import unless_impossible
 from bibridge.runtime.errors import BibridgeError

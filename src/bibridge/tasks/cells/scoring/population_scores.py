@@ -5,7 +5,7 @@ from scipy import stats
 
 from bibridge.core.direction import Direction
 from bibridge.evaluation.bootstrap import FEWEST_ROWS, Score, bootstrap
-from bibridge.evaluation.discrepancy import median_bandwidth, squared_mmd
+from bibridge.evaluation.mmd import median_bandwidth, squared_mmd
 from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.scorer import unless_impossible

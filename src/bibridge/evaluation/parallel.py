@@ -1,4 +1,4 @@
-"""Sharing chunks of rows out among the processes."""
+"""Running a job on chunks of rows, which the processes take in turn."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -12,7 +12,7 @@ T = TypeVar("T")
 Columns = dict[str, np.ndarray]
 
 
-def share_out(processes: Processes, job: Callable[[T], Columns], chunks: Iterable[T], label: str) -> Columns:
+def map_chunks(processes: Processes, job: Callable[[T], Columns], chunks: Iterable[T], label: str) -> Columns:
     """Every chunk's columns, joined in order. The chunks are the same however many processes there are."""
 
     def mine() -> dict[int, Columns]:
