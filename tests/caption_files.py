@@ -7,7 +7,7 @@ from PIL import Image
 
 from bibridge.data.sources import Skip
 from bibridge.tasks.captions.entries import Entry
-from bibridge.tasks.captions.readers import open_source
+from bibridge.tasks.captions.reading import open_source
 
 
 def picture(shade):

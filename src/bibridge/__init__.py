@@ -13,7 +13,7 @@ from bibridge.runtime.version import VERSION
 if TYPE_CHECKING:
     from bibridge.pipeline.pipeline import Pipeline
     from bibridge.runtime.errors import BibridgeError, BibridgeWarning
-    from bibridge.tasks.captions.readers import read_pairs
+    from bibridge.tasks.captions.reading import read_pairs
     from bibridge.tasks.pairs.pairs import Pairs
     from bibridge.training.objective import Prediction
     from bibridge.workflows.callbacks import TrainingStep
@@ -66,7 +66,7 @@ _HOMES = {
     "annotate_fates": "workflows.fates",
     "translate_to_file": "workflows.translate",
     "mutual_information": "workflows.theory",
-    "read_pairs": "tasks.captions.readers",
+    "read_pairs": "tasks.captions.reading",
     "train": "workflows.train",
 }
 

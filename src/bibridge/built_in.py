@@ -56,6 +56,7 @@ VERBS.declare(
 MIGRATIONS.declare(
     {
         "codec": "bibridge.older.codecs:codec",
+        "picture shard": "bibridge.older.picture_shards:add_shapes",
         "fingerprint": "bibridge.older.runs:fingerprint",
         "origin": "bibridge.older.runs:origin",
         **{kind: f"bibridge.older.headers:{kind}" for kind in ("model", "run", "store", "comparison")},

@@ -16,7 +16,7 @@ from bibridge.data.store import Store
 from bibridge.modalities.text.packing import PADDING
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.tensor_files import read_tensors, write_tensors
-from bibridge.tasks.captions.readers import open_source
+from bibridge.tasks.captions.reading import open_source
 from bibridge.tasks.captions.stores import CaptionEncoding
 
 IMAGES = 45

@@ -13,7 +13,7 @@ from bibridge.modalities.text.packing import PADDING, Packing
 from bibridge.modalities.text.token_decoder import TokenDecoder
 from bibridge.modalities.text.vocabulary import KnownWords, random_table, train_tokenizer
 from bibridge.tasks.captions.fitting import fit_codecs
-from bibridge.tasks.captions.readers import BUILT_IN_EMOJI, open_source
+from bibridge.tasks.captions.reading import BUILT_IN_EMOJI, open_source
 
 CAPTIONS = ["a red fox", "Mrs. Claus: medium-dark skin tone", "a fox, a hat"]
 MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -13,7 +13,7 @@ from bibridge.data import counter
 from bibridge.data.store import Store
 from bibridge.runtime.files import locked
 from bibridge.tasks.captions import loading
-from bibridge.tasks.captions.readers import open_source
+from bibridge.tasks.captions.reading import open_source
 
 
 @pytest.fixture

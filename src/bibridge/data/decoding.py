@@ -1,6 +1,9 @@
 """Turning the bytes of users' files into text."""
 
 import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import chardet
@@ -13,10 +16,11 @@ _ENCODINGS = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "mac-roman"),
     *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
+_TEXTS_POOLED, _BYTES_POOLED = 10_000, 200_000
 
 
 class Decoder:
-    """One serves a whole data set, so that a thousand caption files give one warning."""
+    """One serves a whole data set, so that a thousand caption files have one code page and give one warning."""
 
     def __init__(self, encoding: str | None = None) -> None:
         """`encoding` is the user's word on the files that are not Unicode."""
@@ -28,6 +32,12 @@ class Decoder:
             ) from error
         self.encoding = encoding
         self._announced: set[str] = set()
+        self._texts: Callable[[], Iterable[bytes]] = tuple
+
+    def choose_from(self, texts: Callable[[], Iterable[bytes]]) -> None:
+        """Name all of the data set's texts. One accent says little, so the code page is chosen from them together."""
+        self._texts = texts
+        vars(self).pop("_code_page", None)
 
     def read(self, path: Path) -> str:
         try:
@@ -37,10 +47,10 @@ class Decoder:
 
     def decode(self, content: bytes, name: str) -> str:
         """The text, without its byte-order mark."""
-        found = chardet.detect(
-            content, max_bytes=len(content) + 1, compat_names=False, include_encodings=_ENCODINGS
-        )["encoding"]
+        found = _detect(content)
         is_unicode = found is not None and found.startswith("utf")
+        if found and not (is_unicode or self.encoding or content.isascii()):
+            found = self._code_page or found
         encoding = (found if is_unicode else self.encoding or found) or "utf-8"
         try:
             text = content.decode(encoding).lstrip("\ufeff")
@@ -58,3 +68,20 @@ class Decoder:
                 "If that is wrong, name the encoding with --encoding, or save all of the text as UTF-8."
             )
         return text
+
+    @cached_property
+    def _code_page(self) -> str | None:
+        pool = b""
+        for text in islice(self._texts(), _TEXTS_POOLED):
+            if not text.isascii() and not (_detect(text) or "utf").startswith("utf"):
+                pool += text + b"\n"
+            if len(pool) > _BYTES_POOLED:
+                break
+        return _detect(pool) if pool else None
+
+
+def _detect(content: bytes) -> str | None:
+    found = chardet.detect(
+        content, max_bytes=len(content) + 1, compat_names=False, include_encodings=_ENCODINGS
+    )
+    return found["encoding"]

@@ -3,11 +3,21 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
 
 from bibridge.config.recipe import TrainSettings
 from bibridge.data.batches import Batch
@@ -18,6 +28,7 @@ from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.signals import outlasting_signals
 
 _ROWS_TO_PROBE = 64
+_PASSES_OF_A_SAMPLER = 20
 
 
 class Rows:
@@ -42,9 +53,14 @@ class Rows:
     def __iter__(self) -> Iterator[Any]:
         return map(self.read, range(len(self)))
 
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[int(self._indices[index])]
+
     def read(self, index: int, reading: int = 0) -> Any:
+        if isinstance(self.dataset, list | tuple):
+            return self[index]
         with _all_seeded(hash((index, reading))):
-            return self.dataset[int(self._indices[index])]
+            return self[index]
 
     def probe(self, reading: int = 0) -> list[Any]:
         """A few rows from all over."""
@@ -144,12 +160,48 @@ def _is_indexed(data: Any) -> bool:
     return hasattr(data, "__len__") and hasattr(data, "__getitem__") and not is_other
 
 
-def _sampled(loader: DataLoader) -> Sequence[int] | None:
-    """The rows that a sampler of a subset is limited to."""
-    sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
-    if isinstance(sampler, torch.utils.data.WeightedRandomSampler):
-        warn("The DataLoader's weights are not used: every row is trained on equally often.")
-    return sampler if isinstance(sampler, Sequence) else getattr(sampler, "indices", None)
+def _sampled(loader: DataLoader) -> Sequence[int]:
+    """The rows that its sampler can draw, each once. The user may be keeping the others back."""
+    batches = loader.batch_sampler
+    sampler: Any = loader.sampler if batches is None else batches
+    sampler = sampler.sampler if type(sampler) is BatchSampler else sampler
+    if type(sampler) in (SequentialSampler, RandomSampler):
+        return range(len(sampler.data_source))
+    if type(sampler) is DistributedSampler:  # The processes share out each batch themselves.
+        return range(len(loader.dataset))  # type: ignore[arg-type]
+    if type(sampler) is SubsetRandomSampler or (isinstance(sampler, Sequence) and sampler is not batches):
+        indices: Any = getattr(sampler, "indices", sampler)
+        return list(dict.fromkeys(np.ravel(indices).tolist()))
+    if type(sampler) is WeightedRandomSampler:
+        if len(sampler.weights[sampler.weights > 0].unique()) > 1:
+            raise BibridgeError(
+                "The DataLoader's sampler has unequal weights, and bibridge trains on every row equally often. "
+                "Give its data set instead, or a Subset of the rows to train on."
+            )
+        return sampler.weights.nonzero().ravel().tolist()
+    return _drawn_by(sampler, len(loader.dataset))  # type: ignore[arg-type]
+
+
+def _drawn_by(sampler: Any, rows: int) -> list[int]:
+    """Of a sampler of the user's, which may be endless or draw other rows in each pass."""
+    drawn: set[Any] = set()
+    with _all_seeded(0):
+        for _ in range(_PASSES_OF_A_SAMPLER):
+            own = set(
+                islice(
+                    chain.from_iterable(np.ravel(each).tolist() for each in sampler),
+                    _PASSES_OF_A_SAMPLER * rows,
+                )
+            )
+            if own == drawn:
+                break
+            drawn |= own
+    if isinstance(sampler, Iterator) or not drawn or not all(isinstance(row, int) for row in drawn):
+        raise BibridgeError(
+            f"Cannot tell which rows the DataLoader's sampler, a {type(sampler).__name__}, draws. "
+            "Give a Subset of the rows to train on."
+        )
+    return sorted(drawn)
 
 
 def _workers(rows: Rows, settings: TrainSettings) -> int:

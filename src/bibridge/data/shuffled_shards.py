@@ -27,26 +27,26 @@ class ShuffledShards:
     """`PairStream` from shards. Each pass deals the shards into windows, and shuffles the rows within each."""
 
     def __init__(self, shards: Sequence[Shard], seed: int) -> None:
-        self._shards = [shard for shard in shards if len(shard)]
-        self._counts = np.array([len(shard) for shard in self._shards], dtype=np.int64)
-        self._seed = seed % 2**63
+        self.shards = [shard for shard in shards if len(shard)]
+        self._counts = np.array([len(shard) for shard in self.shards], dtype=np.int64)
+        self.seed = seed % 2**63
         self._deal = lru_cache(maxsize=2)(self._deal_windows)
         # The stream is read in order, so one window is enough. Each open shard holds a few file handles.
         self._window = lru_cache(maxsize=1)(self._shuffle_window)
-        self._reader = lru_cache(maxsize=_SHARDS_PER_WINDOW)(lambda shard: self._shards[shard].open())
+        self._reader = lru_cache(maxsize=_SHARDS_PER_WINDOW)(lambda shard: self.shards[shard].open())
 
     def __len__(self) -> int:
         return int(self._counts.sum())
 
     def take(self, positions: np.ndarray) -> Batch:
-        shards, rows = self._locate(positions)
+        shards, rows = self.locate(positions)
         order = np.argsort(shards, kind="stable")
         pieces = [self._reader(shard)(rows[shards == shard]) for shard in np.unique(shards).tolist()]
         restore = np.argsort(order)
         columns = {name: np.concatenate([piece[name] for piece in pieces])[restore] for name in pieces[0]}
         return Batch(**{name: torch.from_numpy(column) for name, column in columns.items()})
 
-    def _locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shard, and the place within it, at each position of the stream."""
         epochs, offsets = np.divmod(positions, len(self))
         shards, rows = np.empty_like(positions), np.empty_like(positions)
@@ -62,12 +62,22 @@ class ShuffledShards:
         return shards, rows
 
     def _deal_windows(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
-        order = np.random.default_rng([self._seed, epoch]).permutation(len(self._shards))
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.shards))
         windows = np.array_split(order, -(-len(order) // _SHARDS_PER_WINDOW))
         return windows, np.cumsum([0] + [self._counts[window].sum() for window in windows])
 
     def _shuffle_window(self, epoch: int, window: int) -> np.ndarray:
         """The window's pairs, numbered shard after shard, in a random order: 4 bytes each."""
         pairs = np.arange(self._counts[self._deal(epoch)[0][window]].sum(), dtype=np.int32)
-        np.random.default_rng([self._seed, epoch, window + 1]).shuffle(pairs)
+        np.random.default_rng([self.seed, epoch, window + 1]).shuffle(pairs)
         return pairs
+
+
+class ShuffledTogether(ShuffledShards):
+    """All shards are one window, which suits sets that are small enough to have a number for each row."""
+
+    def _deal_windows(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
+        return [np.arange(len(self.shards))], np.array([0, len(self)])
+
+    def _shuffle_window(self, epoch: int, window: int) -> np.ndarray:
+        return np.random.default_rng([self.seed, epoch]).permutation(len(self))

@@ -3,9 +3,9 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,22 @@ import numpy as np
 
 from bibridge.config.presets import differences
 from bibridge.data.batches import TrainingData
-from bibridge.data.copies import find_copies, without_copies
-from bibridge.data.shards import ShardRows, ShardSummary, read_summary
-from bibridge.data.shuffled_shards import ShuffledShards
-from bibridge.data.sources import Split
+from bibridge.data.copies import find_copies, places_of
+from bibridge.data.shards import ShardRows, ShardSummary, read_skips, read_summary
+from bibridge.data.shuffled_shards import ShuffledShards, ShuffledTogether
+from bibridge.data.sources import Skip, Split
 from bibridge.model.codec import Codecs
 from bibridge.model.codec_files import is_as_saved, load_codecs
 from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.registry import MIGRATIONS
 from bibridge.runtime.stored import read_header
 
 # The header and the codecs share a subfolder, so that they appear together.
 CONTENTS = "encoding"
 HEADER_FILE = "store.json"
-SKIPPED_FILE = "skipped.jsonl"
-COPIES_FILE = "copies.npy"
+COPIES_FILES = {"validation": "copies.npy", "train": "training_copies.npy"}
+_MOST_SHUFFLED_TOGETHER = 1 << 18
+_OPEN_SHARDS = 1024
 
 
 def is_store(data: Any) -> bool:
@@ -96,23 +98,37 @@ class Store:
     def cut_captions(self) -> int:
         return sum(shard.cut_captions for shard in self.shards.values())
 
-    @cached_property
-    def copies(self) -> np.ndarray:
-        """The digests of the images that we held out, and that are trained on under another name."""
-        if not self.header["validation_share"]:
+    def skips(self) -> Iterator[Skip]:
+        return (skip for folder, shard in self.shards.items() if shard.skipped for skip in read_skips(folder))
+
+    def leaves_out_copies(self, split: Split) -> bool:
+        """What the data holds out is never trained on. What we drew for validation gives way to training."""
+        key = {"train": "leaves_out_copies", "validation": "validation_share"}.get(split)
+        return bool(self.header.get(key or ""))
+
+    def copies(self, split: Split) -> np.ndarray:
+        """The digests of the items that are left out of that split, being on both sides of the hold-out."""
+        if not self.leaves_out_copies(split):
             return np.empty(0, np.uint64)
         with suppress(OSError, ValueError, EOFError):  # The file only saves a pass over the shards.
-            return np.load(self.folder / COPIES_FILE, allow_pickle=False)
-        return find_copies(self.shards)
+            return np.load(self.folder / COPIES_FILES[split], allow_pickle=False)
+        named: list[Split] = ["test"] if self.header["validation_share"] else ["validation", "test"]
+        return find_copies(self.shards, [split] if split == "validation" else named)
+
+    def rows(self, split: Split, with_features: bool = False) -> list[ShardRows]:
+        encoded = tuple(side for side, codec in self.header["codecs"].items() if "encoder" in codec)
+        copies, ranges = (
+            self.copies(split),
+            {folder: shard.rows_of(split) for folder, shard in self.shards.items()},
+        )
+        return [
+            ShardRows(folder, rows, places_of(copies, folder, rows), with_features, encoded)
+            for folder, rows in ranges.items()
+            if rows
+        ]
 
     def stream(self, split: Split, seed: int, with_features: bool = False) -> ShuffledShards:
-        left_out = self.copies if split == "validation" else np.empty(0, np.uint64)
-        encoded = tuple(side for side, codec in self.header["codecs"].items() if "encoder" in codec)
-        shards = [
-            ShardRows(folder, without_copies(folder, shard.rows_of(split), left_out), with_features, encoded)
-            for folder, shard in self.shards.items()
-        ]
-        return ShuffledShards(shards, seed)
+        return ShuffledShards(self.rows(split, with_features), seed)
 
     def training_data(self, seed: int, with_features: bool = False) -> TrainingData:
         header = self.header
@@ -124,14 +140,34 @@ class Store:
             header["source"]["fingerprint"],
             *(codec["fingerprint"] for codec in header["codecs"].values()),
         ]
+        train = self.stream("train", seed, with_features)
         return TrainingData(
             self.codecs,
-            self.stream("train", seed, with_features),
+            train,
             self.stream("validation", 0) or None,
             hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16],
-            facts={
-                "data": Path(header["source"]["name"]).name,
-                "training_pairs": self.pairs["train"],
-            },
+            facts={"data": Path(header["source"]["name"]).name, "training_pairs": len(train)},
             network={"repa_width": header["feature_width"] if with_features else 0},
+        )
+
+
+class StoredItems:
+    """The endless shuffled stream of a split whose items vary in shape."""
+
+    def __init__(self, shards: Sequence[ShardRows], seed: int) -> None:
+        for shard in shards:
+            if not (shard.folder / "x1_shapes.npy").exists():
+                MIGRATIONS["picture shard"](shard.folder)
+        is_small = sum(map(len, shards)) <= _MOST_SHUFFLED_TOGETHER
+        self._order = (ShuffledTogether if is_small else ShuffledShards)(shards, seed)
+        self._reader = lru_cache(_OPEN_SHARDS)(lambda shard: shards[shard].open_items())
+        self.seed = self._order.seed
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def take(self, positions: np.ndarray) -> Iterator[list[np.ndarray]]:
+        shards, places = self._order.locate(positions)
+        return (
+            self._reader(shard)(place) for shard, place in zip(shards.tolist(), places.tolist(), strict=True)
         )

@@ -3,8 +3,7 @@
 import shutil
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, Generic
@@ -12,20 +11,13 @@ from typing import Any, Generic
 import numpy as np
 
 from bibridge.data.counter import ItemCounter, item_counter
-from bibridge.data.shards import ShardSummary, write_shard
-from bibridge.data.sources import Item, PairSource, Part, Skip
-from bibridge.data.store import (
-    CONTENTS,
-    COPIES_FILE,
-    HEADER_FILE,
-    SKIPPED_FILE,
-    Store,
-    is_store,
-    shard_folder,
-)
+from bibridge.data.shards import SKIPPED_FILE, Encoded, write_shard
+from bibridge.data.sources import SPLITS, Item, PairSource, Part, Skip, Split, chunks, in_words
+from bibridge.data.store import CONTENTS, COPIES_FILES, HEADER_FILE, Store, is_store, shard_folder
 from bibridge.model.codec import Codecs
 from bibridge.model.codec_files import save_codecs
-from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.console import say
+from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import atomic, discard, remove_partials, write_json
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.stored import FORMAT_VERSION
@@ -33,9 +25,8 @@ from bibridge.runtime.stored import FORMAT_VERSION
 _ITEMS_PER_SHARD = 8192
 # Encoders are slow, and a stop loses the shard that is being written.
 _ITEMS_PER_ENCODED_SHARD = 1024
-
-
-Encoded = tuple[dict[str, np.ndarray], ShardSummary, list[Skip]]
+_SKIPS_SHOWN = 1000
+_COPIES_OF: dict[Split, str] = {"validation": "training", "train": "held-out"}
 
 
 class Encoding(ABC, Generic[Item]):
@@ -46,21 +37,32 @@ class Encoding(ABC, Generic[Item]):
     settings: dict[str, Any]
     """All that decide what the store holds, by their dotted keys."""
     with_features = False
+    items_per_pass = 256
 
     @abstractmethod
     def fit(self, source: PairSource[Item]) -> tuple[Codecs, dict[str, Any]]:
         """The codecs, and further facts for the store's header."""
 
     @abstractmethod
-    def encoder(self, store: Store) -> Callable[[Iterable[Item | Skip]], Encoded]:
-        """From the items of one shard to its arrays."""
+    def encoder(self, store: Store) -> Callable[[list[Item]], Encoded]:
+        """It gets one pass of items at a time."""
 
     @abstractmethod
-    def report(self, store: Store) -> None:
-        """Say what the finished store holds, or refuse it where too little could be read."""
+    def describe(self, store: Store) -> None:
+        """Say how the finished store holds its two sides."""
+
+    def require_enough(self, store: Store) -> None:
+        require_training_pairs(store.header["source"]["name"], store.pairs["train"], store.skips())
 
     def mismatch(self, store: Store, source_fingerprint: str) -> str:
         return store.mismatch(source_fingerprint, self.settings, self.with_features)
+
+
+def require_training_pairs(name: str, training: int, skips: Iterable[Skip]) -> None:
+    if not training:
+        lost = in_words(islice(skips, _SKIPS_SHOWN))
+        why = f"Skipped: {lost}." if lost else "Every pair is held out. Change the splits."
+        raise BibridgeError(f"There is no pair to train on in {name}. {why}")
 
 
 def prepare_store(
@@ -102,13 +104,21 @@ def _begin(source: PairSource[Item], folder: Path, encoding: Encoding[Item], rep
         "settings": encoding.settings,
         "validation_share": 0.0,
         "feature_width": 0,
+        "leaves_out_copies": True,
     }
     with atomic(folder / CONTENTS) as scratch:
         write_json(scratch / HEADER_FILE, header | facts | {"codecs": save_codecs(codecs, scratch)})
 
 
 def _write_shards(source: PairSource, store: Store, encoding: Encoding, processes: Processes) -> None:
-    encode = encoding.encoder(store)
+    encoder = encoding.encoder(store)
+
+    def encode(items: Iterable[Any]) -> Iterator[Encoded]:
+        for some in chunks(items, encoding.items_per_pass):
+            yield Encoded([], {}, [item for item in some if isinstance(item, Skip)])
+            if usable := [item for item in some if not isinstance(item, Skip)]:
+                yield encoder(usable)
+
     # With too few parts to go round, every process reads every part and they share out its shards.
     by_part = len(source.parts) >= processes.count
     turns = (0, 1) if by_part else (processes.rank, processes.count)
@@ -126,23 +136,26 @@ def _write_part(
     part: Part,
     number: int,
     store: Store,
-    encode: Callable[..., Encoded],
+    encode: Callable[..., Iterator[Encoded]],
     counter: ItemCounter,
     turn: int,
     turns: int,
 ) -> None:
     items = counter.count(part.read())
     ahead = list(islice(items, 1))
+
+    def is_last() -> bool:
+        ahead[:] = islice(items, 1)
+        return not ahead
+
     for index in count():
         folder = shard_folder(store.folder, number, index)
-        shard_items = islice(chain(ahead, items), store.header["images_per_shard"])
-        mine = index % turns == turn and not folder.is_dir()
-        encoded = encode(shard_items) if mine else None
-        deque(shard_items, maxlen=0)
-        ahead = list(islice(items, 1))
-        if encoded is not None:
-            arrays, summary, skips = encoded
-            write_shard(folder, arrays, replace(summary, last=not ahead), skips)
+        shard_items = islice(chain(ahead.copy(), items), store.header["images_per_shard"])
+        if index % turns == turn and not folder.is_dir():
+            write_shard(folder, encode(shard_items), is_last)
+        else:
+            deque(shard_items, maxlen=0)
+            is_last()
         if not ahead:
             return
 
@@ -153,7 +166,22 @@ def _finish(store: Store, encoding: Encoding) -> None:
             for shard in store.shards:
                 with (shard / SKIPPED_FILE).open("rb") as lines:
                     shutil.copyfileobj(lines, listing)
-    if store.header["validation_share"]:
-        with atomic(store.folder / COPIES_FILE) as scratch:
-            np.save(scratch, store.copies, allow_pickle=False)
-    encoding.report(store)
+    encoding.require_enough(store)
+    if skipped := store.skipped.total():
+        some = in_words(islice(store.skips(), _SKIPS_SHOWN))
+        reasons = ", ".join(f"{reason}: {number:,}" for reason, number in store.skipped.most_common())
+        warn(f"Skipped {skipped:,} ({reasons}), all listed in {store.folder / SKIPPED_FILE}. {some}.")
+    say(f"Pairs: {', '.join(f'{store.pairs[split]:,} {split}' for split in SPLITS)}.")
+    for split, other in _COPIES_OF.items():
+        copies = store.copies(split)
+        if store.leaves_out_copies(split):
+            with atomic(store.folder / COPIES_FILES[split]) as scratch:
+                np.save(scratch, copies, allow_pickle=False)
+        if len(copies):
+            say(f"Left out of the {split} split as copies of {other} {encoding.noun}: {len(copies):,}.")
+    if not any(map(len, store.rows("train"))):
+        raise BibridgeError(
+            f"Every training pair of {store.header['source']['name']} is a copy of a held-out one, so none is left. "
+            "Hold out other pairs than those to train on."
+        )
+    encoding.describe(store)

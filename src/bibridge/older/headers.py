@@ -59,7 +59,11 @@ def store(header: Header) -> Header:
     settings = migrated(header["settings"], ("text", "image", "encoders") if of_captions else ("pictures",))
     # The one setting of those sections that never shaped a store, and so stays free to choose.
     settings.pop(RENAMED.get("image.decoder_share", "image.decoder_share"), None)
-    return header | {"settings": settings, "codecs": _marked_as_old(header["codecs"])}
+    return header | {
+        "leaves_out_copies": False,
+        "settings": settings,
+        "codecs": _marked_as_old(header["codecs"]),
+    }
 
 
 def comparison(header: Header) -> Header:

@@ -20,7 +20,7 @@ from bibridge.studio.pictures import EXAMPLES, Pictures
 from bibridge.tasks.captions.abilities import missing_abilities
 from bibridge.tasks.captions.dataset import open_pairs
 from bibridge.tasks.captions.entries import Entry
-from bibridge.tasks.captions.readers import BUILT_IN_EMOJI
+from bibridge.tasks.captions.reading import BUILT_IN_EMOJI
 from bibridge.tasks.captions.verbs import caption_verbs
 
 _MOST_ENTRIES, _NEAREST, _LEAST_LIKENESS = 10_000, 6, 0.25

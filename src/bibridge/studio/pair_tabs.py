@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from bibridge.core.direction import Direction
+from bibridge.layouts.sides import is_path
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.files import open_as_stored
 from bibridge.runtime.errors import refusal
@@ -22,7 +23,7 @@ from bibridge.studio.pictures import EXAMPLES, Pictures, Stroke, mask_field, pai
 from bibridge.studio.workbench import Workbench, seeded_stem
 from bibridge.tasks.pictures.entries import Entry
 from bibridge.tasks.pictures.fitting import loaded
-from bibridge.tasks.pictures.reading import is_path, open_pictures
+from bibridge.tasks.pictures.reading import open_pictures
 from bibridge.tasks.pictures.settings import PictureSettings
 from bibridge.tasks.pictures.verbs import Given
 

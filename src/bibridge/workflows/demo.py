@@ -12,7 +12,7 @@ from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.files import write_text
 from bibridge.sampling.crossing import watch_crossing
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.captions.readers import BUILT_IN_EMOJI, read_pairs
+from bibridge.tasks.captions.reading import BUILT_IN_EMOJI, read_pairs
 from bibridge.tasks.captions.verbs import caption_verbs
 from bibridge.workflows.pages import render_page, require_replaceable
 

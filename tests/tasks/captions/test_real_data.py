@@ -5,7 +5,7 @@ import pytest
 
 from bibridge.modalities.picture.files import to_square
 from bibridge.runtime.errors import BibridgeError
-from bibridge.tasks.captions.readers import open_source, read_pairs
+from bibridge.tasks.captions.reading import open_source, read_pairs
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,13 @@ from bibridge.data.sources import PairSource
 from bibridge.data.store import Store, is_store
 from bibridge.data.store_writer import prepare_store
 from bibridge.evaluation.scorer import Scorer
+from bibridge.layouts.live import in_its_mode
 from bibridge.runtime.errors import BibridgeError
+from bibridge.tasks.captions.encoding import ShardEncoder
 from bibridge.tasks.captions.family import family_of
 from bibridge.tasks.captions.fine_tuning import announce_new_words, as_it_reads
-from bibridge.tasks.captions.live import in_its_mode, live_pairs
 from bibridge.tasks.captions.preview import sample_sheets
-from bibridge.tasks.captions.readers.detect import open_source
+from bibridge.tasks.captions.reading import open_source
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.rows import select_rows
 from bibridge.tasks.captions.scoring.scorer import CaptionScorer
@@ -49,7 +50,11 @@ class CaptionedImages(Captions):
     def __init__(self, request: Request, recipe: Recipe) -> None:
         self.request, self.recipe, self.source = request, recipe, open_pairs(request.data, recipe)
         if not request.scored:
-            self.source = in_its_mode(self.source, recipe)
+            self.source = in_its_mode(self.source, recipe.train)
+            if recipe.train.live and recipe.repa.weight:
+                raise BibridgeError(
+                    "REPA's features are computed once. Set repa.weight to 0, or leave out live."
+                )
         if request.origin:
             self.source = as_it_reads(request.origin, self.source)
         self._compared: Store | None = None
@@ -81,7 +86,12 @@ class CaptionedImages(Captions):
 
     def _pairs_of(self, store: Store, recipe: Recipe) -> TrainingData:
         pairs = stored_pairs(store, recipe)
-        return replace(pairs, train=live_pairs(self.source, store, recipe)) if recipe.train.live else pairs
+        if not recipe.train.live:
+            return pairs
+        encoder = ShardEncoder(
+            store.codecs, recipe, store.header["validation_share"], self.request.processes.device
+        )
+        return replace(pairs, train=encoder.live(self.source, store))
 
     def store(self, recipe: Recipe, folder: Path, replaceable: bool = False) -> Store:
         processes = self.request.processes

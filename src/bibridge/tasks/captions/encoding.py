@@ -1,28 +1,36 @@
-"""From entries to the arrays of a shard."""
+"""From captioned images to what their codecs store, for a shard or for one step of a live run."""
 
-from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 import torch
+from PIL import Image
 
 from bibridge.config.recipe import Recipe
-from bibridge.data.copies import DIGESTS, pixel_digests
-from bibridge.data.shards import X1_OF_PAIR, ShardSummary
-from bibridge.data.sources import SPLITS, Skip
+from bibridge.data.batches import Batch, PairStream
+from bibridge.data.copies import DIGESTS, item_digests
+from bibridge.data.shards import Encoded
+from bibridge.data.sources import PairSource, Skip
+from bibridge.data.store import Store
+from bibridge.layouts.live import live_stream
+from bibridge.layouts.splits import hashed, split_of
 from bibridge.modalities.picture.dino import Dino
 from bibridge.modalities.picture.encoder import PictureEncoder
+from bibridge.modalities.picture.files import to_square
 from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.modalities.picture.square import ImageCodec
-from bibridge.modalities.text.codec import TextCodec
 from bibridge.model.codec import Codecs
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.entries import Entry
-from bibridge.tasks.captions.loading import IMAGES_PER_PASS, chunks, load_squares
-from bibridge.tasks.captions.splitting import lot, split_of
+from bibridge.tasks.captions.loading import load_each, load_squares, without_copies
+from bibridge.tasks.captions.sides import text_and_image
 
 NOT_FINITE = "latent is not finite"
+
+Squares = Sequence[np.ndarray]
+"""An image at the codec's size, and at that of its encoder if it has one."""
 
 
 def picture_features(codec: ImageCodec, entries: list[Entry], device: torch.device) -> np.ndarray:
@@ -38,9 +46,11 @@ def picture_features(codec: ImageCodec, entries: list[Entry], device: torch.devi
 
 class ShardEncoder:
     def __init__(self, codecs: Codecs, recipe: Recipe, validation_share: float, device: torch.device) -> None:
-        assert isinstance(codecs.x0, TextCodec) and isinstance(codecs.x1, ImageCodec)
-        self.text, self.image = codecs.x0, codecs.x1.to(device)
+        self.text, self.image = text_and_image(codecs)
+        self.image.to(device)
         self.recipe, self.validation_share, self.device = recipe, validation_share, device
+        encoder = self.image.encoder
+        self._sizes = [self.image.size, *([encoder.size] if isinstance(encoder, PictureEncoder) else [])]
 
     @cached_property
     def dino(self) -> Dino:
@@ -50,87 +60,83 @@ class ShardEncoder:
     def feature_width(self) -> int:
         return self.dino.model.config.hidden_size if self.recipe.repa.weight else 0
 
-    def encode(self, items: Iterable[Entry | Skip]) -> tuple[dict[str, np.ndarray], ShardSummary, list[Skip]]:
-        """Only a few images are held decoded at a time."""
-        pairs: list[tuple[int, int, str]] = []  # The split, the image and the caption.
-        skips: list[Skip] = []
-        latents: list[np.ndarray] = []
-        digests: list[int] = []
-        features: dict[int, np.ndarray] = {}
-        seen: list[np.ndarray] = []
-        for chunk in chunks(items, IMAGES_PER_PASS):
-            skips += [item for item in chunk if isinstance(item, Skip)]
-            entries, squares, stored = self._encode_images(
-                [item for item in chunk if isinstance(item, Entry)], skips
-            )
-            if self.image.encoder and entries:
-                seen += list(picture_features(self.image, entries, self.device))
-            digests += pixel_digests(squares)
-            if wanted := [index for index, entry in enumerate(entries) if self._has_features(entry)]:
-                computed = self._features(squares[wanted], stored[wanted])
-                features |= {len(latents) + index: row for index, row in zip(wanted, computed, strict=True)}
-            for entry, latent in zip(entries, stored, strict=True):
-                split = SPLITS.index(split_of(entry, self.validation_share))
-                pairs += [(split, len(latents), caption) for caption in entry.captions]
-                latents.append(latent)
-
-        pairs.sort(key=lambda pair: pair[0])
-        token_lists = self.text.tokenize([caption for *_, caption in pairs])
-        arrays = {
-            "x0": self.text.pad(token_lists),
-            "x1": np.array(latents, np.float16).reshape(-1, *self.image.stored_shape),
-            X1_OF_PAIR: np.array([image for _, image, _ in pairs], np.int32),
-            DIGESTS: np.array(digests, np.uint64),
-        }
-        if encoder := self.image.encoder:
-            arrays["x1_features"] = np.array(seen, np.float16).reshape(-1, encoder.width)
-        if encoder := self.text.encoder:
-            captions = [caption for *_, caption in pairs]
-            nothing = np.empty((0, encoder.width), np.float16)
-            arrays["x0_features"] = encoder.features(captions, self.device) if captions else nothing
-        if self.recipe.repa.weight:
-            arrays |= self._feature_arrays(features, len(latents))
-        counts = Counter(SPLITS[split] for split, *_ in pairs)
-        summary = ShardSummary(
-            pairs={split: counts[split] for split in SPLITS},
-            cut_captions=sum(len(tokens) > self.text.packing.length for tokens in token_lists),
-            skipped=dict(Counter(skip.reason for skip in skips)),
-            last=False,
+    def encode(self, entries: list[Entry]) -> Encoded:
+        entries, images, skips = load_each(
+            entries, partial(_squares, self._sizes), self.recipe[ImageSettings].smallest_side
         )
-        return arrays, summary, skips
-
-    def _encode_images(
-        self, entries: list[Entry], skips: list[Skip]
-    ) -> tuple[list[Entry], np.ndarray, np.ndarray]:
-        """The usable entries with their pixels and latents. The others join `skips`."""
-        entries, squares, unreadable = load_squares(
-            entries, self.image.size, self.recipe[ImageSettings].smallest_side
-        )
-        skips += unreadable
         if not entries:
-            return [], squares, squares
-        stored = self.image.store_squares(squares)
-        finite = np.isfinite(stored).all(axis=(1, 2, 3))
-        lost = [entry for entry, usable in zip(entries, finite, strict=True) if not usable]
-        skips += [Skip(entry.item, NOT_FINITE) for entry in lost for _ in entry.captions]
-        return [entries[index] for index in np.flatnonzero(finite)], squares[finite], stored[finite]
+            return Encoded([], {}, skips)
+        arrays = self._of_images(images)
+        finite = np.isfinite(arrays["x1"].reshape(len(entries), -1)).all(1)
+        skips += [
+            Skip(entry.item, NOT_FINITE) for entry in compress(entries, ~finite) for _ in entry.captions
+        ]
+        if not (entries := list(compress(entries, finite))):
+            return Encoded([], {}, skips)
+        squares = np.stack([image[0] for image in compress(images, finite)])
+        captions = [caption for entry in entries for caption in entry.captions]
+        arrays = {name: rows[finite] for name, rows in arrays.items()} | {DIGESTS: item_digests(squares)}
+        token_lists = self.text.tokenize(captions)
+        arrays |= self._of_captions(captions, token_lists)
+        if self.recipe.repa.weight:
+            arrays |= self._repa_features(entries, squares, arrays["x1"])
+        splits = [split_of(entry, self.validation_share) for entry in entries]
+        cut = sum(len(tokens) > self.text.packing.length for tokens in token_lists)
+        return Encoded(splits, {**arrays}, skips, [entry.pairs for entry in entries], cut)
 
-    def _has_features(self, entry: Entry) -> bool:
-        repa = self.recipe.repa
-        trained_on = split_of(entry, self.validation_share) == "train"
-        return repa.weight > 0 and trained_on and lot(entry.item, "repa") < repa.share
+    def live(self, source: PairSource[Entry], store: Store) -> PairStream:
+        def collate(prepared: list[tuple[str, Squares]]) -> Batch:
+            captions = [caption for caption, _ in prepared]
+            arrays = self._of_captions(captions, self.text.tokenize(captions))
+            arrays |= self._of_images([squares for _, squares in prepared])
+            return Batch(**{name: torch.from_numpy(rows) for name, rows in arrays.items()})
 
-    @property
-    def _side(self) -> int:
-        return self.image.shape[1] // self.recipe.network.patch
+        training = (entry for entry in source.entries() if split_of(entry, self.validation_share) == "train")
+        training_alone = without_copies(training, self.image.size, store.copies("train"))
+        return live_stream(
+            source, training_alone, store, self.recipe.train, partial(_live_pair, self._sizes), collate
+        )
 
-    def _features(self, squares: np.ndarray, stored: np.ndarray) -> np.ndarray:
-        if self.recipe.repa.of_reconstructions:
-            squares = self.image.decode_squares(self.image.endpoint(torch.from_numpy(stored).to(self.device)))
-        return self.dino.patch_tokens(squares, self._side)
+    def _of_images(self, images: Sequence[Squares]) -> dict[str, np.ndarray]:
+        squares = [np.stack(each) for each in zip(*images, strict=True)]
+        arrays = {"x1": self.image.store_squares(squares[0])}
+        if isinstance(encoder := self.image.encoder, PictureEncoder):
+            arrays["x1_features"] = encoder.of_squares(squares[1], self.device)
+        return arrays
 
-    def _feature_arrays(self, features: dict[int, np.ndarray], images: int) -> dict[str, np.ndarray]:
-        feature_of_image = np.full(images, -1, np.int32)
-        feature_of_image[list(features)] = np.arange(len(features))
-        stacked = np.array(list(features.values()), np.float16).reshape(-1, self._side**2, self.feature_width)
-        return {"features": stacked, "feature_of_image": feature_of_image}
+    def _of_captions(
+        self, captions: list[str], token_lists: Sequence[Sequence[int]]
+    ) -> dict[str, np.ndarray]:
+        arrays = {"x0": self.text.pad(token_lists)}
+        if encoder := self.text.encoder:
+            arrays["x0_features"] = encoder.features(captions, self.device)
+        return arrays
+
+    def _repa_features(
+        self, entries: list[Entry], squares: np.ndarray, stored: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """For a share of the training images."""
+        repa, side = self.recipe.repa, self.image.shape[1] // self.recipe.network.patch
+        wanted = np.array(
+            [
+                split_of(entry, self.validation_share) == "train" and hashed(entry.item, "repa") < repa.share
+                for entry in entries
+            ]
+        )
+        features = np.empty((wanted.sum(), side**2, self.feature_width), np.float16)
+        if wanted.any():
+            squares = squares[wanted]
+            if repa.of_reconstructions:
+                squares = self.image.decode_squares(
+                    self.image.endpoint(torch.from_numpy(stored[wanted]).to(self.device))
+                )
+            features[:] = self.dino.patch_tokens(squares, side)
+        return {"features": features, "has_features": wanted}
+
+
+def _squares(sizes: Sequence[int], image: Image.Image) -> Squares:
+    return [to_square(image, size) for size in sizes]
+
+
+def _live_pair(sizes: Sequence[int], entry: Entry, random: np.random.Generator) -> tuple[str, Squares]:
+    return entry.captions[random.integers(entry.pairs)], _squares(sizes, entry.load())

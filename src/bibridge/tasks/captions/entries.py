@@ -1,21 +1,19 @@
-"""What every reader of captioned images yields, whatever the files look like."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""A captioned image, whatever layout it came in."""
 
 from PIL import Image
 
-from bibridge.data.sources import Split
+from bibridge.layouts import sides
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One image with all of its captions. The image is not decoded until `load` is called."""
+class Entry(sides.Entry):
+    """One image with all of its captions."""
 
-    item: str
-    """Names the image in messages, and is the same wherever the data is moved to."""
-    captions: tuple[str, ...]
-    split: Split | None
-    """None where the data does not say."""
-    load: Callable[[], Image.Image]
-    """Upright RGB at full size. Raises `UnreadableImage`. Safe to call from any thread."""
+    __slots__ = ()
+
+    @property
+    def captions(self) -> tuple[str, ...]:
+        return self.inline
+
+    def load(self) -> Image.Image:
+        """Upright RGB at full size. Raises `UnreadableImage`."""
+        return self.item_of(0)

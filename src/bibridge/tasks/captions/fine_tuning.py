@@ -90,7 +90,5 @@ def inheritance_of(origin: Origin) -> Inheritance:
 def _recased(part: Part, words: KnownWords) -> Iterator[Entry | Skip]:
     for item in part.read():
         yield (
-            item
-            if isinstance(item, Skip)
-            else replace(item, captions=tuple(map(words.recase, item.captions)))
+            item if isinstance(item, Skip) else replace(item, inline=tuple(map(words.recase, item.captions)))
         )

@@ -9,6 +9,7 @@ import torch
 
 from bibridge.config.recipe import Recipe
 from bibridge.data.sources import PairSource, Skip
+from bibridge.layouts.splits import hashed, split_of
 from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.modalities.picture.square import MOST_IMAGES_FITTED, ImageCodec
 from bibridge.modalities.picture.vae import VAECodec
@@ -19,9 +20,8 @@ from bibridge.runtime.console import say
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.family import family_of
 from bibridge.tasks.captions.loading import load_squares
-from bibridge.tasks.captions.readers import require_enough
+from bibridge.tasks.captions.reading import require_enough, require_training_rows
 from bibridge.tasks.captions.settings import CaptionSettings, EncoderSettings
-from bibridge.tasks.captions.splitting import lot, require_training_rows, split_of
 
 _IMAGES_FOR_ERROR = 256
 _FEWEST_FOR_VALIDATION = 1_000
@@ -88,7 +88,7 @@ def sample_training_pairs(source: PairSource, validation_share: float) -> Sample
     captions: dict[bool, list[str]] = {True: [], False: []}
     entries: list[Entry] = []
     images, skipped = Counter[str | None](), Counter[str]()
-    parts = sorted(source.parts, key=lambda part: lot(part.name, "sample"))
+    parts = sorted(source.parts, key=lambda part: hashed(part.name, "sample"))
     for entry in chain.from_iterable(part.read() for part in parts):
         if isinstance(entry, Skip):
             skipped[entry.reason] += 1
@@ -111,4 +111,4 @@ def sample_training_pairs(source: PairSource, validation_share: float) -> Sample
 
 
 def _luckiest(entries: list[Entry]) -> list[Entry]:
-    return sorted(entries, key=lambda entry: lot(entry.item, "sample"))[:MOST_IMAGES_FITTED]
+    return sorted(entries, key=lambda entry: hashed(entry.item, "sample"))[:MOST_IMAGES_FITTED]

@@ -5,55 +5,71 @@ from collections import Counter
 import numpy as np
 from PIL import Image
 
-from bibridge.data.shards import map_arrays, read_skips
-from bibridge.data.sources import SPLITS, PairSource
+from bibridge.data.counter import item_counter
+from bibridge.data.shards import StoredArray
+from bibridge.data.sources import SPLITS, PairSource, Skip, chunks
 from bibridge.data.store import Store
-from bibridge.modalities.picture.files import MAX_PIXELS
+from bibridge.layouts.splits import hashed
 from bibridge.modalities.picture.sheets import captioned_sheet
 from bibridge.runtime.errors import refusal
+from bibridge.runtime.limits import Limit
 from bibridge.tasks.captions.entries import Entry
-from bibridge.tasks.captions.loading import load_squares
-from bibridge.tasks.captions.readers.captions import MAX_CAPTION_CHARACTERS
-from bibridge.tasks.captions.readers.pairs import require_enough
-from bibridge.tasks.captions.readers.samples import MAX_CAPTION_FILE_BYTES
-from bibridge.tasks.captions.readers.tars import MAX_IMAGE_BYTES
+from bibridge.tasks.captions.loading import IMAGES_PER_PASS, load_each, load_squares
+from bibridge.tasks.captions.reading import require_enough, require_training_rows
 from bibridge.tasks.captions.sides import text_and_image
-from bibridge.tasks.captions.splitting import require_training_rows
 from bibridge.tasks.captions.stores import require_enough_stored
-from bibridge.tasks.captions.survey import survey
 from bibridge.tasks.task import Inspection
 
 _TILE = 128
-_STORED_EXAMPLES = 16
+_EXAMPLES, _STORED_EXAMPLES = 32, 16
+_LIMITS = {
+    "image_pixels": Limit.PIXELS,
+    "caption_characters": Limit.CAPTION,
+    "tar_member_bytes": Limit.TAR_IMAGE,
+    "caption_file_bytes": Limit.CAPTION_FILE,
+}
 
 
 def inspect_images(source: PairSource[Entry], smallest_side: int) -> Inspection:
-    found = survey(source, smallest_side)
-    pairs = found.pairs.total()
-    problem = refusal(lambda: require_enough(source, pairs, Counter(skip.reason for skip in found.skips)))
-    problem = problem or refusal(lambda: require_training_rows(source.name, found.pairs["train"]))
+    """One pass that decodes every image, and keeps only counts and a fixed random few."""
+    pairs, skips, examples = Counter[str](), list[Skip](), list[Entry]()
+    words, characters, shorter_sides = Counter[int](), Counter[int](), Counter[int]()
+    with item_counter("Reading", "images", len(source.parts)) as counter:
+        for part in source.parts:
+            for some in chunks(counter.count(part.read()), IMAGES_PER_PASS):
+                entries = [thing for thing in some if isinstance(thing, Entry)]
+                entries, sides, unreadable = load_each(entries, lambda image: min(image.size), smallest_side)
+                skips += [thing for thing in some if isinstance(thing, Skip)] + unreadable
+                shorter_sides.update(sides)
+                for entry in entries:
+                    pairs[entry.split or "train"] += entry.pairs
+                    words.update(len(caption.split()) for caption in entry.captions)
+                    characters.update(map(len, entry.captions))
+                examples = sorted(examples + entries, key=lambda entry: hashed(entry.item, "sheet"))[
+                    :_EXAMPLES
+                ]
+            counter.finish_part()
+    problem = refusal(lambda: require_enough(source, pairs.total(), Counter(skip.reason for skip in skips)))
+    problem = problem or refusal(lambda: require_training_rows(source.name, pairs["train"]))
     facts = {
-        "images": found.shorter_sides.total(),
-        "splits": {split: found.pairs[split] for split in SPLITS},
-        "caption_words": _spread(found.words),
-        "caption_characters": _spread(found.characters),
-        "shorter_side_in_pixels": _spread(found.shorter_sides),
-        "limits": {
-            "image_pixels": MAX_PIXELS,
-            "caption_characters": MAX_CAPTION_CHARACTERS,
-            "tar_member_bytes": MAX_IMAGE_BYTES,
-            "caption_file_bytes": MAX_CAPTION_FILE_BYTES,
-        },
+        "images": shorter_sides.total(),
+        "splits": {split: pairs[split] for split in SPLITS},
+        "caption_words": _spread(words),
+        "caption_characters": _spread(characters),
+        "shorter_side_in_pixels": _spread(shorter_sides),
+        "limits": {name: limit.most for name, limit in _LIMITS.items()},
     }
-    return Inspection(
-        source.format, pairs, facts, found.skips, problem, lambda: _cropped_sheet(found.examples)
-    )
+    return Inspection(source.format, pairs.total(), facts, skips, problem, lambda: _cropped_sheet(examples))
 
 
 def inspect_store(store: Store) -> Inspection:
     header = store.header
     facts = {
-        "images": sum(len(map_arrays(shard, ("x1",))["x1"]) for shard in store.shards),
+        "images": sum(
+            StoredArray(folder, "x1").shape[0]
+            for folder, shard in store.shards.items()
+            if any(shard.pairs.values())
+        ),
         "splits": {split: store.pairs[split] for split in SPLITS},
         "encoded_from": f"{header['source']['name']} ({header['source']['format']})",
         "shards": len(store.shards),
@@ -62,10 +78,14 @@ def inspect_store(store: Store) -> Inspection:
         "captions_cut_short": store.cut_captions,
         "repa_feature_width": header["feature_width"],
     }
-    skips = [skip for shard in store.shards for skip in read_skips(shard)]
     problem = refusal(lambda: require_enough_stored(store))
     return Inspection(
-        "bibridge store", store.pairs.total(), facts, skips, problem, lambda: _stored_sheet(store)
+        "bibridge store",
+        store.pairs.total(),
+        facts,
+        list(store.skips()),
+        problem,
+        lambda: _stored_sheet(store),
     )
 
 

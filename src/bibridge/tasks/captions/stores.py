@@ -1,6 +1,6 @@
 """Stores of captioned images: what shapes one, writing it, and training on it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,18 @@ import torch
 from bibridge.config.presets import Overrides, as_settings, changed, differences, flatten
 from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
-from bibridge.data.sources import PairSource, Skip
-from bibridge.data.store import SKIPPED_FILE, Store
-from bibridge.data.store_writer import Encoded, Encoding
+from bibridge.data.shards import Encoded
+from bibridge.data.sources import PairSource
+from bibridge.data.store import Store
+from bibridge.data.store_writer import Encoding
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError, warn
+from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.registry import FAMILIES
 from bibridge.tasks.captions.encoding import ShardEncoder
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.fitting import fit_codecs
-from bibridge.tasks.captions.readers.pairs import require_enough
+from bibridge.tasks.captions.reading import require_enough
 
 # Where things lie, and how hard REPA pulls, do not change a stored byte.
 _NOT_ENCODING = ("data.dino_folder", "data.image_root", "repa.weight")
@@ -54,23 +55,14 @@ class CaptionEncoding(Encoding[Entry]):
             "feature_width": encoder.feature_width,
         }
 
-    def encoder(self, store: Store) -> Callable[[Iterable[Entry | Skip]], Encoded]:
+    def encoder(self, store: Store) -> Callable[[list[Entry]], Encoded]:
         return ShardEncoder(store.codecs, self.recipe, store.header["validation_share"], self.device).encode
 
-    def report(self, store: Store) -> None:
+    def require_enough(self, store: Store) -> None:
         require_enough_stored(store)
-        pairs, skipped = store.pairs, store.skipped
-        if skipped:
-            reasons = ", ".join(f"{reason}: {number:,}" for reason, number in skipped.most_common())
-            warn(
-                f"Skipped {skipped.total():,} ({reasons}). They are listed in {store.folder / SKIPPED_FILE}."
-            )
+
+    def describe(self, store: Store) -> None:
         codecs = store.header["codecs"]
-        say(f"Pairs: {pairs['train']:,} train, {pairs['validation']:,} validation, {pairs['test']:,} test.")
-        if len(store.copies):
-            say(
-                f"{len(store.copies):,} validation images are copies of training images, and are not validated on."
-            )
         say(
             f"Text: {codecs['x0']['config']['tokens']} tokens a caption; "
             f"{store.cut_captions:,} captions were cut short."

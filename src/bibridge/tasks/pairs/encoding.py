@@ -1,18 +1,17 @@
 """From `Pairs` to a store, whose items are the numbers of their rows."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from bibridge.config.presets import flatten
 from bibridge.config.recipe import Recipe
-from bibridge.data.holding_out import count_splits
-from bibridge.data.shards import X1_OF_PAIR, ShardSummary
-from bibridge.data.sources import SPLITS, PairSource, Skip
+from bibridge.data.shards import Encoded
+from bibridge.data.sources import PairSource
 from bibridge.data.store import Store
-from bibridge.data.store_writer import Encoded, Encoding
+from bibridge.data.store_writer import Encoding
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.devices import seeded
@@ -42,23 +41,13 @@ class PairEncoding(Encoding[int]):
                 codecs.append(make(take(items, train), self.recipe))
         return Codecs(*codecs), {}
 
-    def encoder(self, store: Store) -> Callable[[Iterable[int | Skip]], Encoded]:
-        def encode(items: Iterable[int | Skip]) -> Encoded:
-            rows = [row for row in items if isinstance(row, int)]
-            rows.sort(key=lambda row: SPLITS.index(self.splits[row]))
-            arrays = {
-                "x0": stored_rows(store.codecs.x0, self.pairs.source, rows),
-                "x1": stored_rows(store.codecs.x1, self.pairs.target, rows),
-                X1_OF_PAIR: np.arange(len(rows), dtype=np.int32),
-            }
-            return (
-                arrays,
-                ShardSummary({split: int((self.splits[rows] == split).sum()) for split in SPLITS}),
-                [],
-            )
+    def encoder(self, store: Store) -> Callable[[list[int]], Encoded]:
+        def encode(rows: list[int]) -> Encoded:
+            x0, x1 = map(stored_rows, store.codecs, (self.pairs.source, self.pairs.target), (rows, rows))
+            return Encoded(self.splits[rows].tolist(), {"x0": x0, "x1": x1})
 
         return encode
 
-    def report(self, store: Store) -> None:
+    def describe(self, store: Store) -> None:
         sides = (f"{codec.modality}, as {math.prod(codec.shape):,} numbers" for codec in store.codecs)
-        say("Pairs: {}. Source: {}. Target: {}.".format(count_splits(self.splits), *sides))
+        say("Source: {}. Target: {}.".format(*sides))

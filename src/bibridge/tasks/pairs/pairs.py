@@ -1,19 +1,13 @@
 """Two lists of items that belong together, row by row."""
 
-import hashlib
-import os
 from collections.abc import Mapping, Sequence, Sized
-from dataclasses import dataclass, field, fields, is_dataclass
-from numbers import Number
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
-from bibridge.data.matrices import digest
 from bibridge.modalities.table.frames import is_frame
 from bibridge.model.codec import Codec
 from bibridge.runtime.errors import BibridgeError
@@ -88,30 +82,3 @@ def endpoints_of(codec: Codec, items: Any, rows: Sequence[int] | np.ndarray) -> 
     """(rows, ...), on the CPU."""
     stored = torch.from_numpy(stored_rows(codec, items, rows))
     return torch.cat([codec.endpoint(some.to(codec.device)).cpu() for some in stored.split(_ITEMS_PER_PASS)])
-
-
-def content_digest(item: Any, names_files: bool = True) -> str:
-    """Of what an item holds, and not of its encoding, whose last digits depend on the machine."""
-    if isinstance(item, Tensor):
-        item = item.detach().cpu().double().numpy()
-    if isinstance(item, Image.Image):
-        item = np.asarray(item)
-    if isinstance(item, np.ndarray) and item.dtype != object:
-        return digest([item])
-    is_path = isinstance(item, Path) or (names_files and isinstance(item, str) and "." in item)
-    if is_path and os.path.isfile(item):  # noqa: PTH113 - pathlib raises on a long text
-        with Path(item).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    if item is None or isinstance(item, str | bytes | Path | Number | np.generic):
-        return digest([str(item)])
-    if is_frame(item):
-        return content_digest([list(item.columns), item.to_numpy()])
-    if isinstance(item, Mapping):
-        return content_digest(list(item.items()))
-    if isinstance(item, Sized) and hasattr(item, "__getitem__"):
-        by_place = getattr(item, "iloc", item)
-        return digest(content_digest(by_place[place], names_files) for place in range(len(item)))
-    # The repr of an unknown object may hold its address, so only a dataclass is looked into.
-    return content_digest(
-        [getattr(item, each.name) for each in fields(item)] if is_dataclass(item) else type(item).__name__
-    )

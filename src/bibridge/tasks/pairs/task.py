@@ -1,6 +1,6 @@
 """The task of `Pairs`, and the tasks of plug-ins, which read their own data into `Pairs`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -12,12 +12,14 @@ from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
 from bibridge.data.batches import TrainingData
-from bibridge.data.holding_out import draw_splits, split_ranks
+from bibridge.data.holding_out import COPY, draw_splits, split_ranks
 from bibridge.data.matrices import digest
-from bibridge.data.sources import SPLITS, PairSource, Part
+from bibridge.data.sources import SPLITS, PairSource, Part, Skip
 from bibridge.data.store_writer import prepare_store
 from bibridge.evaluation.row_scorer import PairedRows, RowScoreOptions
 from bibridge.evaluation.scorer import Scorer
+from bibridge.layouts.digests import content_digest, row_contents
+from bibridge.layouts.skips import HELD_OUT_COPY
 from bibridge.model.codec import Codecs
 from bibridge.model.origin import Origin
 from bibridge.model.padding import of_one_shape, own_size
@@ -25,7 +27,7 @@ from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.registry import CODECS
 from bibridge.tasks.methods import Methods, usual_methods
 from bibridge.tasks.pairs.encoding import PairEncoding
-from bibridge.tasks.pairs.pairs import Pairs, content_digest, endpoints_of, take
+from bibridge.tasks.pairs.pairs import Pairs, endpoints_of, take
 from bibridge.tasks.pairs.scorer import PairScorer
 from bibridge.tasks.pairs.settings import PairSettings
 from bibridge.tasks.pairs.verbs import PairVerbs
@@ -46,9 +48,8 @@ class PairedItems(Dataset):
         self.items = task.read(request.data, recipe)
         self.splits = _splits_of(self.items, recipe)
         sides = zip((self.items.source, self.items.target), self.items.codecs, strict=True)
-        self._digest = digest(
-            [*(content_digest(side, codec != "text") for side, codec in sides), self.splits.tolist()]
-        )
+        by_row = draw_splits(_named_splits(self.items), recipe[PairSettings]).tolist()
+        self._digest = digest([*(content_digest(side, codec != "text") for side, codec in sides), by_row])
         self.recipe = changed(
             recipe, {name: recipe.options(name) for name in (task.name, *self.items.codecs)}
         )
@@ -61,7 +62,11 @@ class PairedItems(Dataset):
             )
 
     def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
-        origin, part = self.request.origin, Part("all", lambda: iter(range(len(self.splits))))
+        def read() -> Iterator[int | Skip]:
+            for row, split in enumerate(self.splits):
+                yield Skip(f"row {row}", HELD_OUT_COPY) if split == COPY else row
+
+        origin, part = self.request.origin, Part("all", read)
         identity = digest([self._digest, list(self.items.codecs), origin and origin.identity["fingerprint"]])
         source = PairSource(self.name, self.task.name, [part], lambda: identity)
         encoding = PairEncoding(self.items, self.splits, recipe, self.request.trained_codecs)
@@ -138,14 +143,19 @@ class PairTask(Task):
 PAIRS = PairTask()
 
 
+def _named_splits(pairs: Pairs) -> np.ndarray:
+    if pairs.splits is None:
+        return np.zeros(len(pairs.source), np.int64)
+    return split_ranks(list(pairs.splits), "the splits of the pairs", "Use those words.")
+
+
 def _splits_of(pairs: Pairs, recipe: Recipe) -> np.ndarray:
-    named = np.zeros(len(pairs.source), np.int64)
-    if pairs.splits is not None:
-        named = split_ranks(list(pairs.splits), "the splits of the pairs", "Use those words.")
-    splits = draw_splits(named, recipe[PairSettings])
+    sides = map(row_contents, (pairs.source, pairs.target), (codec != "text" for codec in pairs.codecs))
+    splits = draw_splits(_named_splits(pairs), recipe[PairSettings], contents=zip(*sides, strict=True))
     if (training := int((splits == "train").sum())) < 2:
         raise BibridgeError(
-            f"Only {training} of the {len(splits):,} pairs can be trained on. Give more, or hold fewer out."
+            f"Only {training} of the {len(splits):,} pairs can be trained on, since the others are held out or "
+            "copies of those. Give more, or hold fewer out."
         )
     return splits
 

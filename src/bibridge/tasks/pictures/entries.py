@@ -1,32 +1,34 @@
-"""What every reader of paired pictures yields, whatever the files look like."""
+"""A pair of pictures, whatever layout it came in."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 from PIL import Image
 
-from bibridge.data.sources import Skip, Split
-from bibridge.modalities.picture.files import UnreadableImage
+from bibridge.data.sources import Skip
+from bibridge.layouts import sides
+from bibridge.modalities.picture.files import UnreadableImage, read_picture
 
 UNEQUAL_SIZES = "unequal sizes"
-NO_PARTNER = "no partner"
-NO_PICTURE = "no picture"
 NOT_FINITE = "values that are not finite"
 
 Pictures = tuple[Image.Image, Image.Image]
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One pair, which is not decoded until it is loaded."""
+class Entry(sides.Entry):
+    __slots__ = ()
 
-    item: str
-    split: Split | None
-    """None where the data does not say."""
-    read: Callable[[], Pictures]
-    """As `open_as_stored` gives them. Raises `UnreadableImage`."""
+    def read(self) -> Pictures:
+        """Raises `UnreadableImage`. One file holds its two sides side by side."""
+        if len(self.contents) == 2:
+            return self.item_of(0), self.item_of(1)
+        both = self.item_of(0)
+        half, odd = divmod(both.width, 2)
+        if odd:
+            raise UnreadableImage(
+                UNEQUAL_SIZES, f"a width of {both.width} has no two equal halves", self.item
+            )
+        return both.crop((0, 0, half, both.height)), both.crop((half, 0, both.width, both.height))
 
     def load(self) -> Pictures | Skip:
         try:
@@ -39,20 +41,9 @@ class Entry:
             return Skip(self.item, NOT_FINITE)
         return first, second
 
-
-@dataclass(frozen=True)
-class PicturePairs:
-    name: str
-    """The data as the user named it."""
-    format: str
-    sides: tuple[str, str]
-    """What the user calls them."""
-    read: Callable[[], Iterable[Entry | Skip]]
-    """Yields the same things in the same order on every call."""
-    fingerprint: Callable[[], str]
-    """Changes when the data does, and not when it is moved or copied."""
-    rows: Any = None
-    """Where they come from a data set in Python: its `Rows`, of which entry i is row i."""
-
-    def entries(self) -> Iterator[Entry]:
-        return (thing for thing in self.read() if isinstance(thing, Entry))
+    def content(self) -> Hashable:
+        """Equal for pairs with the same pixels, whatever files they came in."""
+        try:
+            return b"".join(read_picture(side).digest()[:8] for side in self.read())
+        except UnreadableImage:
+            return self.item

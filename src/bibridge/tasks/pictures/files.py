@@ -8,6 +8,8 @@ from typing import Any, Self
 
 from PIL import Image
 
+from bibridge.layouts.sides import is_path
+from bibridge.layouts.two_folders import files_in
 from bibridge.modalities.picture.files import (
     LOSSLESS_SUFFIXES,
     WRITTEN_SUFFIXES,
@@ -22,8 +24,7 @@ from bibridge.runtime.console import track
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import require_folder, require_free
 from bibridge.runtime.limits import require_result
-from bibridge.tasks.pictures.folders import pictures_in
-from bibridge.tasks.pictures.reading import is_path
+from bibridge.tasks.pictures.reading import picture_sides
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Destination:
     @classmethod
     def of(cls, data: Any, out: Path, count: int) -> Self:
         if searched := is_path(data) and Path(data).expanduser().is_dir():
-            names = pictures_in(folder := Path(data).expanduser())
+            names = files_in(folder := Path(data).expanduser(), picture_sides().files)
             if out.resolve().is_relative_to(folder.resolve()):
                 raise BibridgeError(
                     f"{out} lies in {data}, whose pictures are the input. Choose another --out."

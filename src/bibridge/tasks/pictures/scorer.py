@@ -19,6 +19,7 @@ from bibridge.evaluation.frechet import FittedGaussian, frechet_distance
 from bibridge.evaluation.results import Metric, Report, Result
 from bibridge.evaluation.score_tables import score_tables
 from bibridge.evaluation.scorer import Figures, Scorer, unless_impossible
+from bibridge.layouts.splits import SplitPairs
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.formats import Format, Labels, Tones
 from bibridge.modalities.picture.inline import data_uri
@@ -30,7 +31,7 @@ from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.scoring import defaults
 from bibridge.tasks.captions.scoring.panel import JudgeChoices, Panel, judge_names
-from bibridge.tasks.pictures.fitting import SplitPairs, loaded, working_pixels
+from bibridge.tasks.pictures.fitting import loaded, working_pixels
 from bibridge.tasks.pictures.paths import rows_per_batch
 from bibridge.tasks.pictures.sheets import tile
 

@@ -14,31 +14,35 @@ from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
 from bibridge.data.batches import PairStream, TrainingData
-from bibridge.data.live import LiveStream, announce_mode
 from bibridge.data.matrices import digest
-from bibridge.data.sources import SPLITS, PairSource, Part
+from bibridge.data.sources import SPLITS
+from bibridge.data.store import StoredItems
 from bibridge.data.store_writer import prepare_store
 from bibridge.evaluation.scorer import Scorer
+from bibridge.layouts.live import in_its_mode, live_stream
+from bibridge.layouts.objects import TwoLists
+from bibridge.layouts.sides import is_path
+from bibridge.layouts.splits import SplitPairs
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.sheets import captioned_sheet
 from bibridge.model.origin import Origin
+from bibridge.networks.plugged_in import PluggedInNetwork
 from bibridge.runtime.errors import BibridgeError, refusal
+from bibridge.runtime.registry import NETWORKS
 from bibridge.tasks.methods import OWN_BRIDGE, REGRESSION, Method, Methods, without_noise_level
-from bibridge.tasks.pairs.pairs import content_digest
 from bibridge.tasks.pictures.crops import batch_of
-from bibridge.tasks.pictures.fitting import SplitPairs, Survey, loaded, working_pixels
-from bibridge.tasks.pictures.objects import TwoLists
+from bibridge.tasks.pictures.fitting import Survey, loaded, working_pixels
 from bibridge.tasks.pictures.reading import (
     has_two_picture_columns,
     is_folder_in,
-    is_path,
     names_pictures,
     open_pictures,
+    split_pictures,
 )
 from bibridge.tasks.pictures.scorer import PictureScoreOptions, PictureScorer
 from bibridge.tasks.pictures.settings import PictureSettings
 from bibridge.tasks.pictures.sheets import PREVIEW_PAIRS, sample_sheets, tile
-from bibridge.tasks.pictures.stores import LiveCrop, PictureEncoding, StoredCrops
+from bibridge.tasks.pictures.stores import PictureEncoding, StoredCrops, live_crop
 from bibridge.tasks.pictures.verbs import PictureVerbs
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace
 from bibridge.training.trainer import Preview
@@ -52,33 +56,32 @@ class PairedPictures(Dataset):
         if request.scored:
             recipe = changed(recipe, _as_in_training(request))
         self.request, self.recipe, settings = request, recipe, recipe[PictureSettings]
-        self.data = SplitPairs(open_pictures(request.data, settings, recipe.train.live), settings)
+        pairs = open_pictures(request.data, settings)
+        self.data = split_pictures(pairs if request.scored else in_its_mode(pairs, recipe.train), settings)
         self._codecs, self._shown = request.trained_codecs, list[list[np.ndarray]]()
 
     def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
-        pairs, origin, flip = self.data.pairs, self.request.origin, self.data.settings.flip
-        announce_mode(pairs.rows and pairs.rows.rows, recipe.train, content_digest)
+        pairs, origin, settings = self.data.pairs, self.request.origin, self.recipe[PictureSettings]
         content = self.request.processes.on_main(pairs.fingerprint)
         identity = digest([content, origin and origin.identity["fingerprint"]])
-        source = PairSource(pairs.name, pairs.format, [Part("all", self.data.read)], lambda: identity)
-        encoding = PictureEncoding(self.data, self.request.trained_codecs)
+        source, encoding = (
+            self.data.source(identity),
+            PictureEncoding(self.data, settings, self.request.trained_codecs),
+        )
         store = prepare_store(
             source, workspace.folder / "store", encoding, self.request.processes, workspace.is_fresh
         )
         self._codecs, (first, second) = store.codecs, picture_codecs(store.codecs)
 
-        stored, validation = (
-            StoredCrops(store, "train", recipe.train.seed, flip),
-            StoredCrops(store, "validation", 0, False),
-        )
-        shown = validation or stored
-        self._shown = list(shown.whole(np.arange(min(PREVIEW_PAIRS, len(shown)))))
-        train: PairStream = stored
+        crop, stored = first.shape[1], StoredItems(store.rows("train"), recipe.train.seed)
+        validation = StoredCrops(StoredItems(store.rows("validation"), 0), crop, False)
+        shown = validation.pairs or stored
+        self._shown = list(shown.take(np.arange(min(PREVIEW_PAIRS, len(shown)))))
+        train: PairStream = StoredCrops(stored, crop, settings.flip)
         if recipe.train.live:
-            crop = LiveCrop(
-                pairs.rows.reader, [first.format, second.format], first.scale, first.shape[1], flip
-            )
-            train = LiveStream(pairs.rows.rows, stored.places(), recipe.train, crop, batch_of)
+            training = (entry for entry in source.entries() if entry.split == "train")
+            prepare = partial(live_crop, [first.format, second.format], first.scale, crop, settings.flip)
+            train = live_stream(source, training, store, recipe.train, prepare, batch_of)
         facts = {
             "data": Path(pairs.name).name,
             "training_pairs": len(train),
@@ -135,10 +138,12 @@ class PictureTask(Task):
         return "pictures-gpu" if device.type == "cuda" else "pictures"
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
-        if recipe.network.kind != "picture-unet":
+        if recipe.network.kind != "picture-unet" and not issubclass(
+            NETWORKS[recipe.network.kind], PluggedInNetwork
+        ):
             raise BibridgeError(
-                f"The recipe has the network {recipe.network.kind}, and pictures of any size need picture-unet. "
-                "Leave out --recipe, or choose pictures or pictures-gpu."
+                f"The recipe has the network {recipe.network.kind}, and pictures of any size need picture-unet "
+                "or a plug-in. Leave out --recipe, or choose pictures or pictures-gpu."
             )
         return PairedPictures(request, recipe)
 
@@ -147,7 +152,7 @@ class PictureTask(Task):
 
     def inspect(self, data: Any, recipe: Recipe) -> Inspection:
         settings = recipe[PictureSettings]
-        survey = Survey(SplitPairs(open_pictures(data, settings), settings))
+        survey = Survey(split_pictures(open_pictures(data, settings), settings), settings)
         found = partial(Inspection, survey.data.pairs.format, survey.counts.total(), skips=survey.skips)
         facts: dict[str, Any] = {"splits": {split: survey.counts[split] for split in SPLITS}}
         if problem := refusal(survey.formats):

@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 
 from bibridge.data.sources import PairSource
+from bibridge.layouts.splits import split_of
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.loading import load_squares
-from bibridge.tasks.captions.splitting import split_of
 
 ROWS_PER_CHUNK = 256
 

@@ -1,0 +1,1 @@
+"""Finding pairs in folders, tables, shards and Python objects, whatever their two sides hold."""

@@ -1,0 +1,1 @@
+"""The layouts of files. Each module here is imported by `layouts.layout`, so a new one needs no other edit."""

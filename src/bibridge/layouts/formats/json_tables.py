@@ -1,0 +1,113 @@
+"""JSON Lines, JSON documents that list rows, and COCO's files, which join images to annotations by id."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bibridge.data.delimited import lines_of
+from bibridge.data.sources import Skip
+from bibridge.layouts import skips
+from bibridge.layouts.columns import named_columns
+from bibridge.layouts.layout import Layout, Row, ascii_part
+from bibridge.layouts.samples import parse_json
+from bibridge.layouts.sides import Sides
+from bibridge.runtime.errors import BibridgeError, first_line
+
+_START = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
+
+
+class JsonTable(Layout):
+    format, suffixes, is_text, order = "JSON table", (".json", ".jsonl", ".ndjson", ".txt", ""), True, 10
+
+    @classmethod
+    def recognises(cls, path: Path, start: bytes, sides: Sides) -> bool:
+        return bool(_START.match(ascii_part(start))) or ("json" in path.suffix.lower() and b"{" in start)
+
+    def rows(self, path: Path) -> Iterator[Row | Skip]:
+        text = self.sides.decoder.read(path)
+        try:
+            document = parse_json(text, path)
+        except json.JSONDecodeError as error:
+            self.format, rows = "JSON Lines table", list(_lines(text))
+            if 2 * sum(isinstance(value, dict) for _, value in rows) < len(rows):
+                raise BibridgeError(
+                    f"{path} is neither JSON nor JSON Lines: {first_line(error)}. Correct it there, or copy it "
+                    "again if it was cut off."
+                ) from error
+        else:
+            if isinstance(document, dict) and all(
+                isinstance(document.get(key), list) for key in ("images", "annotations")
+            ):
+                self.format, rows = "COCO captions", list(self._coco_rows(path, document))
+            else:
+                self.format = "JSON Lines table" if path.suffix.lower() == ".jsonl" else "JSON table"
+                rows = [(f"row {number}", row) for number, row in enumerate(self._listed(document), start=1)]
+        for where, row in rows:
+            yield (
+                Row(where, row)
+                if isinstance(row, dict)
+                else Skip(where, skips.MALFORMED_ROW, "not a JSON object")
+            )
+
+    def _listed(self, document: Any) -> list[Any]:
+        sides, is_file = self.sides, self.sides.files.is_file
+        if isinstance(document, list):
+            return document
+        if not isinstance(document, dict) or named_columns(tuple(document), sides).complete:
+            return [document]
+        # {"cat.jpg": "a cat"}, or {"cat.jpg": {"caption": "a cat"}}. kohya leaves out the suffixes.
+        rows = {
+            key: row if isinstance(row, dict) else {sides.second.key: row} for key, row in document.items()
+        }
+        described = [
+            isinstance(row, dict) and named_columns(tuple(row), sides).second for row in document.values()
+        ]
+        if any(map(is_file, document)) or 2 * sum(map(bool, described)) > len(described):
+            # A key that is no file's name may be a row number, beside a column that names the file.
+            return [
+                row
+                if not is_file(key) and named_columns(tuple(row), sides).first
+                else row | {sides.first.key: key}
+                for key, row in rows.items()
+            ]
+        lists = [
+            value
+            for value in document.values()
+            if isinstance(value, list) and value and isinstance(value[0], dict)
+        ]
+        return lists[0] if len(lists) == 1 else [document]
+
+    def _coco_rows(self, path: Path, document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        sides, notes = self.sides, document["annotations"]
+        images = {str(image.get("id")): image for image in document["images"] if isinstance(image, dict)}
+        if not any(isinstance(note, dict) and named_columns(tuple(note), sides).second for note in notes):
+            raise BibridgeError(
+                f"{path} is a COCO file, but no annotation has a {sides.second.column or 'caption'!r}. "
+                "Name a captions file, such as annotations/captions_train2017.json."
+            )
+
+        def joined(image: dict[str, Any], note: dict[str, Any]) -> dict[str, Any]:
+            of_image, of_note = named_columns(tuple(image), sides), named_columns(tuple(note), sides)
+            texts = [note[name] for name in of_note.second]
+            return sides.fields(image.get(of_image.first or ""), texts, image.get(of_image.split or ""))
+
+        unused = dict(images)
+        for number, note in enumerate(notes, start=1):
+            if isinstance(note, dict):
+                unused.pop(image_id := str(note.get("image_id")), None)
+            yield (
+                f"annotation {number}",
+                joined(images.get(image_id, {}), note) if isinstance(note, dict) else None,
+            )
+        yield from ((f"image {image_id}", joined(image, {})) for image_id, image in unused.items())
+
+
+def _lines(text: str) -> Iterator[tuple[str, Any]]:
+    for number, line in enumerate(lines_of(text), start=1):
+        if line := line.strip().lstrip("\ufeff").rstrip(","):
+            try:
+                yield f"line {number}", parse_json(line, "The line")
+            except ValueError:
+                yield f"line {number}", None
