@@ -1,9 +1,14 @@
+from urllib.parse import unquote
+
 import numpy as np
 import pandas as pd
 import pytest
 from browsing import PHONE
 
 import bibridge
+from bibridge.studio.jobs import outcome_of
+from bibridge.studio.table_tabs import table_page
+from bibridge.studio.workbench import FILE_ROUTE, Workbench
 
 SMALL = {"network.width": 16}
 
@@ -36,6 +41,31 @@ def test_rows_are_translated_and_a_failure_leaves_nothing_to_save(studio, tmp_pa
         page.run()
         page.find(".result small", "3 of 3 rows, 2 of 2 columns")
         assert not page.scrolls_sideways()
+
+
+def test_saved_rows_are_named_as_on_the_page(tmp_path):
+    source = pd.DataFrame(np.random.default_rng(0).normal(5, 1, (30, 2)), columns=["dose", "age"])
+    pipe = bibridge.train(source=source, target=source[["dose"]], out=tmp_path / "m", steps=1, set=SMALL)
+    bench = Workbench(pipe, tmp_path, None, None)
+    for rows, name, ids in [
+        ("dose,age\n4,5\n6,7", "row", ["1", "2"]),
+        ("subject_id,dose,age\nb,4,5\na,6,7", "subject_id", ["b", "a"]),
+        ("dose,age,Probe\n4,5,907\n6,7,13", "Probe", ["907", "13"]),
+        (",name,dose,age\n0,b,4,5\n1,a,6,7", "name", ["b", "a"]),
+    ]:
+        values = {"start": "typed", "rows": rows, "count": 3}
+        shown = outcome_of(bench, table_page(bench).tabs[0].job, values, {"steps": "2"})["result"]
+        every, medians = (
+            pd.read_csv(unquote(save["url"].removeprefix(FILE_ROUTE)), dtype={name: str})
+            for save in shown["saves"]
+        )
+        assert (shown["idName"], shown["ids"], medians[name].tolist()) == (name, ids, ids)
+        assert every.groupby(name, sort=False)["dose"].median().tolist() == pytest.approx(
+            medians["dose"].tolist()
+        )
+        assert [float(row[0][1]) for row in shown["cells"]] == pytest.approx(
+            medians["dose"].tolist(), rel=1e-4
+        )
 
 
 def test_a_model_without_column_names_does_not_ignore_a_header_in_silence(studio, tmp_path):

@@ -48,7 +48,9 @@ Encoding = Annotated[
     str | None, Option(help="Of text files that are not Unicode, such as cp1250.", show_default="guessed")
 ]
 
-IdColumn = Annotated[str | None, Option(help="Tables: the column that names the rows.", show_default="found")]
+IdColumn = Annotated[
+    str | None, Option(help="Tables: the column or columns that name the rows.", show_default="found")
+]
 Decimal = Annotated[
     str | None, Option(help="Tables: point or comma, for numbers such as 1,234.", show_default="found")
 ]

@@ -255,7 +255,7 @@ def test_notes_are_no_evidence_of_the_decimal_mark_and_spaces_may_group():
 
 @pytest.mark.parametrize("first", ["1.5,,", ",,3", "1.5,2", "NA,2,"])
 def test_a_first_row_with_gaps_is_not_dropped(first):
-    with pytest.raises(BibridgeError, match="line 1 .*is not a finite number"):
+    with pytest.raises(BibridgeError, match="line 1 .*(is not a finite number|unlike the rows below)"):
         read(save(f"{first}\n{lines(ids=False)}"))
 
 

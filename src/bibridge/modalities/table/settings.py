@@ -37,7 +37,8 @@ class Reading:
 
 class TableSettings(HoldOutSettings):
     section = "tables"
-    free_to_change = not_inherited = ("source", "target", *READING_KEYS)
+    free_to_change = ("source", "target", *READING_KEYS)
+    not_inherited = (*free_to_change, "copies", "fill_values")
     kept = ("max_width", "components", "logs")
 
     source: str | None = None

@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import pairwise, zip_longest
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 
@@ -15,20 +16,22 @@ from bibridge.modalities.table.sheet import Sheet, numbered
 from bibridge.modalities.table.spelling import is_number, is_word, parse_number
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 
-_SAMPLE_ROWS = 100
+_SAMPLE_ROWS = 60
 
 
 def read_sheets(path: Path, reading: Reading) -> Sheet | dict[str, Sheet]:
     """Several sheets of numbers are slots, under their titles. Sheets of notes do not count."""
     tables = read_tables(path, Decoder(reading.encoding))
     numeric = {
-        title: table
-        for title, table in tables.items()
-        if 2 * sum(any(map(is_number, row.cells)) for row in table.rows) >= len(table.rows)
+        title: table for title, table in tables.items() if _is_mostly_numbers(table.rows[:_SAMPLE_ROWS])
     }
     if len(numeric) > 1:
         return {title: _sheet(table, reading) for title, table in numeric.items()}
     return _sheet(next(iter((numeric or tables).values())), reading)
+
+
+def _is_mostly_numbers(rows: list[Row]) -> bool:
+    return 2 * sum(any(map(is_number, row.cells)) for row in rows) >= len(rows)
 
 
 def _sheet(table: Table, reading: Reading) -> Sheet:
@@ -69,7 +72,8 @@ def _find_header(table: Table, rows: list[Row], reading: Reading) -> tuple[list[
     if not (counts := Counter(filter(None, reversed(numbers)))):
         return table.header, table.body()
     places = max(counts, key=lambda usual: (counts[usual], len(usual)))  # Those of the columns of numbers.
-    start = next(place for place, own in enumerate(numbers) if {*own} >= {*places})
+    width = median_low(len(row.cells) for row, own in zip(rows, numbers, strict=False) if own == places)
+    start = next(n for n, own in enumerate(numbers) if {*own} >= {*places} and len(rows[n].cells) >= width)
     if start and table.separator == "," and _may_be_cut_at_decimal_commas(rows[start - 1], rows[start:]):
         raise BibridgeError(
             f"{table.name}, line {rows[start].line}: {rows[start].text[:40]!r} has more cells than the line above, "
@@ -81,12 +85,12 @@ def _find_header(table: Table, rows: list[Row], reading: Reading) -> tuple[list[
         if (place := _row_of_names(rows[: start + 1], places, reading)) is not None:
             first, *others = rows[place].cells
             return [first.removeprefix("# "), *others], rows[place + 1 :]
-    # Rows with gaps look like titles, but a title has no cell of numbers.
-    while start and len(rows[start - 1].cells) > 1 and {*numbers[start - 1]} & {*places}:
+    # Rows with gaps look like titles, but a title has no numbers, or else an empty line below it.
+    while start and {*numbers[start - 1]} & {*places} and not _is_title(rows[start - 1], rows[start]):
         start -= 1
     if reading.header or (reading.header is None and _is_named_by_numbers(rows[start:], table.name)):
         return rows[start].cells, rows[start + 1 :]
-    if start and (sum(map(bool, rows[start - 1].cells)) > 1 or not is_word(rows[start - 1].cells[0])):
+    if start and not _is_title(rows[start - 1], rows[start]):
         raise BibridgeError(
             f"{table.name}, line {rows[start - 1].line} ({some_of(rows[start - 1].cells, 4)}), is neither a row "
             "of numbers nor a name for each column. Complete it, or remove it."
@@ -94,18 +98,23 @@ def _find_header(table: Table, rows: list[Row], reading: Reading) -> tuple[list[
     return [], rows[start:]
 
 
+def _is_title(row: Row, below: Row) -> bool:
+    return is_word(row.cells[0]) and (below.line > row.line + 1 or not any(row.cells[1:]))
+
+
 def _row_of_names(rows: list[Row], places: tuple[int, ...], reading: Reading) -> int | None:
     """Among rows down to the first of data, the one that has the known names, or else the fullest of words."""
     known = [*reading.known_columns, *([key] for key in reading.id_keys if not key.isdecimal())]
-    fullness = []
+    fullness = {}
     for place, row in enumerate(rows):
         if any({*map(name_key, names)} <= {*map(name_key, row.cells)} for names in known):
             return place
         above = [row.cells[n] for n in places if n < len(row.cells) and row.cells[n]]
         is_names = 2 * sum(map(is_word, above)) >= len(above) and 2 * len(above) >= len(places)
-        fullness.append(len(above) if is_names and len(row.cells) > places[-1] else 0)
+        if is_names and any(row.cells[places[-1] :]):
+            fullness[place] = len(above), min(len(row.cells), len(rows[-1].cells))
     # Titles stand above an empty line. A row of units stands right below the names, and is not passed over.
-    fullest = [place for place, count in enumerate(fullness) if count == max(fullness) > 0]
+    fullest = [place for place in fullness if fullness[place] == max(fullness.values())]
     apart = [below for above, below in pairwise(fullest) if rows[below].line > rows[above].line + 1]
     return max([*fullest[:1], *apart], default=None)
 
@@ -119,9 +128,10 @@ def _may_be_cut_at_decimal_commas(above: Row, rows: list[Row]) -> bool:
 def _lacks_corner(above: Row, rows: list[Row]) -> bool:
     """R gives the column of row names no cell in the header."""
     names, first = above.cells, rows[0]
-    fits = above.line == first.line - 1 and len(names) == len(first.cells) - 1 and first.cells[-1]
-    is_data = len(names) > 1 and is_word(names[0]) and not any(map(is_word, names[1:]))
-    return bool(fits) and not is_data and _starts_with_row_names(rows)
+    fits = above.line == first.line - 1 and len(names) == len(first.cells) - 1
+    padded_alike = bool(names[-1]) == bool(first.cells[-1])
+    is_data = is_word(names[0]) and any(map(is_number, names)) and not any(map(is_word, names[1:]))
+    return fits and padded_alike and all(names[:-1]) and not is_data and _starts_with_row_names(rows)
 
 
 def _starts_with_row_names(rows: list[Row]) -> bool:
@@ -134,8 +144,6 @@ def _is_named_by_numbers(rows: list[Row], name: str) -> bool:
     names, below = rows[0].cells, rows[1:_SAMPLE_ROWS]
     if is_id_name(names[0]) or (below and not names[0] and _starts_with_row_names(below)):
         return True
-    if not all(names[1:]):
-        return False
     made_up = [str(number) for number in range(len(names))]  # pandas gives these to unnamed columns.
     fractions = any(not cell.lstrip("+-").isdigit() for row in below for cell in row.cells)
     if names == ["", *made_up[:-1]] or (names == made_up and (len(names) > 4 or fractions)):
