@@ -79,7 +79,7 @@ def with_new_words(
 
 def _commonest(counts: Counter[str]) -> list[str]:
     """Ties are in alphabetical order, since the order in which they came spells out captions."""
-    return sorted(counts, key=lambda piece: (-counts[piece], piece))
+    return sorted(counts, key=lambda piece: (-counts[piece], piece.casefold(), piece))
 
 
 def _merge_letters(model: dict[str, Any], tokenizer: Tokenizer, letters: list[str], known: str) -> None:

@@ -16,7 +16,6 @@ from bibridge.tasks.authors.layout import NO_TOKENS, AuthorsFolder, is_authors_f
 from bibridge.tasks.authors.rows import take_census
 from bibridge.tasks.authors.training_data import authors_training_data, lack_of_pairs
 from bibridge.tasks.captions.dataset import EncodedCaptions
-from bibridge.tasks.captions.fine_tuning import inheritance_of
 from bibridge.tasks.captions.task import CaptionTask
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request
 
@@ -62,7 +61,7 @@ class AuthorsTask(CaptionTask):
 
     def inheritance(self, origin: Origin, data: Any) -> Inheritance:
         # These may name copies of the folder's own, which are then compared with the model's by content.
-        return replace(inheritance_of(origin), released=("image.vae", "text.model"))
+        return replace(super().inheritance(origin, data), released=("image.vae", "text.model"))
 
 
 AUTHORS = AuthorsTask()
