@@ -5,6 +5,7 @@ from scipy import sparse
 
 from bibridge import BibridgeError
 from bibridge.config.recipe import recipe_type
+from bibridge.tasks.tables.splitting import overlap, pair_digests, sketch
 from bibridge.tasks.tables.table_data import prepare_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore:These are not the rows")
@@ -84,6 +85,12 @@ def test_pairs_that_recur_by_nature_are_all_trained_on():
         data = prepare(source, target)
         pairs = np.c_[source, target]
         assert len(np.unique(pairs[data.splits == "train"], axis=0)) == len(np.unique(pairs, axis=0))
+
+
+def test_a_small_models_sketch_confirms_no_single_row():
+    data = prepare(*NORMAL[:2, :12])
+    digests = pair_digests(data.source, data.target)
+    assert not any(overlap(data.source_codec.sketch, sketch(digests, [row])) for row in range(12))
 
 
 def test_a_model_is_not_scored_on_its_training_rows():

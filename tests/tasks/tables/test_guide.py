@@ -15,14 +15,14 @@ def block(language):
     return re.search(rf"```{language}\n(.*?)```", GUIDE, re.DOTALL)[1]
 
 
-@pytest.mark.usefixtures("less_waiting")
+@pytest.mark.usefixtures("no_loss_plots")
 def test_the_examples(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(block("python").replace("minutes=1", "steps=2").replace("500", "40"), names := {})
+    exec(block("python").replace("minutes=1", "steps=2").replace("500", "150"), names := {})
     assert names["samples"].shape == (5, 20, 2) and names["sources"].shape == (5, 1, 3)
     assert np.shape(names["variations"]) == (4, 5, 2) and "forward_r2" in str(names["report"])
 
-    ids = pd.Index([f"p{n}" for n in range(40)], name="patient")
+    ids = pd.Index([f"p{n}" for n in range(150)], name="patient")
     for file, values in (("before", names["before"]), ("new", names["before"]), ("after", names["after"])):
         pd.DataFrame(values, ids).add_prefix("x").to_csv(f"{file}.csv")
     np.savez("multiome.npz", rna=names["before"], atac=names["after"])

@@ -12,8 +12,10 @@ from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.settings import TableSettings
 
 _SKETCH_BYTES = 128
-_SURE = 5
-"""Standard deviations. Chance passes it once in three million times."""
+_SURE = 4.5
+"""Standard deviations. Chance passes it three times in a million."""
+_NOISE = 16
+"""With it, one pair moves a sketch by at most two deviations, however few the others are."""
 
 
 def pair_digests(source: NumericTable, target: NumericTable) -> list[bytes | None]:
@@ -33,9 +35,10 @@ def pair_digests(source: NumericTable, target: NumericTable) -> list[bytes | Non
 
 def _row_digests(values: Matrix) -> Iterator[bytes]:
     for _, block in row_blocks(values, np.arange(values.shape[0])):
-        columns = block.indices.astype(np.int64)
+        # To eleven digits, since pandas and spreadsheets change the last ones when they save a file again.
+        columns, rounded = block.indices.astype(np.int64), (block.data.view(np.int64) + 2**15) >> 16
         for row in map(slice, block.indptr[:-1], block.indptr[1:]):
-            yield hashlib.blake2b(columns[row].tobytes() + block.data[row].tobytes(), digest_size=8).digest()
+            yield hashlib.blake2b(columns[row].tobytes() + rounded[row].tobytes(), digest_size=8).digest()
 
 
 def split_pairs(
@@ -62,6 +65,13 @@ def sketch(digests: list[bytes | None], rows: np.ndarray) -> np.ndarray:
         )
         total += np.unpackbits(np.frombuffer(signs, np.uint8)).reshape(-1, len(total)).sum(0, np.int64)
     return 2 * total - len(distinct)
+
+
+def stored_sketch(digests: list[bytes | None], rows: np.ndarray) -> np.ndarray:
+    """With noise that only these rows can reproduce, so that a shared model cannot confirm a guess at one."""
+    exact = sketch(digests, rows)
+    seed = int.from_bytes(hashlib.sha256(exact.tobytes()).digest())
+    return exact + np.random.default_rng(seed).normal(0, _NOISE, len(exact)).round().astype(np.int64)
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> bool:

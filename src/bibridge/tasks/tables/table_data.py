@@ -21,7 +21,7 @@ from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.tasks.tables.lining_up import line_up
 from bibridge.tasks.tables.pairing import are_apart, read_sides, read_sides_again
-from bibridge.tasks.tables.splitting import overlap, pair_digests, sketch, split_pairs
+from bibridge.tasks.tables.splitting import overlap, pair_digests, sketch, split_pairs, stored_sketch
 
 # The sum of the squares must be finite.
 _LARGEST_VALUE = 1e140
@@ -103,10 +103,10 @@ def prepare_tables(
     unnamed = settings.model_copy(update=dict.fromkeys(("source", "target", *READING_KEYS)))
     if not fitted:
         fitted = _fit(source, target, train, unnamed, trained_on)
-        fitted[0].sketch = sketch(digests, train)
+        fitted[0].sketch = stored_sketch(digests, train)
     elif fine_tuning:
         if trained_on != fitted[0].trained_on and fitted[0].sketch is not None:
-            fitted[0].sketch = fitted[0].sketch + sketch(digests, train)
+            fitted[0].sketch = fitted[0].sketch + stored_sketch(digests, train)
         for codec in fitted:
             codec.settings, codec.trained_on = unnamed, trained_on
     elif trained_on != fitted[0].trained_on:
