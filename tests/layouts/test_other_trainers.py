@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from caption_files import read, tar_bytes, write
+from caption_files import png, read, tar_bytes, write
 
 import bibridge
 from bibridge import BibridgeError, BibridgeWarning
@@ -188,3 +188,41 @@ def test_exported_prompts_are_no_formulas(tmp_path):
     with (tmp_path / "rows/prompts.csv").open(newline="") as file:
         assert list(csv.reader(file)) == [["name", "prompt"], ["'-a", "'=1+1"]]
     assert OutsideSamples(None, tmp_path / "rows/prompts.csv").texts(["-a.png"]) == ["=1+1"]
+
+
+WESTERN = [
+    "café",
+    "Müller",
+    "a £5 note",
+    "où",
+    "el niño",
+    "20° outside",
+    "île",
+    "Straße",
+    "cœur",
+    "très bien",
+]
+
+
+@pytest.mark.parametrize("layout", ["folder", "json", "tar", "parquet", "tables"])
+def test_short_captions_share_one_code_page(tmp_path, layout):
+    images = {f"{n}.png": n for n in range(len(WESTERN))}
+    forms = {"json": ("{}.json", '{{"text": "{1}"}}'), "tables": ("part-{}.csv", "image,text\n{}.png,{}")}
+    name, form = forms.get(layout, ("{}.txt", "{1}"))
+    texts = {name.format(n): form.format(n, text).encode("cp1252") for n, text in enumerate(WESTERN)}
+    files = {"0.tar": tar_bytes(images | texts)} if layout == "tar" else images | texts
+    if layout == "parquet":
+        files = {
+            "0.parquet": pd.DataFrame(
+                {"image": map(png, images.values()), "text": texts.values()}
+            ).to_parquet()
+        }
+    with pytest.warns(BibridgeWarning, match="read as cp1252"):
+        assert read(write(tmp_path, files)) == ([(n, (text,), None) for n, text in enumerate(WESTERN)], [])
+
+
+def test_sheets_that_are_named_for_splits_give_them(tmp_path):
+    with pd.ExcelWriter(write(tmp_path, IMAGES) / "captions.xlsx") as book:
+        for split, name in (("Test", "a.png"), ("Train", "b.png")):
+            pd.DataFrame({"image": [name], "text": ["x"]}).to_excel(book, sheet_name=split)
+    assert read(tmp_path) == ([(1, ("x",), "test"), (2, ("x",), "train")], [])

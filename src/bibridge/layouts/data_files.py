@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from bibridge.data.sources import PairSource, Part, Skip
 from bibridge.data.split_names import most_held_out, split_of_data_file, split_of_folders
-from bibridge.layouts.columns import Columns, choose_columns
+from bibridge.layouts.columns import ROWS_TO_TELL, Columns, choose_columns
 from bibridge.layouts.entries import checked, in_parts, merged
 from bibridge.layouts.fingerprints import content_key, fingerprint
 from bibridge.layouts.layout import Layout, Row
@@ -103,21 +103,15 @@ def open_tables(name: str, tables: Sequence[DataFile], files: Iterable[str] = ()
     sides = tables[0].layout.sides
     rows = [thing for table in tables for thing in table.entries()]
     things = list(merged(rows))
+    names, digest = _names(tables[0].columns), partial(_digest_of_entries, things)
     if sides.inline:
-        listed = {row.item for row in rows if isinstance(row, Entry)}
-        reason = f"{sides.lacking(1)} in the table"
-        things += [Skip(item, reason) for item in map(printable, files) if item not in listed]
-    names = _names(tables[0].columns)
-
-    def digest() -> str:
-        if not sides.inline:
-            return _digest_of_files(names, tables)
-        entries = [thing for thing in things if isinstance(thing, Entry)]
-        facts = ((entry.item, entry.inline, entry.split) for entry in entries)
-        return fingerprint(
-            facts, [Path(entry.contents[0]) for entry in entries if isinstance(entry.contents[0], str)]
+        listed, reason = (
+            {row.item for row in rows if isinstance(row, Entry)},
+            f"{sides.lacking(1)} in the table",
         )
-
+        things += [Skip(item, reason) for item in map(printable, files) if item not in listed]
+    else:
+        digest = partial(fingerprint, names, _files_of(tables))
     formats = " and ".join(dict.fromkeys(table.layout.format for table in tables))
     return PairSource(name, formats, in_parts(things), digest, names)
 
@@ -136,26 +130,28 @@ def open_shards(name: str, root: Path, layout: Layout) -> PairSource:
             return fingerprint(
                 [*layout.facts(), *splits, *filter(None, [sides.decoder.encoding])], layout.paths
             )
-        first = (row for shard in shards[:1] for row in islice(shard.entries(), _ROWS_THAT_SHOW_THE_COLUMNS))
-        names_files = any(
-            isinstance(each, str) for row in first if isinstance(row, Entry) for each in row.contents
-        )
-        return (
-            _digest_of_files(_names(columns), shards)
-            if names_files
-            else fingerprint(_names(columns), layout.paths)
-        )
+        first = [row for row in islice(shards[0].entries(), ROWS_TO_TELL) if isinstance(row, Entry)]
+        names_files = any(isinstance(content, str) for row in first for content in row.contents)
+        return fingerprint(_names(columns), _files_of(shards) if names_files else layout.paths)
 
     return PairSource(
         name, layout.format, [Part(s.name, partial(read, s)) for s in shards], digest, _names(columns)
     )
 
 
-def _digest_of_files(columns: Sequence[str], tables: Sequence[DataFile]) -> str:
-    named = [
-        Path(path) if isinstance(path, str) else None for table in tables for path in table.found.values()
+def _digest_of_entries(things: Sequence[Entry | Skip]) -> str:
+    entries = [thing for thing in things if isinstance(thing, Entry)]
+    files = [Path(entry.contents[0]) for entry in entries if isinstance(entry.contents[0], str)]
+    return fingerprint(((entry.item, entry.inline, entry.split) for entry in entries), files)
+
+
+def _files_of(tables: Sequence[DataFile]) -> list[Path | None]:
+    """Themselves, and then those that they name."""
+    named = (path for table in tables for path in table.found.values())
+    return [
+        *(table.path for table in tables),
+        *(Path(path) if isinstance(path, str) else None for path in named),
     ]
-    return fingerprint(columns, [*(table.path for table in tables), *named])
 
 
 def _names(columns: Columns | None) -> tuple[str, str]:

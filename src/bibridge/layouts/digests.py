@@ -19,7 +19,7 @@ def row_contents(items: Any, names_files: bool) -> Iterator[Hashable]:
     items = items.to_numpy() if hasattr(items, "iloc") else items
     if isinstance(items, np.ndarray) and items.dtype.kind in "biuf":
         return row_digests(items)
-    return (content_digest(items[row], names_files, str(row)) for row in range(len(items)))
+    return (content_digest(items[row], names_files, os.urandom(8).hex()) for row in range(len(items)))
 
 
 def content_digest(item: Any, names_files: bool = True, unknown: str = "") -> str:

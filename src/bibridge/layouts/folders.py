@@ -60,7 +60,7 @@ class DataFiles:
         paths = self.shards[layout]
         unread = [path.name for other, own in self.shards.items() if other is not layout for path in own]
         self.warn_of_unread(name, f"its {layout.format} shards", unread, paths)
-        return open_shards(name, root, layout(sorted(paths) if layout.merges else paths, self.sides))
+        return open_shards(name, root, layout(paths, self.sides))
 
     def read_tables(self, root: Path) -> list[DataFile]:
         """Those that list pairs. The others join `refused`."""

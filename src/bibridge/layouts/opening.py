@@ -59,9 +59,9 @@ def first_rows(data: Any, sides: Sides) -> list[Mapping[Any, Any]]:
 
                 return first_objects(data, sides)
             root, paths = _files_named(data)
-            suffixes = {end for layout in all_layouts() for end in layout.suffixes} - _VAGUE_SUFFIXES
+            suffixes = tuple({end for layout in all_layouts() for end in layout.suffixes} - _VAGUE_SUFFIXES)
             for path in _likely_files(root) if paths is None else paths:
-                if path.suffix.lower() in suffixes:
+                if path.name.lower().endswith(suffixes):
                     # The suffixes of the names in a table are the same in any code page.
                     return layout_of(path, sides)(
                         [path], replace(sides, decoder=Decoder("latin-1"))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from bibridge.layouts.sides import Sides
 from bibridge.runtime.errors import BibridgeError, first_line
 
 _START = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
+_OF_COCO = ("images", "annotations")
+_LINES_TO_TELL = 1000
 
 
 class JsonTable(Layout):
@@ -26,30 +29,31 @@ class JsonTable(Layout):
         return bool(_START.match(ascii_part(start))) or ("json" in path.suffix.lower() and b"{" in start)
 
     def rows(self, path: Path) -> Iterator[Row | Skip]:
+        for where, row in self._values(path):
+            yield (
+                Row(where, row)
+                if isinstance(row, dict)
+                else Skip(where, skips.MALFORMED_ROW, "not an object")
+            )
+
+    def _values(self, path: Path) -> Iterator[tuple[str, Any]]:
         text = self.sides.decoder.read(path)
         try:
             document = parse_json(text, path)
         except json.JSONDecodeError as error:
-            self.format, rows = "JSON Lines table", list(_lines(text))
-            if 2 * sum(isinstance(value, dict) for _, value in rows) < len(rows):
+            self.format, lines = "JSON Lines table", _lines(text)
+            first = list(islice(lines, _LINES_TO_TELL))
+            if 2 * sum(isinstance(value, dict) for _, value in first) < len(first):
                 raise BibridgeError(
                     f"{path} is neither JSON nor JSON Lines: {first_line(error)}. Correct it there, or copy it "
                     "again if it was cut off."
                 ) from error
-        else:
-            if isinstance(document, dict) and all(
-                isinstance(document.get(key), list) for key in ("images", "annotations")
-            ):
-                self.format, rows = "COCO captions", list(self._coco_rows(path, document))
-            else:
-                self.format = "JSON Lines table" if path.suffix.lower() == ".jsonl" else "JSON table"
-                rows = [(f"row {number}", row) for number, row in enumerate(self._listed(document), start=1)]
-        for where, row in rows:
-            yield (
-                Row(where, row)
-                if isinstance(row, dict)
-                else Skip(where, skips.MALFORMED_ROW, "not a JSON object")
-            )
+            return chain(first, lines)
+        if isinstance(document, dict) and all(isinstance(document.get(key), list) for key in _OF_COCO):
+            self.format = "COCO captions"
+            return self._coco_rows(path, document)
+        self.format = "JSON Lines table" if path.suffix.lower() == ".jsonl" else "JSON table"
+        return ((f"row {number}", row) for number, row in enumerate(self._listed(document), start=1))
 
     def _listed(self, document: Any) -> list[Any]:
         sides, is_file = self.sides, self.sides.files.is_file

@@ -41,6 +41,7 @@ class ParquetShards(Layout):
         return bool(among_binary.first or (not among_all.first and set(binary) - set(among_binary.second)))
 
     def shard_columns(self) -> Columns | None:
+        self.paths = sorted(self.paths)
         self._columns = super().shard_columns()
         return self._columns
 

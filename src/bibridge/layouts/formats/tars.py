@@ -35,7 +35,12 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
 
 
 class Tars(Layout):
-    format, suffixes, streamed, order = "WebDataset", (".tar", ".tgz", ".gz", ".bz2", ".xz"), True, -1
+    format, suffixes, streamed, order = (
+        "WebDataset",
+        (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz"),
+        True,
+        -1,
+    )
     merges, separator = False, "/"
     _fields: TarFields
 
@@ -45,7 +50,7 @@ class Tars(Layout):
         with suppress(*_READ_ERRORS), _decompressed(path) as stream:
             return bool(tarfile.TarInfo.frombuf(stream.read(tarfile.BLOCKSIZE), "utf-8", "surrogateescape"))
         is_other = known_start(start) and not start.startswith(b"\x1f\x8b")
-        return path.name.lower().endswith((".tar", ".tgz", ".tar.gz")) and not is_other
+        return path.name.lower().endswith(cls.suffixes) and not is_other
 
     def first_rows(self) -> list[Mapping[Any, Any]]:
         """The name of each member, under its field."""

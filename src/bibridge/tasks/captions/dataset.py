@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
@@ -18,6 +21,7 @@ from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.encoding import ShardEncoder
 from bibridge.tasks.captions.family import family_of
 from bibridge.tasks.captions.fine_tuning import announce_new_words, as_it_reads
+from bibridge.tasks.captions.loading import without_copies
 from bibridge.tasks.captions.preview import sample_sheets
 from bibridge.tasks.captions.reading import open_source
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
@@ -99,18 +103,24 @@ class CaptionedImages(Captions):
         return prepare_store(self.source, folder, encoding, processes, replaceable)
 
     def scorer(self, options: CaptionScoreOptions, seed: int) -> Scorer:
-        codecs, held_out = None, None
-        if self._compared:
-            codecs, held_out = self._compared.codecs, self._compared.header["validation_share"]
+        codecs, held_out, copies = None, None, np.empty(0, np.uint64)
+        if store := self._compared:
+            codecs, held_out, copies = (
+                store.codecs,
+                store.header["validation_share"],
+                store.copies("validation"),
+            )
         elif model := self.request.scored:
             codecs, held_out = model.codecs, model.history.get("validation_share", 0)
+            copies = np.array(model.history.get("hashes", {}).get("validation_copies", []), np.uint64)
+        image = text_and_image(codecs)[1] if codecs else None
         selection = select_rows(self.source, options.split, held_out)
+        if image and len(copies):
+            selection = replace(selection, sift=partial(without_copies, size=image.size, copies=copies))
         options = replace(
             options, outside=replace(options.outside, encoding=self.recipe[CaptionSettings].encoding)
         )
-        return CaptionScorer(
-            selection, options, text_and_image(codecs)[1] if codecs else None, self.request.processes
-        )
+        return CaptionScorer(selection, options, image, self.request.processes)
 
 
 class EncodedCaptions(Captions):

@@ -98,6 +98,8 @@ def stored_pairs(store: Store, recipe: Recipe) -> TrainingData:
         "image_size": header["codecs"]["x1"]["config"]["size"],
         "image_codec_error": header["reconstruction_error"],
     }
+    if len(copies := store.copies("validation")):
+        facts["hashes"] = {"validation_copies": copies.tolist()}
     return replace(pairs, facts=pairs.facts | facts)
 
 

@@ -1,6 +1,6 @@
 """The task of `Pairs`, and the tasks of plug-ins, which read their own data into `Pairs`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -20,6 +20,7 @@ from bibridge.evaluation.row_scorer import PairedRows, RowScoreOptions
 from bibridge.evaluation.scorer import Scorer
 from bibridge.layouts.digests import content_digest, row_contents
 from bibridge.layouts.skips import HELD_OUT_COPY
+from bibridge.layouts.trained_on import require_unseen, training_hashes
 from bibridge.model.codec import Codecs
 from bibridge.model.origin import Origin
 from bibridge.model.padding import of_one_shape, own_size
@@ -46,7 +47,8 @@ class PairedItems(Dataset):
             recipe = changed(recipe, trained_with)
         self.task, self.request, self.recipe, self.name = task, request, recipe, data_name(request.data)
         self.items = task.read(request.data, recipe)
-        self.splits = _splits_of(self.items, recipe)
+        self._contents = _contents_of(self.items)
+        self.splits = _splits_of(self.items, self._contents, recipe)
         sides = zip((self.items.source, self.items.target), self.items.codecs, strict=True)
         by_row = draw_splits(_named_splits(self.items), recipe[PairSettings]).tolist()
         self._digest = digest([*(content_digest(side, codec != "text") for side, codec in sides), by_row])
@@ -55,11 +57,6 @@ class PairedItems(Dataset):
         )
         self._codecs = request.trained_codecs
         _require_codecs(self.items, self._codecs)
-        if model and model.history.get("pairs_digest") != self._digest:
-            warn(
-                "These are not the rows and the split that the model was trained with. "
-                "If they include its training rows, scores on held-out rows will be too good."
-            )
 
     def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
         def read() -> Iterator[int | Skip]:
@@ -74,10 +71,15 @@ class PairedItems(Dataset):
             source, workspace.folder / "store", encoding, self.request.processes, workspace.is_fresh
         )
         self._codecs, pairs = of_one_shape(store.codecs), store.training_data(recipe.train.seed)
-        return replace(pairs, facts=pairs.facts | {"pairs_digest": self._digest})
+        facts = {"pairs_digest": self._digest} | training_hashes(self._contents, self.splits)
+        return replace(pairs, facts=pairs.facts | facts)
 
     def scorer(self, options: RowScoreOptions, seed: int) -> Scorer:
         assert self._codecs is not None
+        if (model := self.request.scored) and model.history.get("pairs_digest") != self._digest:
+            require_unseen(model.history, self._contents, _named_splits(self.items), options.split)
+            if "hashes" not in model.history:
+                warn("These are not the model's own pairs. If they include those, the scores are too good.")
         train = np.random.default_rng(0).permutation(np.flatnonzero(self.splits == "train"))
         rows = np.setdiff1d(np.arange(len(self.splits)), train[_MOST_BASELINE_ROWS:])
         items = Pairs(take(self.items.source, rows), take(self.items.target, rows), self.items.codecs)
@@ -127,7 +129,7 @@ class PairTask(Task):
 
     def inspect(self, data: Any, recipe: Recipe) -> Inspection:
         items = self.read(data, recipe)
-        splits = _splits_of(items, recipe)
+        splits = _splits_of(items, _contents_of(items), recipe)
         _require_codecs(items, None)
         counts = {split: int((splits == split).sum()) for split in SPLITS}
         facts = {"splits": counts, "source": items.codecs[0], "target": items.codecs[1]}
@@ -149,9 +151,13 @@ def _named_splits(pairs: Pairs) -> np.ndarray:
     return split_ranks(list(pairs.splits), "the splits of the pairs", "Use those words.")
 
 
-def _splits_of(pairs: Pairs, recipe: Recipe) -> np.ndarray:
+def _contents_of(pairs: Pairs) -> list[Hashable]:
     sides = map(row_contents, (pairs.source, pairs.target), (codec != "text" for codec in pairs.codecs))
-    splits = draw_splits(_named_splits(pairs), recipe[PairSettings], contents=zip(*sides, strict=True))
+    return list(zip(*sides, strict=True))
+
+
+def _splits_of(pairs: Pairs, contents: list[Hashable], recipe: Recipe) -> np.ndarray:
+    splits = draw_splits(_named_splits(pairs), recipe[PairSettings], contents=contents)
     if (training := int((splits == "train").sum())) < 2:
         raise BibridgeError(
             f"Only {training} of the {len(splits):,} pairs can be trained on, since the others are held out or "

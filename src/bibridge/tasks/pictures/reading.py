@@ -62,8 +62,12 @@ def names_pictures(data: Any, flags: Mapping[str, Any]) -> bool:
         folders = [expanded(data or "") / expanded(side) for side in given]
         if any(folder.is_dir() and _is_of_pictures(folder) for folder in folders):
             return True
-    # A column that is not there is a slip, or in another code page: the pictures' own reader says which.
-    return bool(given and file_columns(first_rows(data, sides), sides.files, 2))
+    rows = first_rows(data, sides)
+    pictures = file_columns(rows, sides.files, 2)
+    if named := [side for side in map(str, given) if rows and side in rows[0]]:
+        return any(file_columns([{side: row.get(side)} for row in rows], sides.files, 1) for side in named)
+    # A slip, a name in another code page, or a folder in a tar: the pictures' own reader says which.
+    return bool(given and pictures) and (len(pictures) > 1 or len(rows[0]) == 1)
 
 
 def has_two_picture_columns(data: Any) -> bool:

@@ -22,12 +22,14 @@ class Selection:
     validation_share: float
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    sift: Callable[[Iterator[Entry]], Iterator[Entry]] = iter
+    """Leaves out the images that were drawn for validation, and trained on under another name."""
 
     def entries(self) -> Iterator[Entry]:
         """In the order of storage."""
-        for entry in self.source.read():
-            if isinstance(entry, Entry) and self.split in ("all", split_of(entry, self.validation_share)):
-                yield entry
+        share, entries = self.validation_share, self.source.entries()
+        chosen = (entry for entry in entries if self.split in ("all", split_of(entry, share)))
+        return self.sift(chosen) if self.split == "validation" else chosen
 
 
 def select_rows(source: PairSource, split: str, validation_share: float | None) -> Selection:
