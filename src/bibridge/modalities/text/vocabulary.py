@@ -19,6 +19,7 @@ from bibridge.modalities.text.phrases import PART, broken_up, is_phrase, unspace
 # A word with its inner hyphens and apostrophes, or one other sign; each takes the space before it.
 _PIECE = r" ?[\p{L}\p{M}\p{N}]+(?:[-'\x{2019}][\p{L}\p{M}\p{N}]+)*| ?\S"
 _WORD = re.compile(r"\w+(?:[-'\u2019]\w+)*")
+_SPACE = "\u0120"  # As a byte-level tokenizer writes it.
 _MOST_WORDS = 100_000
 _MOST_NEW_TOKENS = 4096
 
@@ -79,7 +80,7 @@ def with_new_words(
 
 def _commonest(counts: Counter[str]) -> list[str]:
     """Ties are in alphabetical order, since the order in which they came spells out captions."""
-    return sorted(counts, key=lambda piece: (-counts[piece], piece.casefold(), piece))
+    return sorted(counts, key=lambda piece: (-counts[piece], piece.lstrip(_SPACE).casefold(), piece))
 
 
 def _merge_letters(model: dict[str, Any], tokenizer: Tokenizer, letters: list[str], known: str) -> None:
