@@ -85,7 +85,7 @@ def test_a_finished_run_is_left_alone_and_a_larger_budget_goes_on(shapes, tmp_pa
     assert same_weights(tmp_path / "m", tmp_path / "before")
     train(shapes, tmp_path / "m", steps=9)
     assert checkpoints(tmp_path / "m") == ["step-000000006", "step-000000009"]
-    assert "Steps: 9" in card.read_text()
+    assert card.read_text() == "My licence"
 
 
 def test_a_run_that_stopped_early_goes_on_without_its_patience(tmp_path, monkeypatch, capsys):
