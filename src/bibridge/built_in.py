@@ -6,8 +6,9 @@ NETWORKS.declare(
     {
         "ditxa": "bibridge.networks.ditxa:DiTXA",
         "keyword-mlp": "bibridge.catalogue.keyword_mlp:KeywordMLP",
+        "latent-unet": "bibridge.older.latent_unet:LatentUNet",
         "mlp": "bibridge.networks.mlp:ResidualMLP",
-        "picture-unet": "bibridge.networks.picture_unet:PictureUNet",
+        "picture-unet": "bibridge.older.picture_unet:PictureUNet",
         "unet": "bibridge.networks.unet:UNet",
         "vector-dit": "bibridge.networks.vector_dit:VectorDiT",
     }
@@ -19,11 +20,13 @@ CODECS.declare(
         "image": "bibridge.modalities.picture.fitting:AnyImageCodec",
         "table": "bibridge.modalities.table.codec:TableCodec",
         # The further names that model folders and stores hold.
-        "autoencoder": "bibridge.modalities.picture.autoencoder:AutoencoderCodec",
+        "autoencoder": "bibridge.older.autoencoder:AutoencoderCodec",
         "cells": "bibridge.modalities.cell.codec:CellCodec",
         "labels": "bibridge.modalities.picture.codec:LabelCodec",
         "patch-pca": "bibridge.modalities.picture.patch_pca:PatchPCACodec",
         "tones": "bibridge.modalities.picture.codec:ToneCodec",
+        "spread-text": "bibridge.modalities.text.spread:SpreadTextCodec",
+        "squares": "bibridge.modalities.picture.pixels:SquarePixelsCodec",
         "text-with-meaning": "bibridge.catalogue.meaning:MeaningCodec",
         "vae": "bibridge.modalities.picture.vae:VAECodec",
         "vectors": "bibridge.modalities.table.codec:TableCodec",
@@ -68,6 +71,7 @@ SECTIONS.declare(
         "encoders": "bibridge.tasks.captions.settings:EncoderSettings",
         "text": "bibridge.modalities.text.settings:TextSettings",
         "image": "bibridge.modalities.picture.settings:ImageSettings",
+        "finish": "bibridge.modalities.picture.settings:FinishSettings",
         "compact": "bibridge.catalogue.settings:CompactSettings",
         "cells": "bibridge.modalities.cell.settings:CellSettings",
         "tables": "bibridge.modalities.table.settings:TableSettings",

@@ -125,6 +125,8 @@ class TimeSettings(Settings):
     kind: Literal["uniform", "logit-normal", "noise-level"] = "noise-level"
     mean: float = 1.8
     std: PositiveFloat = 1.4
+    at_source: ProperShare = 0.0
+    """The share of the rows that train at the source, where the network gives the expected target in one step."""
     text_mean: float = 1.6
     text_std: PositiveFloat = 0.9
     margin: Annotated[float, Field(gt=0, lt=0.5)] = 9.9e-4

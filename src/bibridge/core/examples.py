@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from bibridge.core.direction import Direction
@@ -27,9 +28,13 @@ def draw_example(
     condition_dropout: float,
     noise: SeededNoise,
     shared: tuple[Tensor, Tensor] | None = None,
+    state_only: bool = True,
 ) -> Example:
-    """`shared` is a quantile of time (B,) and a normal draw (B, ...), where both directions use the same."""
+    """`shared` is a quantile of time (B,) and a normal draw (B, ...), where both directions use the same.
+
+    Rows that drop their condition have times of their own only if they teach the `state_only` drift.
+    """
     quantiles, z = shared or (noise.uniform(), noise.normal(target))
     keep = noise.uniform() >= condition_dropout
-    t = times.draw(quantiles, keep, transport, direction)
+    t = times.draw(quantiles, keep if state_only else torch.ones_like(keep), transport, direction)
     return Example(transport.draw(transport.start(source, noise), target, t, direction, z), t, keep)

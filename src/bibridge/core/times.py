@@ -19,6 +19,8 @@ class TrainingTimes:
     mean: float
     std: float
     margin: float
+    at_source: float = 0.0
+    """The share of noise-level times that are the source's own, where the network is a plain regression."""
 
     def draw(self, quantiles: Tensor, keep: Tensor, transport: Transport, direction: Direction) -> Tensor:
         """(B,) float64, for uniform `quantiles` and the rows that `keep` their source."""
@@ -27,10 +29,12 @@ class TrainingTimes:
         uniform = uniform_times(quantiles, self.margin)
         if self.kind == "uniform":
             return uniform
+        spread = (quantiles / (1 - self.at_source)).clamp(max=1)
+        by_level = noise_level_times(spread, self.mean, self.std, transport, direction)
+        if self.at_source:
+            by_level = torch.where(spread < 1, by_level, direction.progress(torch.zeros_like(by_level)))
         # A round trip may turn anywhere, so the state-only drift needs the whole interval.
-        return torch.where(
-            keep, noise_level_times(quantiles, self.mean, self.std, transport, direction), uniform
-        )
+        return torch.where(keep, by_level, uniform)
 
 
 def uniform_times(quantiles: Tensor, margin: float) -> Tensor:

@@ -16,6 +16,7 @@ from bibridge.config.recipe import NetworkSettings, Recipe, TimeSettings
 from bibridge.core.noise import SeededNoise
 from bibridge.core.times import TrainingTimes
 from bibridge.core.transport import Transport
+from bibridge.model.finish import Finish
 from bibridge.model.heads import Head
 from bibridge.model.privacy import without_paths
 from bibridge.runtime.errors import BibridgeError
@@ -134,7 +135,7 @@ class Codec(nn.Module, ABC):
 
     def training_times(self, times: TimeSettings) -> TrainingTimes:
         """For the direction that leads to this side."""
-        return TrainingTimes(times.kind, times.mean, times.std, times.margin)
+        return TrainingTimes(times.kind, times.mean, times.std, times.margin, times.at_source)
 
     def augmented(self, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
         """Sources (B, ...) as users may bring them, disturbed by the recipe's `train.jitter`."""
@@ -143,6 +144,14 @@ class Codec(nn.Module, ABC):
     def as_source(self, stored: Tensor, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
         """The `endpoints` of `stored` rows, as training shows them where they are the source."""
         return self.augmented(endpoints, amount, noise) if amount else endpoints
+
+    def reader(self, outputs: int) -> nn.Module | None:
+        """A new module from endpoints and any features of them to (B, outputs), where they mean nothing as a grid."""
+        return None
+
+    def finish(self, recipe: Recipe) -> Finish | None:
+        """A new one, for the direction that leads to this side."""
+        return None
 
     def auxiliary_loss(self, recipe: Recipe) -> AuxiliaryLoss | None:
         return None

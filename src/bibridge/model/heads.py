@@ -113,3 +113,23 @@ class SequentialHead(Head, ABC):
     @abstractmethod
     def progress(self, target: Tensor, elapsed: float) -> Tensor:
         """(B, ...): how far each coordinate has come, from 0 to 1, after that share of the whole time."""
+
+
+class RecallingHead(SequentialHead, ABC):
+    """For a target that can be read back from any state. The drift of the other direction, told what is read
+    there, is then its state-only drift (Corollary 13), and need not be learned.
+
+    Its conditions are its own summaries.
+    """
+
+    @abstractmethod
+    def expect_features(self, width: int) -> None:
+        """Called once, where the source has an encoder."""
+
+    @abstractmethod
+    def summary(self, source: Tensor, clarity: Tensor, features: Tensor | None) -> Tensor:
+        """(B, width), of the best linear estimate of a source. `clarity` (B, 1) is the share of it that is known."""
+
+    @abstractmethod
+    def recalled(self, summary: Tensor, seen: Observation, writing: Writing, noise: Noise) -> Tensor:
+        """A target (B, ...) from its posterior, given what a state shows of the source and has `seen` of the target."""

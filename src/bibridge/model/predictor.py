@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
+from bibridge.core.baselines import NoiseToData
 from bibridge.core.broadcast import per_row
 from bibridge.core.direction import Direction
-from bibridge.core.noise import NoNoise
+from bibridge.core.noise import Noise, NoNoise
 from bibridge.core.observation import observe
 from bibridge.core.transport import Transport
-from bibridge.model.heads import Head, Reading, SequentialHead, Writing
+from bibridge.model.heads import Head, Reading, RecallingHead, SequentialHead, Writing
 from bibridge.networks.base import Memo, NetworkInput, NetworkOutput
 from bibridge.networks.feature_reader import FeatureReader
 from bibridge.networks.precision import network_dtype
@@ -83,7 +84,13 @@ class NetworkPredictor(nn.Module):
         # A bare flow is not shown its source.
         widths = feature_widths if feature_widths and transport.conditioned else {}
         self.encoded = [direction for direction in self.learned if direction in widths]
-        self.readers = nn.ModuleList(FeatureReader(widths[direction], shape) for direction in self.encoded)
+        self._read_in_place = []
+        for direction in self.encoded:
+            if writer := self.recalling(direction):
+                writer.expect_features(widths[direction])
+            elif not (kind.reads_features and direction is Direction.FORWARD):
+                self._read_in_place.append(direction)
+        self.readers = nn.ModuleList(FeatureReader(widths[way], shape) for way in self._read_in_place)
 
     def fast_dtype(self, device: torch.device, rows: int = 1) -> torch.dtype:
         return network_dtype(self.settings, self._shape, device, rows)
@@ -93,11 +100,33 @@ class NetworkPredictor(nn.Module):
         head = self.head(direction) if direction in self._head_names else None
         return head if isinstance(head, SequentialHead) else None
 
+    def recalling(self, direction: Direction) -> RecallingHead | None:
+        head = self.sequential(direction)
+        return head if isinstance(head, RecallingHead) else None
+
+    def knows_source(self, direction: Direction) -> bool:
+        """Whether the source is read back from the state, so that a row without its condition is merely not told it."""
+        return self.recalling(direction.opposite) is not None
+
+    @property
+    def holds_source(self) -> bool:
+        """Whether a path starts at its source, and not at noise."""
+        return not isinstance(self.transport, NoiseToData)
+
+    def recalled(self, query: Query, writing: Writing, noise: Noise) -> Tensor:
+        """A target (B, ...) from its posterior given the state alone, where the direction's head is `recalling`."""
+        head = self.recalling(query.direction)
+        assert head is not None
+        seen = observe(self.transport, query.state, query.t, query.direction, None)
+        return head.recalled(self._summary(head, replace(query, condition=None)), seen, writing, noise)
+
     def condition_of(self, query: Query) -> Tensor | None:
-        """What the network is told of the source."""
-        if query.condition is None or query.direction not in self.encoded:
+        """What the network, or the head in its place, is told of the source."""
+        if head := self.recalling(query.direction):
+            return self._summary(head, query)
+        if query.condition is None or query.direction not in self._read_in_place:
             return query.condition
-        read = partial(self.readers[self.encoded.index(query.direction)], query.features)
+        read = partial(self.readers[self._read_in_place.index(query.direction)], query.features)
         return read() if query.memo is None else query.memo.once("features", query.features, read)
 
     def head(self, direction: Direction) -> Head:
@@ -123,13 +152,19 @@ class NetworkPredictor(nn.Module):
         label: Tensor | None = None,
         memo: Memo | None = None,
         features: Tensor | None = None,
+        keep: Tensor | None = None,
     ) -> Tensor:
         """The `Predictor` protocol."""
-        return self.expected(Query(state, t, direction, condition, label=label, memo=memo, features=features))
+        return self.expected(Query(state, t, direction, condition, keep, label, memo=memo, features=features))
 
     def expected(self, query: Query) -> Tensor:
         if self.settings.output == "raw":
             return self._raw(query)[0]
+        if query.condition is None and self.recalling(query.direction):
+            return self.recalled(query, Writing(), NoNoise())
+        if query.condition is None and self.knows_source(query.direction) and self.holds_source:
+            back = replace(query, direction=query.direction.opposite, features=None)
+            query = replace(query, condition=self.recalled(back, Writing(), NoNoise()))
         if head := self.sequential(query.direction):
             # It has no drift for a state whose parts have all come equally far, so its likeliest target stands in.
             write = partial(head.written, self._kept_condition(query), Writing(), NoNoise())
@@ -152,7 +187,25 @@ class NetworkPredictor(nn.Module):
     def _kept_condition(self, query: Query) -> Tensor:
         if (condition := self.condition_of(query)) is None:
             return torch.zeros_like(query.state)
-        return condition if query.keep is None else condition * per_row(query.keep, condition)
+        if query.keep is None or self.recalling(query.direction):
+            return condition
+        return condition * per_row(query.keep, condition)
+
+    def _summary(self, head: RecallingHead, query: Query) -> Tensor:
+        """Rows that are not told their source see its Wiener estimate from the state."""
+        source, clarity = query.condition, query.state.new_ones(len(query.state), 1)
+        if source is None or query.keep is not None:
+            seen = observe(self.transport, query.state, query.t, query.direction.opposite, None)
+            share = (seen.precision / (1 + seen.precision)).expand(
+                len(query.state), *seen.precision.shape[1:]
+            )
+            if source is None or query.keep is None:
+                source = share * seen.noisy
+            else:
+                keep = per_row(query.keep, source)
+                source, share = torch.lerp(share * seen.noisy, source, keep), share.maximum(keep)
+            clarity = share.reshape(-1, 1)
+        return head.summary(source, clarity, query.features)
 
     def _raw(self, query: Query) -> tuple[Tensor, Tensor, Tensor | None]:
         """The authors' way: the state goes in as it is, and a score, velocity or noise comes out.
@@ -171,7 +224,8 @@ class NetworkPredictor(nn.Module):
         return keep_state * query.state + gain * output, weight, aligned
 
     def _read(self, query: Query) -> tuple[Reading, NetworkOutput]:
-        seen = observe(self.transport, query.state, query.t, query.direction, query.condition, query.keep)
+        keep = None if self.knows_source(query.direction) else query.keep
+        seen = observe(self.transport, query.state, query.t, query.direction, query.condition, keep)
         # The time features are sinusoids of 1000 times this: up to 2.5 radians per unit of log noise.
         time = seen.log_noise.clamp(-5, 5) / 400
         made = self._run(query, self.head(query.direction).shown(seen), time)
@@ -188,5 +242,5 @@ class NetworkPredictor(nn.Module):
         time = time.reshape(-1).float().to(state.device)
         condition = self.condition_of(query)
         shared = (query.direction, condition, keep, query.label, query.align, query.memo, query.t)
-        made = network(NetworkInput(state, time, *shared, query.hints))
+        made = network(NetworkInput(state, time, *shared, query.hints, query.features))
         return made._replace(output=made.output.float())

@@ -49,6 +49,8 @@ class NetworkInput:
     """() or (B,) float64: the bridge's own time, of which `time` may be a function."""
     hints: Any = None
     """In training, what the network's own `hints` made of the batch."""
+    features: Tensor | None = None
+    """(B, width): the source as its encoder sees it, for a network that `reads_features`."""
 
     def dropped(self, features: Tensor) -> Tensor:
         """Features (B, ...) of the condition, zeroed for the rows that do not keep it."""
@@ -76,6 +78,8 @@ class Network(nn.Module):
     """The numbers of dimensions that one endpoint may have. None is any."""
     aligns: ClassVar[bool] = False
     """Whether it has a projection for REPA."""
+    reads_features: ClassVar[bool] = False
+    """Whether it takes an encoder's features of x0 beside the source. Others get them in its place."""
     compiles_on_cpu: ClassVar[bool] = False
     """Whether compiling makes it faster there."""
     least_width_for_bfloat16: ClassVar[int] = 256

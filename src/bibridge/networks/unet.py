@@ -1,8 +1,10 @@
-"""A small convolutional U-Net, which learns photographs far sooner than attention does."""
+"""The U-Net that draws pictures, as pixels or as latents. It is told its source as channels or as a text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,96 +12,151 @@ from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
+from bibridge.core.transport import Transport
 from bibridge.networks.base import Network, NetworkInput, NetworkOutput
-from bibridge.networks.convolutions import Convolution, fold, unfold
-from bibridge.networks.layers import linear, modulate, normalise, time_features
+from bibridge.networks.convolutions import Convolution, Downsample, ResidualBlock, Upsample, as_cells, unfold
+from bibridge.networks.layers import linear, normalise
 
-_TIME_FEATURES = 64
-_SMALLEST_SIDE = 4
-_LAYOUT_CHANNELS = 16
+_TIME_FREQUENCIES, _TIME_STEP = 8, 100
+_LOCAL_CELL, _LOWEST_SIDE = 16, 4
+_LAYOUT_CHANNELS = 32
+_OUTPUT_GAIN = 0.3
+# AdamW moves a weight by about the learning rate a step, which is too slow for a map of positions.
+_POSITION_GAIN = 4.0
 
 
-class ConvolutionBlock(nn.Module):
-    def __init__(self, width: int, context: int) -> None:
+class GlobalMixer(nn.Module):
+    """An MLP over the whole of the lowest level, through which far places agree and a prompt lays out a picture."""
+
+    def __init__(self, width: int, places: int, context: int, hidden: int) -> None:
         super().__init__()
-        self.first, self.second = Convolution(width, width), Convolution(width, width, zero=True)
-        self.modulation = linear(context, 2 * width, zero=True)
-        self.modulation_by_mean = linear(width, width, zero=True)
+        flat = places * _LAYOUT_CHANNELS
+        self.squeeze, self.expand = (
+            linear(width, _LAYOUT_CHANNELS),
+            linear(_LAYOUT_CHANNELS, width, zero=True),
+        )
+        self.mlp = nn.Sequential(linear(flat + context, hidden), nn.SiLU(), linear(hidden, flat))
 
     def forward(self, h: Tensor, context: Tensor) -> Tensor:
-        """h is (B, H, W, width). The mean over the picture lets far places agree, as on the light."""
-        x = normalise(h)
-        shift, scale = self.modulation(context)[:, None, None].chunk(2, dim=-1)
-        shift = shift + self.modulation_by_mean(x.mean((1, 2)))[:, None, None]
-        return h + self.second(F.silu(modulate(self.first(x), shift, scale)))
+        squeezed = self.squeeze(normalise(h))
+        return h + self.expand(self.mlp(torch.cat([squeezed.flatten(1), context], 1)).view_as(squeezed))
 
 
 class UNet(Network):
-    """Each level halves the side, down to 4, and adds `width` channels.
+    """The first level has cells of `patch` pixels a side, and each further level doubles them.
 
-    A level has `depth` blocks on the way down and on the way up, and the lowest has one more than both.
+    A level has `depth` blocks on each way. Its width grows with the log of its cell, and is `width` at 4 pixels.
+    With a `source_mlp` the network is for whole pictures of one size: it knows each place, and goes down to a side
+    of 4. Without one it is local, stops at cells of 16 pixels, and takes pictures of any size.
     """
 
     ranks = (3,)
+    aligns = reads_features = True
+    least_width_for_bfloat16 = 32
+
+    @staticmethod
+    def options_from(codecs: Any, transport: Transport) -> dict[str, Any]:
+        return {"reader_of": codecs.x0.reader}
 
     @staticmethod
     def tokens(settings: NetworkSettings, shape: Sequence[int]) -> int:
-        return math.prod(shape[1:]) // settings.patch**2
+        return max(1, math.prod(shape[1:]) // settings.patch**2)
 
     def __init__(
-        self, settings: NetworkSettings, shape: Sequence[int], directions: Sequence[Direction]
+        self,
+        settings: NetworkSettings,
+        shape: Sequence[int],
+        directions: Sequence[Direction],
+        reader_of: Callable[[int], nn.Module | None] = lambda _: None,
     ) -> None:
+        """`reader_of` builds what reads x0 into a vector of the given size, unless x0 is shown as channels."""
         super().__init__()
-        self.settings, self.directions = settings, list(directions)
-        channels, sides = shape[0] * settings.patch**2, [side // settings.patch for side in shape[1:]]
-        widths, context = [settings.width], 3 * settings.width
-        self.places = nn.Parameter(torch.zeros(*sides, settings.width))
-        while all(side % 2 == 0 and side >= 2 * _SMALLEST_SIDE for side in sides):
-            sides, widths = [side // 2 for side in sides], [*widths, widths[-1] + settings.width]
-        inputs = channels * (1 + settings.source_as_input)
-        self.inputs = nn.ModuleList(Convolution(inputs, settings.width) for _ in directions)
+        self.settings, self.directions, patch = settings, list(directions), settings.patch
+        whole = settings.source_mlp > 0
+        lowest = max(shape[1:]) / _LOWEST_SIDE if whole else _LOCAL_CELL
+        cells = [patch * 2**level for level in range(1 + max(0, math.ceil(math.log2(lowest / patch))))]
+        widths = [max(4, round(settings.width * max(1, math.log2(cell)) / 2)) for cell in cells]
+        channels, context = shape[0] * patch**2, settings.width * (4 if whole else 1)
+        self._multiple = cells[-1]
+
+        self.reader = reader_of(context) if Direction.FORWARD in directions else None
+        self._read = Direction.FORWARD if self.reader else None
+        shown = [direction for direction in directions if direction is not self._read]
+        self.time_in = nn.ModuleList(linear(2 * _TIME_FREQUENCIES, context) for _ in directions)
+        self.context_mixer = linear(context, context)
+        self.inputs = nn.ModuleList(
+            Convolution(channels * (1 + (direction in shown)), widths[0]) for direction in directions
+        )
         self.outputs = nn.ModuleList(
-            Convolution(settings.width, settings.outputs * channels, zero=True) for _ in directions
+            Convolution(widths[0], settings.outputs * channels, zero=True) for _ in directions
         )
-        self.time_in = nn.ModuleList(linear(_TIME_FEATURES, context) for _ in directions)
-        self.source_in = nn.ModuleList(
-            linear(math.prod(shape), context) for _ in directions if settings.source_mlp
-        )
-        self.label_in = nn.Embedding(settings.label_rows, context) if settings.labels else None
-        self.layout = linear(context, math.prod(sides) * _LAYOUT_CHANNELS)
-        self.layout_in = linear(_LAYOUT_CHANNELS, widths[-1], zero=True)
-        self.downs = nn.ModuleList(linear(4 * fine, coarse) for fine, coarse in pairwise(widths))
-        self.ups = nn.ModuleList(linear(coarse, 4 * fine) for fine, coarse in pairwise(widths))
-        upper = [width for width in widths[:-1] for _ in range(settings.depth)]
-        in_order = [*upper, *widths[-1:] * (2 * settings.depth + 1), *reversed(upper)]
-        self.blocks = nn.ModuleList(ConvolutionBlock(width, context) for width in in_order)
+        # Where the target is much like the source, this carries the detail past the narrow levels.
+        self.shortcuts = nn.ModuleDict({f"{way}_way": linear(channels, channels, zero=True) for way in shown})
+
+        def level(width: int) -> list[nn.Module]:
+            return [ResidualBlock(width, context) for _ in range(settings.depth)]
+
+        down = [block for pair in pairwise(widths) for block in (*level(pair[0]), Downsample(*pair))]
+        up = [block for pair in pairwise(widths[::-1]) for block in (Upsample(*pair), *level(pair[1]))]
+        down, up = down + level(widths[-1]), level(widths[-1]) + up
+        self.blocks, self._bottom = nn.ModuleList(down + up), len(down)
+        self.positions = self.mixer = None
+        if whole:
+            sides = [-(-side // cells[-1]) for side in shape[1:]]
+            self.positions = nn.Parameter(
+                torch.zeros(*(side * cells[-1] // patch for side in sides), widths[0])
+            )
+            self.mixer = GlobalMixer(widths[-1], math.prod(sides), context, settings.source_mlp)
+        self.repa_head = linear(widths[-1], settings.repa_width) if settings.repa_width else None
 
     def forward(self, inputs: NetworkInput) -> NetworkOutput:
-        way, settings, state = self.directions.index(inputs.direction), self.settings, inputs.state
-        source = torch.zeros_like(state) if inputs.condition is None else inputs.dropped(inputs.condition)
-        context = self.time_in[way](time_features(inputs.time, _TIME_FEATURES)).expand(len(state), -1)
-        if self.source_in:
-            context = context + self.source_in[way](source.flatten(1))
-        if self.label_in is not None:
-            context = context + (
-                self.label_in.weight[:1] if inputs.label is None else self.label_in(inputs.label)
+        way, state = self.directions.index(inputs.direction), inputs.state
+        cells = partial(as_cells, patch=self.settings.patch, multiple=self._multiple)
+        h, source, context = cells(state), None, self._context(inputs)
+        if inputs.direction is not self._read:
+            source = (
+                torch.zeros_like(h) if inputs.condition is None else cells(inputs.dropped(inputs.condition))
             )
-        context, blocks = F.silu(context), iter(self.blocks)
+            h = torch.cat([h, source], dim=-1)
+        h = self.inputs[way](h)
+        if self.positions is not None:
+            h = h + (_POSITION_GAIN * self.positions).to(h.dtype)
 
-        def through(h: Tensor, count: int) -> Tensor:
-            for _ in range(count):
-                h = next(blocks)(h, context)
-            return h
+        skips, aligned = [], None
+        for index, block in enumerate(self.blocks):
+            if index == self._bottom:
+                h = h if self.mixer is None else self.mixer(h, context)
+                aligned = self._aligned(h, state) if inputs.align else None
+            if isinstance(block, Downsample):
+                skips.append(h)
+            h = block(h, skips.pop()) if isinstance(block, Upsample) else block(h, context)
 
-        shown = torch.cat([state, source], dim=1) if settings.source_as_input else state
-        h = self.inputs[way](fold(shown.permute(0, 2, 3, 1), settings.patch).contiguous()) + self.places
-        skips = []
-        for down in self.downs:
-            skips.append(through(h, settings.depth))
-            h = down(fold(skips[-1], 2))
-        h = h + self.layout_in(self.layout(context).reshape(*h.shape[:3], -1))
-        h = through(h, 2 * settings.depth + 1)
-        for up in reversed(self.ups):
-            h = through(unfold(up(h), 2) + skips.pop(), settings.depth)
-        output = unfold(self.outputs[way](normalise(h)), settings.patch)
-        return NetworkOutput(output.permute(0, 3, 1, 2).contiguous())
+        parts = list(self.outputs[way](_OUTPUT_GAIN * h).chunk(self.settings.outputs, dim=-1))
+        if source is not None:
+            parts[0] = parts[0] + self.shortcuts[f"{inputs.direction}_way"](source)
+        # The log variance starts low, and has far to go.
+        parts[1:] = [2 * part - 2 for part in parts[1:]]
+        height, width = state.shape[2:]
+        pictures = [
+            unfold(part, self.settings.patch)[:, :height, :width].permute(0, 3, 1, 2) for part in parts
+        ]
+        return NetworkOutput(torch.cat(pictures, dim=1).contiguous(), aligned)
+
+    def _context(self, inputs: NetworkInput) -> Tensor:
+        """(B, context), of the time and any text."""
+        # Slow features carry over to noise levels that training seldom visits.
+        steps = torch.arange(1, _TIME_FREQUENCIES + 1, device=inputs.time.device)
+        angles = _TIME_STEP * inputs.time[:, None] * steps
+        time_in = self.time_in[self.directions.index(inputs.direction)]
+        context = time_in(torch.cat([angles.cos(), angles.sin()], dim=1)).expand(len(inputs.state), -1)
+        if self.reader and inputs.direction is self._read and inputs.condition is not None:
+            read = partial(self.reader, inputs.condition, inputs.features)
+            text = read() if inputs.memo is None else inputs.memo.once("text", inputs.condition, read)
+            context = context + inputs.dropped(text)
+        return F.silu(context + self.context_mixer(F.silu(context)))
+
+    def _aligned(self, h: Tensor, state: Tensor) -> Tensor:
+        """(B, patches, feature width): the lowest level's view of each cell of the first."""
+        assert self.repa_head is not None
+        sides = [side // self.settings.patch for side in state.shape[2:]]
+        return F.interpolate(self.repa_head(h).permute(0, 3, 1, 2), sides, mode="bilinear").flatten(2).mT

@@ -36,23 +36,34 @@ class PathPredictor:
     def __call__(self, state: Tensor, t: Tensor, direction: Direction, condition: Tensor | None) -> Tensor:
         def begin() -> Graphed | partial[Tensor]:
             features = None if condition is None else self._features_of(condition, direction)
-            predict = _guided(partial(self._predictor, label=self._label), self._guidance, features)
+            untold = None
+            if condition is not None and self._predictor.knows_source(direction):
+                untold = torch.zeros(len(state), dtype=torch.bool, device=state.device)
+            predict = _guided(partial(self._predictor, label=self._label), self._guidance, features, untold)
             evaluate = partial(
                 _evaluate, predict, self._predictor.fast_dtype(state.device), direction, condition
             )
             graphed = uses_graphs(state.device) and self._steps >= _FEWEST_STEPS_FOR_A_GRAPH
-            graphed = graphed and self._predictor.sequential(direction) is None
+            writes = self._predictor.sequential(direction) or (
+                condition is None and self._predictor.knows_source(direction)
+            )
+            graphed = graphed and not writes
             return Graphed(evaluate, state.device, warm_up=1) if graphed else evaluate
 
         return self._paths.once(f"{direction} {len(state)}", condition, begin)(state, t)
 
 
-def _guided(network: Callable[..., Tensor], guidance: float, features: Tensor | None) -> Predictor:
+def _guided(
+    network: Callable[..., Tensor], guidance: float, features: Tensor | None, untold: Tensor | None
+) -> Predictor:
     own = partial(network, memo=Memo(), features=features)
-    if features is None or not guidance:
+    if not guidance or (features is None and untold is None):
         return guided(own, guidance)
-    # Blank features leave the source's endpoint known, so that both estimates see the same noise.
-    blank = partial(network, memo=Memo(), features=torch.zeros_like(features))
+    # Either way the source's endpoint stays known, so that both estimates see the same noise.
+    if untold is None and features is not None:
+        blank = partial(network, memo=Memo(), features=torch.zeros_like(features))
+    else:
+        blank = partial(own, keep=untold)
     return lambda *query: torch.lerp(blank(*query), own(*query), 1 + guidance)
 
 

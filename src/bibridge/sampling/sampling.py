@@ -12,7 +12,7 @@ from torch import Tensor
 
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
-from bibridge.core.integrate import Stepper, trace
+from bibridge.core.integrate import Stepper, integrate, trace
 from bibridge.core.noise import Noise, ScaledNoise, SeededNoise
 from bibridge.core.predictor import Predictor, guided_early
 from bibridge.core.round_trip import round_trip
@@ -283,11 +283,33 @@ class Sampling:
         for direction in [away.opposite] if kind == "noise-to-data" else Direction:
             model.require(direction)
         noise = self.noise(first_row, len(sources))
+        if any(map(model.predictor.recalling, Direction)):
+            return finite(self._by_recall(sources, away, strength, noise)) if strength else sources
         if strength and (head := model.predictor.sequential(away.opposite)):
             # The way out takes back the last turns, and the way back is not told the source.
             with torch.no_grad():
                 return head.rewritten(sources, strength, torch.zeros_like(sources), _VARYING, noise)
         return finite(self.there_and_back(sources, away, strength, noise, label))
+
+    @torch.no_grad()
+    def _by_recall(self, sources: Tensor, away: Direction, strength: float, noise: SeededNoise) -> Tensor:
+        """Algorithm 1 with each leg in its exact law: a bridge is its far end, and then a pinned Brownian path.
+
+        The way back has the state alone. It draws the text from its posterior there, and goes on told that.
+        """
+        predictor, transport, back = self.model.predictor, self.model.transport, away.opposite
+        t = away.progress(torch.tensor(strength, dtype=torch.float64))
+        # Crossing whole takes the model's own few steps, whatever this path has.
+        plain = replace(Sampling.of(self.model, self.seed, guidance=self.guidance), steer=self.steer)
+        far = plain.cross(sources, away, noise=noise) if predictor.holds_source else noise.normal(sources)
+        turn = transport.draw(far, sources, t, back, noise.normal(sources))
+        if predictor.recalling(back):
+            seen = self.features_of(turn, back) if predictor.holds_source else None
+            return predictor.recalled(Query(turn, t, back, features=seen), _VARYING, noise)
+        text = predictor.recalled(Query(turn, t, away), _VARYING, noise) if predictor.holds_source else None
+        grid = self.grid(back)
+        grid = torch.cat([t[None], grid[back.progress(grid) > back.progress(t)]])
+        return integrate(self.predictor(), turn, grid, self.stepper, self.scaled(noise), text)
 
     def there_and_back(
         self, sources: Tensor, away: Direction, strength: float, noise: SeededNoise, label: Tensor | None

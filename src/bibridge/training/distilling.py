@@ -1,7 +1,8 @@
 """Teaching a student to end where its teacher's ODE ends, with the teacher's guidance folded in."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
@@ -16,11 +17,12 @@ from bibridge.core.noise import RecordedNoise, SeededNoise
 from bibridge.core.steppers import stepper_for
 from bibridge.data.batches import Batch
 from bibridge.model.bridge_model import BridgeModel
+from bibridge.model.finish import Finish
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.model.student import STAGES, Student
 from bibridge.runtime.errors import BibridgeError
 from bibridge.sampling.sampling import Sampling
-from bibridge.training.objective import Objective
+from bibridge.training.objective import CRITIC, FINISH, Objective
 
 _UNDECIDED = (0.75, 0.28, 0.13, 0.05)
 """For each stage: the share of a target's variance that the teacher has yet to settle at its noise level."""
@@ -30,6 +32,7 @@ _LEAST_DROP = 0.4
 _LATE_SHARE = 4
 """The last two stages begin nearly right, and learn from one row in this many."""
 _SMALL_ERROR = 1e-4
+_FINISHED_STAGES = 2
 
 
 def require_teacher(model: BridgeModel, name: str) -> None:
@@ -63,8 +66,14 @@ class Distilling(Objective):
 
     predictor: Student
 
-    def __init__(self, student: NetworkPredictor, model: BridgeModel, recipe: Recipe) -> None:
-        super().__init__(student, model.codecs, recipe, codecs_learn=False)
+    def __init__(
+        self,
+        student: NetworkPredictor,
+        model: BridgeModel,
+        recipe: Recipe,
+        finishes: Mapping[Direction, Finish],
+    ) -> None:
+        super().__init__(student, model.codecs, recipe, codecs_learn=False, finishes=finishes)
         self._models = [model]  # In a list, since the teacher is not ours to train or to save.
 
     @property
@@ -72,10 +81,11 @@ class Distilling(Objective):
         return False
 
     def counts(self, batch: Batch) -> dict[str, float]:
-        return {str(direction): float(len(batch)) for direction in self.predictor.distilled}
+        terms = [*map(str, self.predictor.distilled), *([FINISH, CRITIC] if self.finishing else [])]
+        return dict.fromkeys(terms, float(len(batch)))
 
     def forward(self, batch: Batch, noise: SeededNoise) -> dict[str, Tensor]:
-        sums = {}
+        sums: dict[str, Tensor] = defaultdict(lambda: batch.x0.new_zeros((), dtype=torch.float32))
         for query in _queries(self._models[0], batch, self.recipe, noise):
             z, is_late = _draw(self._models[0], query, noise), noise.uniform() < 1 / _LATE_SHARE
             goal = _teacher_path(self._models[0], query, z, self.recipe.train.teacher_steps)[-1][1]
@@ -88,8 +98,11 @@ class Distilling(Objective):
                 estimate = self.predictor.stage(stage, query, estimate.detach(), z)
                 # The root keeps rows near a fork of the ODE, which no student can get right, from drowning the rest.
                 total = total + ((estimate - goal).square().flatten(1).mean(1) + _SMALL_ERROR).sqrt().sum()
+                if query.direction in self.finishing and stage < _FINISHED_STAGES:
+                    level = self.predictor.levels[list(Direction).index(query.direction), stage].cpu()
+                    self.add_finish(sums, query.direction, estimate, goal, query.state, level.expand(len(z)), noise)
             sums[str(query.direction)] = total
-        return sums
+        return dict(sums)
 
 
 def _queries(model: BridgeModel, batch: Batch, recipe: Recipe, noise: SeededNoise) -> Iterator[Query]:

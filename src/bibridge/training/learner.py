@@ -64,6 +64,7 @@ class Learner:
 
         On CUDA those are of the step before, so that the host never waits for the step that it has begun.
         """
+        self._live.spent = progress
         counts = self._live.counts(batch)
         self._terms = list(counts)
         positions = torch.from_numpy(self.my_positions(step))

@@ -1,7 +1,7 @@
 """The losses of one batch (Algorithm 3)."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -15,11 +15,13 @@ from bibridge.core.examples import draw_example
 from bibridge.core.noise import SeededNoise
 from bibridge.data.batches import Batch
 from bibridge.model.codec import AuxiliaryLoss, Codecs
+from bibridge.model.finish import Finish
 from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.registry import NETWORKS
 
-_EXTRA = "extra"
+_EXTRA, FINISH, CRITIC = "extra", "finish", "critic"
+_SHARE_FINISHED = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Objective(nn.Module):
         recipe: Recipe,
         extra_loss: ExtraLoss | None = None,
         codecs_learn: bool = True,
+        finishes: Mapping[Direction, Finish] | None = None,
     ) -> None:
         super().__init__()
         self.predictor, self.codecs, self.recipe = predictor, codecs, recipe
@@ -69,12 +72,20 @@ class Objective(nn.Module):
                 name = f"{loss.name}_{side}" if loss.name in self.auxiliary else loss.name
                 self.auxiliary[name] = side, loss
                 self.add_module(name, loss.module)
+        self.finishes = nn.ModuleList((finishes or {}).values())
+        self._finishes = dict(finishes or {})
+        self.spent = 0.0
+        """The share of the budget, which says whether the finish has begun."""
+
+    @property
+    def finishing(self) -> dict[Direction, Finish]:
+        return {way: finish for way, finish in self._finishes.items() if self.spent >= finish.begins_at}
 
     @property
     def suits_graphs(self) -> bool:
         """A sequential head packs its tokens, so its shapes depend on the data."""
         in_turn = any(map(self.predictor.sequential, self.predictor.learned))
-        return not (in_turn or self.recipe.train.activation_checkpointing)
+        return not (in_turn or self._finishes or self.recipe.train.activation_checkpointing)
 
     def counts(self, batch: Batch) -> dict[str, float]:
         counts = {str(direction): float(len(batch)) for direction in self.predictor.learned}
@@ -82,6 +93,7 @@ class Objective(nn.Module):
             counts["repa"] = float(batch.has_features.sum())
         for name in self._network_type.loss_weights:
             counts[name] = float(len(batch) * len(self.predictor.learned))
+        counts |= dict.fromkeys((FINISH, CRITIC) if self.finishing else (), float(len(batch)))
         if self._extra_losses:
             counts[_EXTRA] = float(len(batch))
         return counts | {
@@ -102,7 +114,15 @@ class Objective(nn.Module):
             source = of_source.as_source(stored_source, source, settings.jitter, noise)
             times = of_target.training_times(self.recipe.times)
             state, t, keep = draw_example(
-                transport, source, target, direction, times, settings.condition_dropout, noise, shared
+                transport,
+                source,
+                target,
+                direction,
+                times,
+                settings.condition_dropout,
+                noise,
+                shared,
+                not predictor.knows_source(direction),
             )
             query = Query(
                 state, t, direction, source, keep, self._labels(batch, noise), batch.features is not None
@@ -118,6 +138,9 @@ class Objective(nn.Module):
                 sums["repa"] = (
                     sums["repa"] + (repa_losses(losses.aligned, batch.features) * batch.has_features).sum()
                 )
+            if direction in self.finishing:
+                log_noise = transport.given_source(t, direction).noise_level.log()
+                self.add_finish(sums, direction, losses.expected(), target, source, log_noise, noise)
             for extra_loss in self._extra_losses:
                 times_of_rows = t.float().to(state.device)
                 made = Prediction(
@@ -127,6 +150,25 @@ class Objective(nn.Module):
         for name, (side, loss) in self.auxiliary.items():
             sums[name] = loss.total(getattr(batch, side), transport, noise)
         return dict(sums)
+
+    def add_finish(
+        self,
+        sums: dict[str, Tensor],
+        direction: Direction,
+        made: Tensor,
+        real: Tensor,
+        source: Tensor,
+        log_noise: Tensor,
+        noise: SeededNoise,
+    ) -> None:
+        """Rows at the source are left out, so that one step stays the expected target."""
+        finish = self._finishes[direction]
+        rows = (log_noise.isfinite() & (noise.uniform() < _SHARE_FINISHED)).nonzero()[:, 0]
+        # With no row at all, the critic would have no gradient to share with other processes.
+        counted, rows = len(rows) > 0, rows if len(rows) else rows.new_zeros(1)
+        both = finish.losses(made[rows], real[rows], source[rows], log_noise[rows], noise.of_rows(rows))
+        for name, losses in zip((FINISH, CRITIC), both, strict=True):
+            sums[name] = sums[name] + losses.sum() * counted / _SHARE_FINISHED
 
     def _features(self, batch: Batch, direction: Direction, noise: SeededNoise) -> Tensor:
         """The encoder's, under noise so that they name no single row. Some are blank, for guidance."""

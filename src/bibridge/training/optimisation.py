@@ -11,6 +11,8 @@ from bibridge.runtime.sliced_tensors import sharded_like, whole
 from bibridge.training.objective import Objective
 
 _FIRST_RATE = 1e-3
+# Without momentum, a critic keeps up with a network that is always moving.
+_CRITIC_RATE, _CRITIC_BETAS = 2e-3, (0.0, 0.99)
 
 
 def rate_factor(settings: TrainSettings, step: int, progress: float) -> float:
@@ -36,6 +38,7 @@ class Optimisers:
             *objective.predictor.heads,
             *objective.predictor.readers,
             *(loss.module for loss in auxiliary),
+            *objective.finishes,
         ]
         learning = ([weight for weight in part.parameters() if weight.requires_grad] for part in parts)
         self._clipped = [weights for weights in learning if weights]
@@ -67,11 +70,19 @@ class Optimisers:
             for loss in auxiliary
             if loss.learning_rate is not None
         ]
+        self._all += [
+            torch.optim.AdamW(finish.parameters(), _CRITIC_RATE, _CRITIC_BETAS, fused=fused)
+            for finish in objective.finishes
+        ]
 
     def clip(self) -> Tensor:
         """Returns the sum of the gradient norms before clipping."""
         return torch.stack(
-            [whole(nn.utils.clip_grad_norm_(part, self._clip, foreach=None)) for part in self._clipped]
+            [
+                whole(nn.utils.clip_grad_norm_(part, self._clip, foreach=None))
+                for part in self._clipped
+                if any(weight.grad is not None for weight in part)
+            ]
         ).sum()
 
     def step(self, factor: float) -> None:

@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from bibridge.config.recipe import Recipe
 from bibridge.model.bridge_model import BridgeModel
+from bibridge.runtime.devices import seeded
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.sliced_tensors import my_slice
 from bibridge.training.compiling import compile_blocks, compiles
@@ -46,11 +47,14 @@ class Replicas:
             for block in (block for network in live.networks for block in blocks_of(network)):
                 # A wrapper module would rename the weights.
                 block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+        with seeded(recipe.train.seed):
+            made = {way: way.order(*model.codecs)[1].finish(recipe) for way in live.learned}
+        finishes = {way: finish.to(processes.device) for way, finish in made.items() if finish is not None}
         self.live, self.averaged = (
-            Distilling(weights, model, recipe)
+            Distilling(weights, model, recipe, own)
             if model.student
-            else Objective(weights, model.codecs, recipe, extra_loss)
-            for weights in (live.train(), average.eval().requires_grad_(False))
+            else Objective(weights, model.codecs, recipe, extra_loss, finishes=own)
+            for weights, own in ((live.train(), finishes), (average.eval().requires_grad_(False), {}))
         )
         self._replicated = (
             processes.replicated(self.live) if processes.count > 1 and not self.sharded else None
@@ -62,11 +66,11 @@ class Replicas:
         return self._replicated.no_sync() if self._replicated else nullcontext()
 
     def finish_gradients(self) -> None:
-        """FSDP leaves the learning parts of codecs whole, and their gradients to us."""
-        for _, loss in self.live.auxiliary.values() if self.sharded else ():
-            for weight in loss.module.parameters():
-                assert weight.grad is not None
-                weight.grad = self._processes.sum(weight.grad) / self._processes.count
+        """FSDP leaves critics and the learning parts of codecs whole, and their gradients to us."""
+        parts = [*(loss.module for _, loss in self.live.auxiliary.values()), *self.live.finishing.values()]
+        for weight in (weight for part in parts for weight in part.parameters()) if self.sharded else ():
+            assert weight.grad is not None
+            weight.grad = self._processes.sum(weight.grad) / self._processes.count
 
     @torch.no_grad()
     def update_average(self, decay: float) -> None:

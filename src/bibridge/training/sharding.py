@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from bibridge.model.heads import SequentialHead
 from bibridge.model.predictor import NetworkPredictor
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.sliced_tensors import is_sharded, whole
@@ -25,8 +24,9 @@ def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
     for head in (head for head in predictor.heads if list(head.parameters())):
         # One optimiser cannot mix whole weights with slices.
         fully_shard(head, mesh=mesh, reshard_after_forward=True)
-        for method in ("losses", "expected", *["losses_in_turn"] * isinstance(head, SequentialHead)):
-            register_fsdp_forward_method(head, method)
+        for method in ("losses", "expected", "losses_in_turn", "summary"):
+            if hasattr(head, method):
+                register_fsdp_forward_method(head, method)
 
 
 def blocks_of(network: nn.Module) -> list[nn.Module]:

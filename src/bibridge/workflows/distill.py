@@ -81,6 +81,8 @@ def _distilling_recipe(job: Job, origin: Origin, device: torch.device) -> Recipe
     suggested |= {
         key: own[key] for key in ("data.validation_share", "train.jitter", "train.seed") if key in own
     }
+    if own.get("finish.share"):
+        suggested["finish.share"] = 1.0  # The squared error alone would blur a sharp teacher.
     if not job.asked.keys() & {"train.steps", "train.minutes"}:
         suggested["train.minutes"] = max(
             _LEAST_MINUTES, round(history.get("minutes", _MINUTES_WITHOUT_RECORD), 1)

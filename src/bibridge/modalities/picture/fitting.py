@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from bibridge.config.recipe import Recipe
-from bibridge.modalities.picture.autoencoder import AutoencoderCodec
 from bibridge.modalities.picture.inputs import as_images
 from bibridge.modalities.picture.patch_pca import PatchPCACodec
+from bibridge.modalities.picture.pixels import SquarePixelsCodec
 from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.modalities.picture.square import MOST_IMAGES_FITTED, ImageCodec, squares_of
 from bibridge.modalities.picture.vae import VAECodec
@@ -25,23 +24,15 @@ class AnyImageCodec(ImageCodec):
         return fit_image_codec(squares_of(some, settings.size), settings)
 
 
-def fit_image_codec(
-    squares: np.ndarray, settings: ImageSettings, device: torch.device | None = None
-) -> ImageCodec:
+def fit_image_codec(squares: np.ndarray, settings: ImageSettings) -> ImageCodec:
     """`squares` is (N, size, size, 3) uint8."""
     if settings.vae:
         return VAECodec.from_pretrained(settings.vae, settings.size)
+    if settings.channels is None:
+        return SquarePixelsCodec.fit(squares)
     grid = settings.grid or (4 if settings.size < 64 else 8 if settings.size < 256 else 16)
     if settings.size % grid:
         raise BibridgeError(f"image.size = {settings.size} must be a multiple of image.grid = {grid}.")
-    if settings.autoencoder_steps:
-        if settings.size % (2 * grid):
-            raise BibridgeError(
-                f"An autoencoder needs image.size = {settings.size} to be an even multiple of image.grid = {grid}."
-            )
-        return AutoencoderCodec.fit(
-            squares, grid, settings.channels, settings.autoencoder_steps, device or torch.device("cpu")
-        )
     if settings.channels > (values := 3 * (settings.size // grid) ** 2):
         raise BibridgeError(
             f"image.channels = {settings.channels} is more than the {values} values of a patch. "

@@ -1,22 +1,33 @@
-"""The [image] section of a recipe."""
+"""The [image] and [finish] sections of a recipe."""
 
 from typing import ClassVar
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
-from bibridge.config.settings import Settings
+from bibridge.config.settings import Settings, Share
 from bibridge.runtime.limits import Limit
 
 
 class ImageSettings(Settings):
     section = "image"
-    kept = ("vae", "size", "grid", "channels", "autoencoder_steps")
+    kept = ("vae", "size", "grid", "channels")
     not_inherited = ("smallest_side",)
     limits: ClassVar = {"size": Limit.IMAGE_SIZE}
 
     vae: str | None = None
     size: PositiveInt = 32
     grid: PositiveInt | None = None
-    channels: PositiveInt = 64
-    autoencoder_steps: NonNegativeInt = 0
+    channels: PositiveInt | None = None
+    """The principal components that stand for a patch, for a transformer. Without it, pictures stay pixels."""
     smallest_side: PositiveInt = 1
+
+
+class FinishSettings(Settings):
+    section = "finish"
+
+    share: Share = 0.0
+    """The last part of the budget, in which a feature loss and a critic sharpen pictures."""
+    features: str | None = "timm/resnet18.a1_in1k"
+    """The ResNet-18 whose features are compared, on the hub or in a folder. With none, it has random weights."""
+    critic: NonNegativeFloat = 0.05
+    """The critic's weight. More gives sharper textures and fewer different pictures."""

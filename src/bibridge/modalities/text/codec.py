@@ -4,7 +4,7 @@ import copy
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -46,6 +46,7 @@ class TextCodec(Codec):
     """Token ids are stored, with PADDING after the last."""
 
     kind = modality = "text"
+    packing_type: ClassVar[type[Packing]] = Packing
     table: Tensor | None
     token_counts: Tensor | None
 
@@ -127,15 +128,15 @@ class TextCodec(Codec):
     def fitted(cls, items: Any, recipe: Recipe) -> "TextCodec":
         return cls.fit(_texts(items), None, recipe, torch.device("cpu"))
 
-    @staticmethod
+    @classmethod
     def fit(
-        captions: list[str], shape: tuple[int, ...] | None, recipe: Recipe, device: torch.device
+        cls, captions: list[str], shape: tuple[int, ...] | None, recipe: Recipe, device: torch.device
     ) -> "TextCodec":
         """Packed like an image latent of that `shape`, or else as one token after another."""
-        tokenizer, packing, table = fit_vocabulary(captions, shape, recipe, device)
+        tokenizer, packing, table = fit_vocabulary(captions, shape, recipe, device, cls.packing_type)
         decoder = new_decoder(table, recipe[TextSettings])
         counts = count_tokens(tokenize(tokenizer, captions), len(table))
-        return TextCodec(tokenizer, packing, table, decoder, KnownWords.count(captions), counts)
+        return cls(tokenizer, packing, table, decoder, KnownWords.count(captions), counts)
 
     def grown(self, items: Any, recipe: Recipe) -> "TextCodec":
         """An offline vocabulary gains a token, a vector and a logit for each new word."""
@@ -148,7 +149,7 @@ class TextCodec(Codec):
             rows = random_table(added, self.packing.width, seed=len(table))
             table = torch.cat([table, rows.to(table)])
             decoder = decoder and decoder.extended(rows, trained=recipe[TextSettings].decoder == "trained")
-        grown = TextCodec(tokenizer, self.packing, table, decoder, self.words, self.token_counts)
+        grown = type(self)(tokenizer, self.packing, table, decoder, self.words, self.token_counts)
         return grown.with_usage(
             KnownWords.count(captions), count_tokens(grown.tokenize(captions), len(table))
         )
@@ -160,7 +161,7 @@ class TextCodec(Codec):
         """
         known = self.words and self.words.followed_by(words)
         merged = None if self.token_counts is None else merged_counts(self.token_counts, counts)
-        return TextCodec(self.tokenizer, self.packing, self.table, self.decoder, known, merged)
+        return type(self)(self.tokenizer, self.packing, self.table, self.decoder, known, merged)
 
     def checked(self, items: Any) -> list[str]:
         """Prompts as the model reads them, with a warning for what it cannot follow."""
@@ -249,7 +250,7 @@ class TextCodec(Codec):
         }
         return cls(
             Tokenizer.from_str(documents["tokenizer.json"]),
-            Packing(tuple(config["shape"]), config["patch"], config["tokens"]),
+            cls.packing_type(tuple(config["shape"]), config["patch"], config["tokens"]),
             tensors.get("table"),
             TokenDecoder.from_tensors(decoder) if decoder else None,
             KnownWords(json.loads(documents["words.json"])) if "words.json" in documents else None,

@@ -26,7 +26,11 @@ _FREE_TOKEN_WIDTH = 32
 
 
 def fit_vocabulary(
-    captions: list[str], shape: tuple[int, ...] | None, recipe: Recipe, device: torch.device
+    captions: list[str],
+    shape: tuple[int, ...] | None,
+    recipe: Recipe,
+    device: torch.device,
+    kind: type[Packing],
 ) -> tuple[Tokenizer, Packing, Tensor]:
     """With the table of vectors. Texts are packed like an image latent of that `shape`, or else token after token."""
     settings = recipe[TextSettings]
@@ -38,7 +42,7 @@ def fit_vocabulary(
         length = settings.tokens or max(1, math.ceil(_usual_length(token_lists)))
         packing = Packing((length * _FREE_TOKEN_WIDTH, 1, 1), 1, length)
     else:
-        packing = Packing(shape, recipe.network.patch, settings.tokens or _enough_tokens(token_lists, shape))
+        packing = kind.for_texts(shape, recipe.network.patch, settings.tokens, _usual_length(token_lists))
     vocabulary = vocabulary_size(tokenizer)
     if settings.model:
         table = build_table(settings.model, vocabulary, packing.width, device)
@@ -57,15 +61,6 @@ def new_decoder(table: Tensor, settings: TextSettings) -> TokenDecoder:
 
 def _usual_length(token_lists: Sequence[Sequence[int]]) -> float:
     return float(np.quantile([len(tokens) for tokens in token_lists], 0.99))
-
-
-def _enough_tokens(token_lists: Sequence[Sequence[int]], shape: tuple[int, ...]) -> int:
-    """The shortest length that holds 99% of the captions, among those that leave tokens 16 to 128 wide."""
-    size, needed = math.prod(shape), _usual_length(token_lists)
-    lengths = [size // width for width in (128, 64, 32, 16) if size % width == 0 and size // width >= 16]
-    return next(
-        (length for length in lengths if length >= needed), lengths[-1] if lengths else shape[1] * shape[2]
-    )
 
 
 def whitened(table: Tensor) -> Tensor:

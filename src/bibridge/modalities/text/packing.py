@@ -30,6 +30,14 @@ class Packing:
                 f"of the {size} image latent."
             )
 
+    @classmethod
+    def for_texts(cls, shape: tuple[int, ...], patch: int, tokens: int | None, usual: float) -> "Packing":
+        """Without `tokens`, the shortest that holds the `usual` length, of those that leave tokens 16 to 128 wide."""
+        size = math.prod(shape)
+        lengths = [size // width for width in (128, 64, 32, 16) if size % width == 0 and size // width >= 16]
+        longest = lengths[-1] if lengths else shape[1] * shape[2]
+        return cls(shape, patch, tokens or next((length for length in lengths if length >= usual), longest))
+
     @property
     def width(self) -> int:
         return math.prod(self.shape) // self.length

@@ -16,3 +16,5 @@ class TextSettings(Settings):
     vocabulary: Annotated[int, Field(ge=256)] = 4096
     whiten: bool = True
     decoder: Literal["nearest", "trained"] = "nearest"
+    spread: bool = False
+    """Whether a caption is a short code spread over the picture, and not tokens that fill its patches."""

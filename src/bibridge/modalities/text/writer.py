@@ -54,6 +54,7 @@ class Writer(SequentialHead):
         counts: Tensor,
         vectors_of: Callable[[Tensor], Tensor],
         settings: NetworkSettings,
+        source_width: int | None = None,
     ) -> None:
         """`counts` (V,) are of the training captions, and `vectors_of` gives the endpoint vectors of ids."""
         super().__init__()
@@ -67,7 +68,9 @@ class Writer(SequentialHead):
         )
         self.embeddings = nn.Parameter(0.05 * torch.randn(len(shares), width))
         self.places = nn.Parameter(0.05 * torch.randn(packing.length, width))
-        self.source_in = linear(math.prod(packing.shape), width * (1 + _MLP_RATIO * settings.writer_depth))
+        self.source_in = linear(
+            source_width or math.prod(packing.shape), width * (1 + _MLP_RATIO * settings.writer_depth)
+        )
         self.blocks = nn.ModuleList(CausalBlock(width, settings.heads) for _ in range(settings.writer_depth))
 
     def losses_in_turn(self, condition: Tensor, stored_target: Tensor) -> Tensor:
@@ -84,7 +87,7 @@ class Writer(SequentialHead):
         return each.new_zeros(real.shape).index_put((real,), each).sum(1) / _USUAL_LENGTH
 
     def written(self, condition: Tensor, writing: Writing, noise: Noise) -> Tensor:
-        return self._continued(
+        return self.continued(
             condition.new_zeros(len(condition), 0, dtype=torch.long), condition, writing, noise
         )
 
@@ -95,7 +98,7 @@ class Writer(SequentialHead):
         classes = torch.stack([torch.cdist(row, self.vectors).argmin(-1) for row in tokens])
         kept = ((classes != _END).sum(1, keepdim=True) * (1 - share)).floor()
         given = classes * (torch.arange(self.packing.length, device=kept.device) < kept)
-        return self._continued(given, condition, writing, noise)
+        return self.continued(given, condition, writing, noise)
 
     def progress(self, target: Tensor, elapsed: float) -> Tensor:
         """The tokens share the time equally, and the padding crosses in a last turn of its own."""
@@ -112,8 +115,18 @@ class Writer(SequentialHead):
         new = old.mean(0).expand(len(self.embeddings) - len(old), -1)
         self.load_state_dict(weights | {"embeddings": torch.cat([old, new])})
 
-    def _continued(self, given: Tensor, condition: Tensor, writing: Writing, noise: Noise) -> Tensor:
-        """The endpoints that begin with the classes `given` (B, any), up to the first _END of each row."""
+    def continued(
+        self,
+        given: Tensor,
+        condition: Tensor,
+        writing: Writing,
+        noise: Noise,
+        evidence: Callable[[int], Tensor] | None = None,
+    ) -> Tensor:
+        """The endpoints that begin with the classes `given` (B, any), up to the first _END of each row.
+
+        `evidence` gives a state's log likelihood (B, classes) of each class at a place.
+        """
         length, drafts = self.packing.length, writing.drafts
         draws = noise.normal(condition.new_empty(len(condition), drafts * length))
         quantiles = torch.special.ndtr(draws.float()).reshape(-1, length)
@@ -123,6 +136,8 @@ class Writer(SequentialHead):
         for place in range(length):
             if (rows := going & (classes[:, place + 1] == _END)).any():
                 logits = self._next_logits(classes[rows, : place + 1], condition[rows], writing)
+                if evidence:
+                    logits = logits + evidence(place).repeat_interleave(drafts, 0)[rows]
                 classes[rows, place + 1] = _drawn(logits, writing.temperature, quantiles[rows, place])
             going &= classes[:, place + 1] != _END
         kept = [

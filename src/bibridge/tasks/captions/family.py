@@ -13,6 +13,8 @@ from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.modalities.picture.square import ImageCodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.encoder import SentenceEncoder
+from bibridge.modalities.text.settings import TextSettings
+from bibridge.modalities.text.spread import SpreadTextCodec
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.origin import Origin
 from bibridge.runtime.registry import FAMILIES
@@ -30,8 +32,9 @@ class Family:
         """To a sample of the training pairs, whose pictures are (N, size, size, 3) uint8."""
         # They come first, so that a model that cannot be had fails before anything slow.
         encoders = _encoders(recipe[EncoderSettings])
-        image = fit_image_codec(squares, recipe[ImageSettings], device).to(device)
-        text = TextCodec.fit(captions, image.shape, recipe, device)
+        image = fit_image_codec(squares, recipe[ImageSettings]).to(device)
+        text_codec = SpreadTextCodec if recipe[TextSettings].spread else TextCodec
+        text = text_codec.fit(captions, image.shape, recipe, device)
         text.encoder, image.encoder = encoders
         return text, image
 

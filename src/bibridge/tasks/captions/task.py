@@ -42,6 +42,7 @@ class CaptionTask(Task):
         "data",
         "text",
         "image",
+        "finish",
         "train.jitter",
         "train.live",
         "train.workers",

@@ -1,26 +1,18 @@
-"""A small convolutional autoencoder, fitted to the user's pictures. Its latent is a coarse grid."""
+"""The image codec of the `photos` recipe of version 2: a small autoencoder, whose latent is a coarse grid."""
 
 from typing import Self
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bibridge.config.recipe import NetworkSettings
-from bibridge.modalities.picture.square import ImageCodec, as_pixels
+from bibridge.modalities.picture.square import ImageCodec
 from bibridge.model.codec import CodecState
 from bibridge.model.covariance import Covariance
 from bibridge.model.heads import FilteredHead, Head
 from bibridge.networks.convolutions import Convolution, unfold
-from bibridge.networks.muon import Muon
-from bibridge.runtime.console import track
 from bibridge.runtime.devices import seeded
-
-_BATCH, _WARMUP_STEPS, _COOLDOWN = 16, 30, 0.7
-_RATE, _MUON_RATE = 3e-3, 0.015
-# The decoder learns through this much noise, and so forgives a bridge that lands a little off.
-_LATENT_NOISE = 0.25
 
 
 class _Residual(nn.Module):
@@ -50,45 +42,6 @@ class AutoencoderCodec(ImageCodec):
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("std", torch.ones(channels))
 
-    @classmethod
-    def fit(cls, squares: np.ndarray, grid: int, channels: int, steps: int, device: torch.device) -> Self:
-        """Fit to (N, size, size, 3) uint8 images and their mirror images."""
-        with seeded(0):
-            codec = cls(squares.shape[1], grid, channels).to(device)
-        pixels = as_pixels(torch.from_numpy(squares))
-        with torch.enable_grad():
-            codec._learn(pixels, steps)
-        codec.requires_grad_(False)
-        codes = torch.cat([codec._codes(rows.to(device)) for rows in pixels.split(codec._rows_per_pass)])
-        codec.mean, codec.std = _moments(codes)
-        codec.covariance = Covariance.fit(((codes - codec.mean) / codec.std).permute(0, 3, 1, 2).cpu())
-        return codec.to(device)
-
-    def _learn(self, pixels: Tensor, steps: int) -> None:
-        hidden = {
-            name for name, _ in self.named_parameters() if name.endswith(("first.weight", "second.weight"))
-        }
-        weights, random = dict(self.named_parameters()), torch.Generator().manual_seed(0)
-        adam = torch.optim.AdamW(
-            [weights[name] for name in weights if name not in hidden], betas=(0.9, 0.95), weight_decay=0
-        )
-        muon = Muon([weights[name] for name in weights if name in hidden], 0.0, 0.0)
-        for step in track(range(steps), "Fitting the autoencoder"):
-            batch = pixels[torch.randint(len(pixels), (_BATCH,), generator=random)].to(self.device)
-            batch = batch.flip(3) if step % 2 else batch
-            codes = self._codes(batch)
-            mean, std = _moments(codes)
-            noise = _LATENT_NOISE * torch.randn(codes.shape, generator=random).to(codes)
-            self.zero_grad()
-            F.l1_loss(self._pixels((codes - mean) / std + noise), batch).backward()
-            nn.utils.clip_grad_norm_(self.parameters(), 1.0)
-            factor = min(1, (step + 1) / _WARMUP_STEPS) * min(1, (1 - step / steps) / _COOLDOWN)
-            for optimiser, rate in ((adam, _RATE), (muon, _MUON_RATE)):
-                for group in optimiser.param_groups:
-                    group["lr"] = rate * factor
-                optimiser.step()
-        self.zero_grad()
-
     def compress(self, pixels: Tensor) -> Tensor:
         return ((self._codes(pixels) - self.mean) / self.std).permute(0, 3, 1, 2).contiguous()
 
@@ -117,9 +70,3 @@ class AutoencoderCodec(ImageCodec):
             codec = cls(**state.config, covariance=covariance)
         codec.load_state_dict(state.tensors)
         return codec.requires_grad_(False)
-
-
-def _moments(codes: Tensor) -> tuple[Tensor, Tensor]:
-    """Of each channel of (B, H, W, channels)."""
-    variance, mean = torch.var_mean(codes, (0, 1, 2), correction=0)
-    return mean, (variance + 1e-5).sqrt()

@@ -13,7 +13,7 @@ from bibridge.core.direction import Direction
 from bibridge.networks.base import Network, NetworkInput, NetworkOutput
 from bibridge.networks.convolutions import Convolution, fold, unfold
 from bibridge.networks.layers import linear, normalise, time_features
-from bibridge.networks.unet import ConvolutionBlock
+from bibridge.older.latent_unet import ConvolutionBlock
 
 _TIME_FEATURES = 64
 # Slow features carry over to the noise level of a path's first step, which training seldom visits.
