@@ -20,7 +20,9 @@ _WIDE = 8
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[nn.Parameter], lr: float, weight_decay: float) -> None:
+    def __init__(self, matrices: Iterable[nn.Parameter], lr: float, weight_decay: float, dtype: torch.dtype = torch.float32) -> None:
+        """`dtype` is what a CPU orthogonalises in."""
+        self._dtype = dtype
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[matrix.shape].append(matrix)
@@ -44,10 +46,10 @@ class Muon(torch.optim.Optimizer):
 
     def _updates(self, matrices: list[nn.Parameter]) -> list[Tensor]:
         if not is_sharded(matrices[0]):
-            return list(orthogonalise(torch.stack(self._nesterov(matrices))))
+            return list(orthogonalise(torch.stack(self._nesterov(matrices)), self._dtype))
         # Orthogonalising needs the whole matrix, so under FSDP one at a time is put together.
         return [
-            my_slice(sharded_like(matrix, orthogonalise(whole(self._nesterov([matrix])[0])[None])[0]))
+            my_slice(sharded_like(matrix, orthogonalise(whole(self._nesterov([matrix])[0])[None], self._dtype)[0]))
             for matrix in matrices
         ]
 
@@ -61,12 +63,12 @@ class Muon(torch.optim.Optimizer):
         return list(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """(N, rows, columns) with the same singular vectors and singular values near 1, by Newton-Schulz."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalise(matrices.mT).mT
-    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(fast_dtype(matrices.device))
-    if x.is_cpu and x.shape[2] >= _WIDE * x.shape[1]:
+        return orthogonalise(matrices.mT, dtype).mT
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(dtype if matrices.is_cpu else fast_dtype(matrices.device))
+    if x.is_cpu and x.dtype == torch.float32 and x.shape[2] >= _WIDE * x.shape[1]:
         return (_whitener(x @ x.mT) @ x).to(matrices.dtype)
     a, b, c = _QUINTIC
     for _ in range(_ITERATIONS):

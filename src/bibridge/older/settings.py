@@ -21,7 +21,7 @@ RENAMED: dict[str, str] = {
 }
 """Old dotted key -> today's, which may be in another section."""
 
-DROPPED: set[str] = set()
+DROPPED: set[str] = {"image.autoencoder_steps"}
 """Old keys that no longer make a difference to a stored model or run."""
 
 ADDED: dict[str, Any] = {
@@ -30,7 +30,7 @@ ADDED: dict[str, Any] = {
 }
 """New keys whose default is not what versions 1 and 2 did, with the value that is."""
 
-REPLACED: dict[tuple[str, Any], dict[str, Any]] = {}
+REPLACED: dict[tuple[str, Any], dict[str, Any]] = {("network.kind", "unet"): {"network.kind": "latent-unet"}}
 """(old key, old value) -> the settings that say the same today."""
 
 

@@ -45,7 +45,7 @@ class Learner:
         self._tf32 = precision == "tf32"
         self.replicas = Replicas(model, recipe, processes, extra_loss)
         self._live, self._averaged = self.replicas.live, self.replicas.averaged
-        self._optimisers = Optimisers(self._live, recipe.train)
+        self._optimisers = Optimisers(self._live, recipe.train, self._dtype)
         self._terms: list[str] = []
         self._coming: tuple[Tensor, torch.cuda.Event] | None = None
         self._gradients: Callable[..., Tensor] = self._find_gradients

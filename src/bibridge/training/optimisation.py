@@ -28,7 +28,8 @@ def rate_factor(settings: TrainSettings, step: int, progress: float) -> float:
 class Optimisers:
     """Each network, head and learning part of a codec is clipped apart, as if they were trained apart."""
 
-    def __init__(self, objective: Objective, settings: TrainSettings) -> None:
+    def __init__(self, objective: Objective, settings: TrainSettings, dtype: torch.dtype = torch.float32) -> None:
+        """`dtype` is the network's."""
         self._clip = settings.clip
         trained = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}
         self._names: dict[Tensor, str] = {weight: name for name, weight in trained.items()}
@@ -62,7 +63,7 @@ class Optimisers:
             )
         ]
         if by_muon:
-            muon = Muon([weight for name, weight in network.items() if name in by_muon], 0.0, decay)
+            muon = Muon([weight for name, weight in network.items() if name in by_muon], 0.0, decay, dtype)
             self._scheduled.append((muon, settings.muon_learning_rate))
         self._all = [optimiser for optimiser, _ in self._scheduled]
         self._all += [

@@ -28,14 +28,15 @@ def fit_image_codec(squares: np.ndarray, settings: ImageSettings) -> ImageCodec:
     """`squares` is (N, size, size, 3) uint8."""
     if settings.vae:
         return VAECodec.from_pretrained(settings.vae, settings.size)
-    if settings.channels is None:
+    if not (settings.channels or settings.grid):
         return SquarePixelsCodec.fit(squares)
     grid = settings.grid or (4 if settings.size < 64 else 8 if settings.size < 256 else 16)
     if settings.size % grid:
         raise BibridgeError(f"image.size = {settings.size} must be a multiple of image.grid = {grid}.")
-    if settings.channels > (values := 3 * (settings.size // grid) ** 2):
+    channels = settings.channels or 64
+    if channels > (values := 3 * (settings.size // grid) ** 2):
         raise BibridgeError(
-            f"image.channels = {settings.channels} is more than the {values} values of a patch. "
+            f"image.channels = {channels} is more than the {values} values of a patch. "
             "Lower it or image.grid, or raise image.size."
         )
-    return PatchPCACodec.fit(squares[: max(1, 2**24 // settings.size**2)], grid, settings.channels)
+    return PatchPCACodec.fit(squares[: max(1, 2**24 // settings.size**2)], grid, channels)

@@ -18,7 +18,7 @@ from bibridge.networks.patches import patchify, unpatchify
 class PatchPCACodec(ImageCodec):
     """All components share one scale, so distances between endpoints are distances between pictures."""
 
-    kind = "patch-pca"
+    kind, preset = "patch-pca", "patches"
     mean: Tensor
     components: Tensor
 
