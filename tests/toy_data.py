@@ -8,10 +8,11 @@ from PIL import Image, ImageDraw
 
 # Changes to the default recipe for captioned images.
 TINY = {
-    "image": {"size": 16, "grid": 2, "channels": 32},
+    "image": {"size": 16},
     "text": {"tokens": 4},
-    "network": {"width": 64, "depth": 1, "source_mlp": 64},
-    "train": {"batch_size": 32, "learning_rate": 5e-3, "warmup_steps": 10},
+    "network": {"width": 32, "source_mlp": 64, "writer_width": 32},
+    "train": {"batch_size": 16, "learning_rate": 5e-3, "warmup_steps": 10, "ema": 0.9},
+    "finish": {"share": 0},
 }
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 170, 60), "blue": (40, 60, 220), "black": (10, 10, 10)}

@@ -20,7 +20,13 @@ _WIDE = 8
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[nn.Parameter], lr: float, weight_decay: float, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(
+        self,
+        matrices: Iterable[nn.Parameter],
+        lr: float,
+        weight_decay: float,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
         """`dtype` is what a CPU orthogonalises in."""
         self._dtype = dtype
         by_shape = defaultdict(list)
@@ -49,7 +55,9 @@ class Muon(torch.optim.Optimizer):
             return list(orthogonalise(torch.stack(self._nesterov(matrices)), self._dtype))
         # Orthogonalising needs the whole matrix, so under FSDP one at a time is put together.
         return [
-            my_slice(sharded_like(matrix, orthogonalise(whole(self._nesterov([matrix])[0])[None], self._dtype)[0]))
+            my_slice(
+                sharded_like(matrix, orthogonalise(whole(self._nesterov([matrix])[0])[None], self._dtype)[0])
+            )
             for matrix in matrices
         ]
 
@@ -67,7 +75,9 @@ def orthogonalise(matrices: Tensor, dtype: torch.dtype = torch.float32) -> Tenso
     """(N, rows, columns) with the same singular vectors and singular values near 1, by Newton-Schulz."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT, dtype).mT
-    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(dtype if matrices.is_cpu else fast_dtype(matrices.device))
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(
+        dtype if matrices.is_cpu else fast_dtype(matrices.device)
+    )
     if x.is_cpu and x.dtype == torch.float32 and x.shape[2] >= _WIDE * x.shape[1]:
         return (_whitener(x @ x.mT) @ x).to(matrices.dtype)
     a, b, c = _QUINTIC

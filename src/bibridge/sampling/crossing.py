@@ -44,7 +44,7 @@ def watch_crossing(
         model.config.transport.kind == "bridge"
         and bool(model.config.state_only)
         and back in model.predictor.directions
-        and not in_turn(back)
+        and (not in_turn(back) or model.predictor.knows_source(direction))
     )
     sources = [predict(path[i], grid[i], back, None) if recalled else source for i in kept[1:]]
     ends = finite(torch.cat([*targets, path[-1]])), finite(torch.cat([source, *sources]))

@@ -100,7 +100,9 @@ class Distilling(Objective):
                 total = total + ((estimate - goal).square().flatten(1).mean(1) + _SMALL_ERROR).sqrt().sum()
                 if query.direction in self.finishing and stage < _FINISHED_STAGES:
                     level = self.predictor.levels[list(Direction).index(query.direction), stage].cpu()
-                    self.add_finish(sums, query.direction, estimate, goal, query.state, level.expand(len(z)), noise)
+                    self.add_finish(
+                        sums, query.direction, estimate, goal, query.state, level.expand(len(z)), noise
+                    )
             sums[str(query.direction)] = total
         return dict(sums)
 

@@ -28,7 +28,9 @@ def rate_factor(settings: TrainSettings, step: int, progress: float) -> float:
 class Optimisers:
     """Each network, head and learning part of a codec is clipped apart, as if they were trained apart."""
 
-    def __init__(self, objective: Objective, settings: TrainSettings, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(
+        self, objective: Objective, settings: TrainSettings, dtype: torch.dtype = torch.float32
+    ) -> None:
         """`dtype` is the network's."""
         self._clip = settings.clip
         trained = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}

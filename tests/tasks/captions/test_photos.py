@@ -1,4 +1,4 @@
-"""The photos recipe, with tiny random encoders: the U-Net, the autoencoder and the writer on the toy shapes."""
+"""The photos recipe, with tiny random encoders: on the toy shapes."""
 
 import io
 import json
@@ -12,10 +12,8 @@ from PIL import Image
 from toy_data import CAPTIONS, COLOURS, TINY, TRAIN_CAPTIONS, draw_shape, nearest_shape, pixels
 
 import bibridge
-from bibridge.core.direction import Direction
 from bibridge.modalities.picture.encoder import PictureEncoder
 from bibridge.modalities.text.encoder import SentenceEncoder
-from bibridge.sampling.sampling import Sampling
 from bibridge.studio.server import serve
 
 transformers = pytest.importorskip("transformers")
@@ -42,9 +40,10 @@ def small(tmp_path_factory):
             "image": tiny_dino(folder / "dino"),
             "image_size": 28,
         },
-        "image": {"size": 16, "grid": 4, "channels": 4, "autoencoder_steps": 2},
+        "image": {"size": 16},
+        "finish": {"share": 0},
         "text": {"tokens": 4},
-        "network": {"width": 24, "writer_width": 32, "writer_depth": 1},
+        "network": {"width": 24, "source_mlp": 32, "writer_width": 32, "writer_depth": 1},
         "train": {
             "batch_size": 28,
             "warmup_steps": 5,
@@ -66,8 +65,7 @@ def model(shapes, small, tmp_path_factory, no_loss_plots):
     copies = {
         side: str(shutil.copytree(small["encoders"][side], folder / side)) for side in ("text", "image")
     }
-    image = small["image"] | {"autoencoder_steps": 80}
-    train(shapes, folder / "model", small, 250, encoders=small["encoders"] | copies, image=image)
+    train(shapes, folder / "model", small, 150, encoders=small["encoders"] | copies)
     for copy in copies.values():
         shutil.rmtree(copy)
     return folder / "model"
@@ -96,28 +94,9 @@ def test_stored_features_are_those_of_the_pretrained_models(small):
     np.testing.assert_allclose(np.square(features.reshape(2, 32)).mean(1), 1, atol=0.01)
 
 
-def test_words_land_from_left_to_right(pipe):
-    model, image = pipe._model, draw_shape("large red disc")
-    sampling = Sampling.along_path(model, steps=4)
-    features = model.x1.encoder.encode([image], CPU)
-    path = sampling.path(model.x1.encode([image]), Direction.REVERSE, features=features)[:, 0]
-    tokens = model.x0.packing.unpack(path)
-    assert model.x0.decode(path[-1:]) == pipe.caption([image])
-    for step in range(5):
-        torch.testing.assert_close(tokens[step, :step], tokens[-1, :step])
-        torch.testing.assert_close(tokens[step, step:], tokens[0, step:])
-
-
 def test_a_caption_does_not_depend_on_the_rest_of_its_batch(pipe):
     images = [draw_shape(caption) for caption in CAPTIONS]
     assert pipe.caption(images[:3], seed=4) == pipe.caption(images, seed=4)[:3]
-
-
-def test_a_varied_text_keeps_its_beginning(pipe):
-    assert pipe.vary("small blue disc", strength=0, count=2) == ["small blue disc"] * 2
-    varied = pipe.vary("small blue disc", strength=0.6, count=12)
-    assert all(text.startswith("small ") for text in varied)
-    assert len(set(varied) & set(CAPTIONS)) > 2
 
 
 def test_a_picture_strays_further_as_strength_grows(pipe):

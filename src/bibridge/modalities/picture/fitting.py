@@ -28,7 +28,7 @@ def fit_image_codec(squares: np.ndarray, settings: ImageSettings) -> ImageCodec:
     """`squares` is (N, size, size, 3) uint8."""
     if settings.vae:
         return VAECodec.from_pretrained(settings.vae, settings.size)
-    if not (settings.channels or settings.grid):
+    if settings.keeps_pixels:
         return SquarePixelsCodec.fit(squares)
     grid = settings.grid or (4 if settings.size < 64 else 8 if settings.size < 256 else 16)
     if settings.size % grid:

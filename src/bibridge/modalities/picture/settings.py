@@ -21,6 +21,10 @@ class ImageSettings(Settings):
     """The principal components that stand for a patch, for a transformer. Without it or `grid`, pictures stay pixels."""
     smallest_side: PositiveInt = 1
 
+    @property
+    def keeps_pixels(self) -> bool:
+        return not (self.vae or self.channels or self.grid)
+
 
 class FinishSettings(Settings):
     section = "finish"

@@ -34,12 +34,13 @@ class _Block(nn.Module):
 class PromptReader(nn.Module):
     table: Tensor
 
-    def __init__(self, packing: Packing, table: Tensor, outputs: int, features: int) -> None:
+    def __init__(self, packing: Packing, table: Tensor, counts: Tensor, outputs: int, features: int) -> None:
         """`table` (V, packing.width) has each token's vector, and `features` is the width of any encoder's."""
         super().__init__()
         self.packing, width = packing, _HEADS * max(1, outputs // 2 // _HEADS)
         self.register_buffer("table", F.normalize(table.float(), dim=1))
-        self.embeddings = nn.Parameter(0.05 * torch.randn(len(table), width))
+        # A token that training never sees then says nothing.
+        self.embeddings = nn.Parameter(0.05 * torch.randn(len(table), width) * (counts.cpu() > 0)[:, None])
         self.positions = nn.Parameter(torch.zeros(packing.length, width))
         self.blocks = nn.ModuleList([_Block(width)])
         self.output = linear(width, outputs)

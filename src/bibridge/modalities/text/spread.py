@@ -15,6 +15,7 @@ from bibridge.config.recipe import NetworkSettings
 from bibridge.core.noise import SeededNoise
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.packing import Packing
+from bibridge.modalities.text.phrases import unspaced_letters
 from bibridge.modalities.text.picture_writer import PictureWriter
 from bibridge.modalities.text.reader import PromptReader
 from bibridge.model.heads import Head
@@ -22,6 +23,7 @@ from bibridge.runtime.errors import BibridgeError
 
 # A token's squared norm too. It then stands above the noise until the picture can speak for itself.
 _TOKEN_WIDTH = 32
+_WORDS_NAMED = 12
 _FEWEST_TOKENS, _ROOM_FOR_PROMPTS = 16, 1.25
 
 
@@ -69,9 +71,28 @@ class SpreadTextCodec(TextCodec):
     kind = "spread-text"
     packing_type = Spreading
 
+    def understood(self, texts: list[str]) -> list[str]:
+        """Without an encoder, a prompt of unknown words would be drawn as no prompt at all."""
+        assert self.words is not None
+        for text in texts if self.encoder is None else ():
+            if not (self.words.any_in(text) or unspaced_letters(text) or self._is_made_of_signs(text)):
+                near = [word for unknown in self.words.unknown(text) for word in self.words.nearest(unknown)]
+                known = list(dict.fromkeys([*near, *self.words.words[:_WORDS_NAMED]]))[:_WORDS_NAMED]
+                raise BibridgeError(
+                    f"This model knows no word of {text!r}. It knows words such as {', '.join(known)}."
+                )
+        return super().understood(texts)
+
+    def _is_made_of_signs(self, text: str) -> bool:
+        """Of those that training saw, such as the caption "+"."""
+        assert self.words is not None and self.token_counts is not None
+        return not self.words.unknown(text) and bool(self.token_counts[self.tokenize([text])[0]].all())
+
     def reader(self, outputs: int) -> nn.Module:
-        assert self.table is not None
-        return PromptReader(self.packing, self.table, outputs, self.encoder.width if self.encoder else 0)
+        assert self.table is not None and self.token_counts is not None
+        return PromptReader(
+            self.packing, self.table, self.token_counts, outputs, self.encoder.width if self.encoder else 0
+        )
 
     def head(self, network: NetworkSettings) -> Head:
         if not network.writer_depth:

@@ -186,6 +186,9 @@ class KnownWords:
             if word not in self and not (is_phrase(word) and all(part in self for part in PART.findall(word)))
         ]
 
+    def any_in(self, text: str) -> bool:
+        return len(self.unknown(text)) < len(_WORD.findall(_composed(text)))
+
     def nearest(self, word: str) -> list[str]:
         near = difflib.get_close_matches(word.casefold(), self._by_folded, n=3, cutoff=0.7)
         return [self._by_folded[folded] for folded in near]

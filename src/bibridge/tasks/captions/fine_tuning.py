@@ -8,6 +8,7 @@ from typing import Any
 from bibridge.config.recipe import SamplingSettings
 from bibridge.data.batches import TrainingData
 from bibridge.data.sources import PairSource, Part, Skip
+from bibridge.modalities.picture.pixels import SquarePixelsCodec
 from bibridge.modalities.picture.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.vocabulary import KnownWords
@@ -76,14 +77,14 @@ def inheritance_of(origin: Origin) -> Inheritance:
         )
     channels, grid, _ = image.shape
     shown: dict[str, Any] = {"text.tokens": text.packing.length, "image.size": image.size}
-    if not isinstance(image, VAECodec):
+    if not isinstance(image, VAECodec | SquarePixelsCodec):
         shown |= {"image.grid": grid, "image.channels": channels}
     if "recipe" not in model.history:
         # Which tokenizer and VAE an imported model was given is not recorded.
         shown |= {"text.model": None, "image.vae": None}
-    shown["sampling.smallest_noise"] = min(
-        model.config.sampling.smallest_noise, SamplingSettings().smallest_noise
-    )
+    if not isinstance(image, SquarePixelsCodec):
+        least = min(model.config.sampling.smallest_noise, SamplingSettings().smallest_noise)
+        shown["sampling.smallest_noise"] = least
     return Inheritance("paper-l", shown, largest_batch=(32, 128))
 
 

@@ -15,13 +15,15 @@ from bibridge.modalities.picture.square import MOST_IMAGES_FITTED, ImageCodec
 from bibridge.modalities.picture.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.fitting import MOST_CAPTIONS
+from bibridge.modalities.text.settings import TextSettings
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.family import family_of
-from bibridge.tasks.captions.loading import load_squares
+from bibridge.tasks.captions.loading import load_each, load_squares
 from bibridge.tasks.captions.reading import require_enough, require_training_rows
 from bibridge.tasks.captions.settings import CaptionSettings, EncoderSettings
+from bibridge.tasks.captions.sides import text_and_image
 
 _IMAGES_FOR_ERROR = 256
 _FEWEST_FOR_VALIDATION = 1_000
@@ -48,9 +50,9 @@ def fit_codecs(
 ) -> FittedCodecs:
     """A model's `trained` codecs are kept, and only gain the new words."""
     sample = sample_training_pairs(source, recipe[CaptionSettings].validation_share)
-    _, squares, skips = load_squares(
-        sample.entries, recipe[ImageSettings].size, recipe[ImageSettings].smallest_side
-    )
+    settings = recipe[ImageSettings]
+    size = text_and_image(trained)[1].size if trained else _size(sample.entries, recipe)
+    _, squares, skips = load_squares(sample.entries, size, settings.smallest_side)
     if not len(squares):
         require_enough(source, 0, Counter(skip.reason for skip in skips))
     if trained:
@@ -64,6 +66,15 @@ def fit_codecs(
     # A VAE is slow, and its error varies little from image to image.
     measured = squares[: _IMAGES_FOR_ERROR // (16 if isinstance(image, VAECodec) else 1)]
     return FittedCodecs(Codecs(text, image), image.reconstruction_error(measured), sample.validation_share)
+
+
+def _size(entries: list[Entry], recipe: Recipe) -> int:
+    """Pixels gain nothing from being enlarged, so a few large pictures among small ones do not set their size."""
+    settings = recipe[ImageSettings]
+    if not (settings.keeps_pixels and recipe[TextSettings].spread):
+        return settings.size
+    sides = load_each(entries[:_IMAGES_FOR_ERROR], lambda image: min(image.size), settings.smallest_side)[1]
+    return min(settings.size, int(np.quantile(sides, 0.9, method="higher"))) if sides else settings.size
 
 
 def _suggest_photos(captions: list[str], squares: np.ndarray, recipe: Recipe) -> None:
