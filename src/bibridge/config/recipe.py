@@ -244,8 +244,6 @@ class Recipe(Settings):
                 raise ValueError(f"the {kind} transport needs {' and '.join(wrong)}")
         if self.times.shared and self.times.kind == "noise-level":
             raise ValueError("noise-level times differ by direction, so times.shared must be false")
-        if self.sampling.guidance and not self.train.condition_dropout:
-            raise ValueError("sampling.guidance needs train.condition_dropout above 0")
         return self
 
 

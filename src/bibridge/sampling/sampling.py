@@ -97,7 +97,8 @@ class Sampling:
         require_amount(Limit.SAMPLING_STEPS, "steps", steps)
         if not isinstance(seed, Integral):
             raise BibridgeError(f"seed must be a whole number, not {seed!r}.")
-        guidance = defaults.guidance if guidance is None else guidance
+        if guidance is None:
+            guidance = defaults.guidance * (model.config.state_only and model.transport.conditioned)
         require_between("guidance", guidance, 0)
         if guidance and not model.transport.conditioned:
             raise BibridgeError("A bare flow has no condition to guide toward. Leave guidance at 0.")

@@ -18,7 +18,7 @@ class ImageSettings(Settings):
     size: PositiveInt = 32
     grid: PositiveInt | None = None
     channels: PositiveInt | None = None
-    """The principal components that stand for a patch, for a transformer. Without it or `grid`, pictures stay pixels."""
+    """The principal components that stand for a patch. Without it or `grid`, pictures stay pixels."""
     smallest_side: PositiveInt = 1
 
     @property
