@@ -1,7 +1,6 @@
 """Paired pictures and time courses meet the same mishaps as other data, and end in the same messages."""
 
 import shutil
-import warnings
 from pathlib import Path
 
 import anndata
@@ -10,13 +9,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
 from toy_pictures import SMALL, write_pairs
 
 import bibridge
 from bibridge import BibridgeError, BibridgeWarning
 from bibridge.modalities.cell.times import place_among
-from bibridge.modalities.picture.formats import Tones
 
 
 @pytest.fixture(scope="module")
@@ -87,17 +84,6 @@ def test_a_long_caption_is_not_taken_for_a_path(refused):
 def test_translating_pictures_refuses_before_the_work(refused, model, folders, flags, message):
     assert message in refused("translate", folders["source"] / "00.png", "--model", model, *flags.split())
     assert not list(Path().iterdir())
-
-
-def test_a_deep_picture_far_outside_the_training_range_is_named():
-    tones, values = Tones("F", 10, 30), np.full((4, 4), 35, np.float32)
-    with warnings.catch_warnings(action="error"):
-        tones.pixels(Image.fromarray(values), (2, 2))
-    values[0, 0] = -9999
-    with pytest.warns(
-        BibridgeWarning, match="a.tif has values from -9999 to 35, far outside the model's 10 to 30"
-    ):
-        tones.pixels(Image.fromarray(values), (2, 2), "a.tif")
 
 
 def cells_at(times):

@@ -42,6 +42,14 @@ def translate(
     id_column: options.IdColumn = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
+    interval: Annotated[
+        float | None,
+        Option(help="Pictures: write the mean, and an interval that holds this share, such as 0.9."),
+    ] = None,
+    scale: Annotated[
+        float | None,
+        Option(help="Pictures: the factor that brings them to the model's scale.", show_default="judged"),
+    ] = None,
     model: options.Model = options.STARTER,
     seed: options.Seed = 0,
     sampler: options.Sampler = None,

@@ -88,6 +88,10 @@ class DataFlags(CaptionFlags, total=False):
         bool | None,
         Option("--side-by-side", help="Pictures: each file has the source left and the target right."),
     ]
+    pages: Annotated[
+        str | None,
+        Option(help="Pictures: what a TIFF's pages are where it does not say, channels or slices."),
+    ]
     id_column: IdColumn
     decimal: Decimal
     header: Header

@@ -51,7 +51,27 @@ class SeededNoise:
         counters = torch.arange(self._used + 1, self._used + count + 1, device=device)
         self._used += count
         bits = _scramble(self._keys.to(device)[:, None] + counters * _GOLDEN_GAMMA)
-        return _top_bits(bits, _UNIFORM_BITS).float().add_(0.5).div_(2**_UNIFORM_BITS)
+        return _to_uniform(bits)
+
+
+class PlacedNoise(SeededNoise):
+    """For tiles (B, C, H, W) of larger pictures. A pixel's numbers follow from its place, whatever tile it is in."""
+
+    def __init__(self, seed: int, rows: Tensor, corners: Tensor, purpose: str = "sample") -> None:
+        """`corners` (B, 2) are each tile's top and left in its picture."""
+        super().__init__(seed, rows, purpose)
+        self._corners = corners
+
+    def normal(self, like: Tensor) -> Tensor:
+        device = like.device if like.is_cuda else self._keys.device
+        planes, down, across = (torch.arange(length, device=device) for length in like.shape[1:])
+        keys = _scramble(self._keys.to(device)[:, None] + (self._used + 1 + planes) * _GOLDEN_GAMMA)
+        self._used += len(planes)
+        top, left = self._corners.to(device).T[..., None, None, None]
+        bits = _scramble(
+            keys[..., None, None] + (((top + down[:, None]) << 32) + left + across) * _GOLDEN_GAMMA
+        )
+        return _to_normal(_to_uniform(bits)).to(like)
 
 
 class StratifiedNoise:
@@ -105,6 +125,10 @@ class NoNoise:
 @lru_cache(maxsize=4)
 def _sobol_points(count: int, size: int) -> Tensor:
     return torch.quasirandom.SobolEngine(size, scramble=True, seed=0).draw(count)
+
+
+def _to_uniform(bits: Tensor) -> Tensor:
+    return _top_bits(bits, _UNIFORM_BITS).float().add_(0.5).div_(2**_UNIFORM_BITS)
 
 
 def _to_normal(uniform: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ _VERBS = {"won": "is better than", "tied": "cannot be told from", "lost": "is wo
 _PLAIN_NAMES = {
     "model": "the model",
     "mean": "the average",
+    "blur": "a blur",
     "identity": "no change",
     "ridge": "ridge regression",
     "logistic": "logistic regression",

@@ -169,7 +169,11 @@ class NetworkPredictor(nn.Module):
             # It has no drift for a state whose parts have all come equally far, so its likeliest target stands in.
             write = partial(head.written, self._kept_condition(query), Writing(), NoNoise())
             return write() if query.memo is None else query.memo.once("written", query.condition, write)
-        return self.head(query.direction).expected(self._read(query)[0])
+        return self.head(query.direction).expected(self.reading(query))
+
+    def reading(self, query: Query) -> Reading:
+        """What the network makes of a state, before its head turns that into an expected target."""
+        return self._read(query)[0]
 
     def losses(self, query: Query, target: Tensor, stored_target: Tensor) -> Losses:
         if self.settings.output == "raw":

@@ -6,6 +6,7 @@ from functools import partial
 
 from bibridge.config.presets import flatten, nested
 from bibridge.model.codec import CodecState
+from bibridge.older.pictures import migrated_state
 from bibridge.older.settings import migrated
 
 RENAMED: dict[str, str] = {}
@@ -19,6 +20,8 @@ def _with_settings(section: str, state: CodecState) -> CodecState:
 
 STATES: dict[str, Callable[[CodecState], CodecState]] = {
     "cells": partial(_with_settings, "cells"),
+    "labels": migrated_state,
+    "tones": migrated_state,
     "vectors": partial(_with_settings, "tables"),
 }
 """By the old kind."""

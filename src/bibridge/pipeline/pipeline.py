@@ -233,6 +233,7 @@ class Pipeline:
         from_time: str | float | None = None,
         to_time: str | float | None = None,
         counts: bool = False,
+        scale: float | None = None,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
@@ -245,10 +246,23 @@ class Pipeline:
         With `counts`, it gives sampled counts in place of smooth log-normalised expression.
         A model of `Pairs` takes a list of items, and gives a flat list of `count` items for each.
         So does a model of paired pictures, which takes PIL images, paths, arrays or tensors, and keeps their sizes.
+        What Pillow cannot hold comes back as an array. `scale` resizes a picture to the model's scale for drawing.
         """
-        return self._verbs.in_time(from_time, to_time, counts).translate(
-            data, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance)
+        return (
+            self._verbs.of_pictures(scale)
+            .in_time(from_time, to_time, counts)
+            .translate(data, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance))
         )
+
+    @memory_explained()
+    def estimate(
+        self, pictures: Any, *, level: float = 0.9, reverse: bool = False, scale: float | None = None
+    ) -> list[Any]:
+        """For each picture, the `.mean` of its other side, and each pixel's interval from `.low` to `.high`.
+
+        They are arrays in the target's units. The interval held the share `level` of the validation pairs' pixels.
+        """
+        return self._verbs.of_pictures(scale, level).estimate(pictures, Direction.of(reverse))
 
     def columns(self, *, reverse: bool = False) -> list[str] | None:
         """The names of the columns that `translate` gives, if the training data had names."""

@@ -1,8 +1,7 @@
 """A crossing as the Bridge tab shows it, whatever is at its two ends."""
 
 from collections.abc import Sequence
-
-from PIL import Image
+from typing import Any
 
 from bibridge.sampling.crossing import Crossing
 from bibridge.studio.forms import Shown
@@ -13,7 +12,7 @@ ABOUT = (
     "Watch how its guess at the result sharpens on the way."
 )
 
-View = str | tuple[Pictures, Image.Image]
+View = str | tuple[Pictures, Any]
 """A text, or a picture with the side that it is of."""
 
 

@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 from bibridge.core.direction import Direction
+from bibridge.data.sources import Skip
 from bibridge.layouts.sides import is_path
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
-from bibridge.modalities.picture.files import open_as_stored
+from bibridge.modalities.picture.files import read_picture
 from bibridge.runtime.errors import refusal
+from bibridge.runtime.files import file_stem
 from bibridge.sampling.crossing import watch_crossing
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.studio import crossings
@@ -22,13 +25,21 @@ from bibridge.studio.forms import Field, Job, Page, Shown, Tab, choice, slider
 from bibridge.studio.pictures import EXAMPLES, Pictures, Stroke, mask_field, painted, strength_field
 from bibridge.studio.workbench import Workbench, seeded_stem
 from bibridge.tasks.pictures.entries import Entry
-from bibridge.tasks.pictures.fitting import loaded
+from bibridge.tasks.pictures.given import Whole
+from bibridge.tasks.pictures.intervals import USUAL_LEVEL, Intervals
 from bibridge.tasks.pictures.reading import open_pictures
 from bibridge.tasks.pictures.settings import PictureSettings
-from bibridge.tasks.pictures.verbs import Given
+from bibridge.tasks.pictures.verbs import PictureVerbs
 
 _MOST_ENTRIES = 500
 _SLOTS = ("source", "target")
+_SCALES = {
+    "": "Judge by the picture",
+    "1": "As it is",
+    "0.5": "Half the size",
+    "0.25": "A quarter of the size",
+    "2": "Twice the size",
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +62,7 @@ class _Tabs:
         self.bench, self.pipeline, self.model = bench, bench.pipeline, bench.model
         codecs = picture_codecs(self.model.codecs)
         self.sides = {
-            slot: _Side(name, codec, Pictures(bench, slot, open_as_stored, codec.format.shown))
+            slot: _Side(name, codec, Pictures(bench, slot, partial(_visible, codec)))
             for slot, name, codec in zip(_SLOTS, _names(self.model.history, codecs), codecs, strict=True)
         }
         self.entries = [] if bench.data is None else _entries(bench.data, self.model.history)
@@ -108,20 +119,46 @@ class _Tabs:
         ]
 
     def examples(self, _: Choices, page: int) -> list[Shown]:
-        some = (self.entries[place] for place in np.random.default_rng(page).permutation(len(self.entries)))
+        codecs, order = (
+            picture_codecs(self.model.codecs),
+            np.random.default_rng(page).permutation(len(self.entries)),
+        )
+        form = [codec.content for codec in codecs], [codec.scale.factor for codec in codecs]
+        some = (pair for place in order if not isinstance(pair := self.entries[place].load(*form), Skip))
         return [
             side.pictures.shown(picture, f"example-{page * EXAMPLES + number + 1}")
-            for number, pair in enumerate(islice(loaded(some), EXAMPLES))
+            for number, pair in enumerate(islice(some, EXAMPLES))
             for side, picture in zip(self.sides.values(), pair, strict=True)
         ]
 
-    def translate(self, slot: str, choices: Choices, picture: Path, count: int) -> Shown:
-        images = self.pipeline.translate(
-            [picture], reverse=slot == "target", count=count, **choices._asdict()
+    def translate(
+        self,
+        slot: str,
+        choices: Choices,
+        picture: Path,
+        result: str,
+        scale: str,
+        count: int = 1,
+        channel: str = "",
+    ) -> Shown:
+        """The verbs' own pictures keep their source's axes and calibration for saving."""
+        made, direction = self.sides[_other(slot)], Direction.of(slot == "target")
+        pictures = Pictures(
+            self.bench, _other(slot), partial(_visible, made.codec, channel=int(channel) if channel else None)
         )
-        made = self.sides[_other(slot)]
-        stem = seeded_stem(f"{picture.stem} {made.name}", choices)
-        return made.pictures.result(f"{picture.name} as {made.name}", stem, images, [""] * count)
+        verbs = PictureVerbs(self.model).of_pictures(
+            float(scale) if scale else None, USUAL_LEVEL if result == "interval" else None
+        )
+        title, stem = f"{picture.name} as {made.name}", f"{picture.stem} {made.name}"
+        count = count if result == "samples" else 1
+        verbs.checked([picture], direction, count)
+        if result == "interval":
+            (bounds,) = verbs.estimates([picture], direction, rounded=True)
+            captions = ["Expected", "Low end", "High end"]
+            return pictures.result(title, file_stem(stem), bounds, captions, endings=["", "-low", "-high"])
+        choices = choices if result == "samples" else Choices(choices.seed, steps=1)
+        images = list(verbs.translations([picture], direction, count, choices))
+        return pictures.result(title, seeded_stem(stem, choices), images, [""] * count)
 
     def vary(self, choices: Choices, side: str, strength: float, count: int, **given: Any) -> Shown:
         picture, options = given[side], _options(side, given[side], given[f"{side}_mask"], choices)
@@ -143,7 +180,7 @@ class _Tabs:
     def cross(self, choices: Choices, side: str, **given: Path) -> Shown:
         """A state is read as the side that it is nearer to."""
         start, end, picture = self.sides[side], self.sides[_other(side)], given[side]
-        source, direction = Given.of(picture, start.codec), Direction.of(side == "target")
+        source, direction = Whole(picture, start.codec), Direction.of(side == "target")
         crossing = watch_crossing(Sampling.along_path(self.model, *choices), source.endpoint, direction)
         weights = self.model.transport.mixture(
             direction.progress(torch.tensor(crossing.progress).double()), direction
@@ -151,7 +188,7 @@ class _Tabs:
         nearer = [end if arrived else start for arrived in weights.target > weights.start]
         rows = [
             [
-                (own.pictures, own.codec.decode(state[None])[0])
+                (own.pictures, source.decoded(state[None], own.codec)[0])
                 for own, state in zip((start, between, end), states, strict=True)
             ]
             for between, *states in zip(
@@ -163,11 +200,23 @@ class _Tabs:
 
     def _translation(self, slot: str) -> Tab:
         given, made = self.sides[slot].name, self.sides[_other(slot)].name
-        job = Job(
-            partial(self.translate, slot),
-            [self._picture(slot, "picture"), slider("count", "Pictures", 1, 8, 2)],
-        )
+        results = {"samples": "Samples", "expected": "The expected picture"}
+        if not refusal(lambda: Intervals.of(self.model, Direction.of(slot == "target"))):
+            results["interval"] = f"The expected picture and its {USUAL_LEVEL:.0%} interval"
+        fields = [
+            self._picture(slot, "picture"),
+            choice("result", "Result", results),
+            slider("count", "Pictures", 1, 8, 2, when=["result", "samples"]),
+            choice("scale", "Scale", _SCALES),
+        ]
+        if (content := self.sides[_other(slot)].codec.content).channels > 1 and not (
+            content.is_colour and content.channels == 3
+        ):
+            each = {str(channel): f"Channel {channel + 1}" for channel in range(content.channels)}
+            fields.append(choice("channel", "Show", {"": "All channels"} | each))
+        job = Job(partial(self.translate, slot), fields)
         about = f"Give a picture of one side, and the model draws the {made} that could go with it."
+        about += " A sample invents detail, so measure only on the expected picture."
         return Tab(str(Direction.of(slot == "target")), f"{given} to {made}", about, "Translate", job)
 
     def _picture(self, slot: str, key: str, label: str = "{}", **looks: Any) -> Field:
@@ -183,6 +232,10 @@ class _Tabs:
         return fields
 
 
+def _visible(codec: PictureCodec, picture: Any, channel: int | None = None) -> Image.Image:
+    return codec.content.shown(read_picture(picture), channel)
+
+
 def _other(slot: str) -> str:
     return _SLOTS[slot == "source"]
 
@@ -190,7 +243,7 @@ def _other(slot: str) -> str:
 def _options(slot: str, picture: Path, strokes: list[Stroke], choices: Choices) -> dict[str, Any]:
     return {
         "reverse": slot == "source",
-        "mask": painted(strokes, open_as_stored(picture).size),
+        "mask": painted(strokes, read_picture(picture).size),
         **choices._asdict(),
     }
 

@@ -27,11 +27,10 @@ class Pictures:
         self,
         bench: Workbench,
         slot: str,
-        opened: Callable[[Path], Image.Image] = open_image,
-        visible: Callable[[Image.Image], Image.Image] = lambda image: image,
+        visible: Callable[[Any], Image.Image] = open_image,
     ) -> None:
-        """Tabs share the user's picture under `slot`. `visible` gives RGB of what is stored otherwise."""
-        self.bench, self.slot, self.opened, self.visible = bench, slot, opened, visible
+        """Tabs share the user's picture under `slot`. `visible` gives RGB of anything that `read_picture` takes."""
+        self.bench, self.slot, self.visible = bench, slot, visible
 
     def field(self, key: str = "picture", label: str = "Picture", **looks: Any) -> Field:
         return upload("picture", key, label, self.bench.own, slot=self.slot, **looks)
@@ -41,11 +40,11 @@ class Pictures:
         """A browser cannot show every format, and the user should hear at once of a file that is no picture."""
 
         def preview(_: object, picture: Path) -> Shown:
-            return self._preview(picture, self.visible(self.opened(picture)))
+            return self._preview(picture, self.visible(picture))
 
         return {f"preview-{self.slot}": Job(preview, [self.field()])}
 
-    def shown(self, image: Image.Image, stem: str, caption: str = "") -> Shown:
+    def shown(self, image: Any, stem: str, caption: str = "") -> Shown:
         """As the page holds a picture, whether to show it, to save it or to start from it."""
         save_image(image, path := self.bench.new_path(stem + lossless_suffix(image)))
         return self._preview(path, self.visible(image)) | {"caption": caption, "save": self.bench.url(path)}
@@ -54,15 +53,20 @@ class Pictures:
         self,
         title: str,
         stem: str,
-        images: Sequence[Image.Image],
+        images: Sequence[Any],
         captions: Sequence[str],
         animated: bool = False,
+        endings: Sequence[str] = (),
     ) -> Shown:
-        """Captions stand below the frames of an animation. Other sets have them only on their sheet."""
-        numbers = [f"-{number + 1}" * (len(images) > 1) for number in range(len(images))]
+        """Captions stand below the frames of an animation. Other sets have them only on their sheet.
+
+        `endings` end the files' names, for pictures that differ in kind, which are then captioned too.
+        """
+        captioned = animated or bool(endings)
+        endings = endings or [f"-{number + 1}" * (len(images) > 1) for number in range(len(images))]
         pictures = [
-            self.shown(image, stem + number, caption * animated)
-            for image, number, caption in zip(images, numbers, captions, strict=True)
+            self.shown(image, stem + ending, caption * captioned)
+            for image, ending, caption in zip(images, endings, captions, strict=True)
         ]
         saves, visible = [], [*map(self.visible, images)]
         if animated:

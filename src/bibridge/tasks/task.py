@@ -117,6 +117,10 @@ class Dataset(ABC):
     def preview(self, pairs: TrainingData, folder: Path) -> Preview | None:
         return None
 
+    def calibration(self, model: BridgeModel) -> dict[str, Any]:
+        """Facts for the history of a finished model, which it measures on validation pairs. It follows `pairs`."""
+        return {}
+
     @abstractmethod
     def scorer(self, options: Any, seed: int) -> Scorer:
         """`options` are what the task's `score_options` gave. In a comparison it follows `shared_pairs`."""

@@ -42,6 +42,12 @@ class Verbs:
             )
         return self
 
+    def of_pictures(self, scale: float | None = None, interval: float | None = None) -> "Verbs":
+        """These verbs, for pictures that are resized by `scale`, or that get an `interval` in place of samples."""
+        if scale is not None or interval is not None:
+            self._refuse("--scale" if interval is None else "An interval for each pixel", "paired pictures")
+        return self
+
     def imagine(self, prompts: Any, count: int, choices: Choices) -> Iterable[Any]:
         self._refuse("imagine", _CAPTIONS)
 
@@ -68,6 +74,9 @@ class Verbs:
 
     def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> Any:
         self._refuse("translate", "tables or cells, or of paired pictures")
+
+    def estimate(self, data: Any, direction: Direction) -> list[Any]:
+        self._refuse("estimate", "paired pictures")
 
     def require_out(self, out: Path, overwrite: bool, data: Any, count: int) -> None:
         """Refuse the `out` of `translate_to_file`, before the work."""

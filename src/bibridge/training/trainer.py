@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,6 +58,8 @@ class Hooks:
     extra_loss: ExtraLoss | None = None
     after_step: Callable[[BridgeModel, RunProgress, float, dict[str, float]], bool] | None = None
     """Gets the share of the budget that is spent and the losses, on the main process. True ends the run."""
+    calibration: Callable[[BridgeModel], dict[str, Any]] = lambda _: {}
+    """Measures the finished model, for its history."""
 
 
 class Trainer:
@@ -107,7 +110,11 @@ class Trainer:
         if self._best:
             say(f"Kept step {self.progress.best_step:,}, which had the lowest validation loss.")
         say(f"Trained for {self.progress.step:,} steps in {self.progress.seconds / 60:.1f} minutes.")
-        return self.learner.replicas.finished_model(self._best)
+        model = self.learner.replicas.finished_model(self._best)
+        if facts := self.processes.on_main(lambda: self.hooks.calibration(model)):
+            model.history |= facts
+            self.processes.on_main(lambda: save_model(model, self.folder.root))
+        return model
 
     def _open_log(self, stack: ExitStack) -> None:
         folder, step, tracker = self.folder.progress, self.progress.step, None

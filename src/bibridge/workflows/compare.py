@@ -101,7 +101,7 @@ def compare(
                     settings,
                     run,
                     processes,
-                    Hooks(dataset.preview(its_pairs, run.progress)),
+                    Hooks(dataset.preview(its_pairs, run.progress), calibration=dataset.calibration),
                 )
         if scorer is None:
             return None

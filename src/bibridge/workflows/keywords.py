@@ -18,6 +18,7 @@ class DataKeywords(CaptionKeywords, total=False):
     source: Any
     target: Any
     side_by_side: bool | None
+    pages: str | None
     id_column: str | None
     decimal: str | None
     header: bool | None

@@ -90,5 +90,7 @@ def run_training(
     with begun(folder, dataset.recipe, processes, preset, origin):
         is_fresh = processes.on_main(lambda: not folder.has_checkpoint)
         pairs = dataset.pairs(dataset.recipe, Workspace(folder.state, is_fresh))
-        hooks = replace(hooks, preview=dataset.preview(pairs, folder.progress))
+        hooks = replace(
+            hooks, preview=dataset.preview(pairs, folder.progress), calibration=dataset.calibration
+        )
         return Pipeline(fit(job.task, pairs, dataset.recipe, folder, processes, hooks, origin), folder.root)

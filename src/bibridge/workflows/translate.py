@@ -29,6 +29,8 @@ def translate_to_file(
     id_column: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
+    interval: float | None = None,
+    scale: float | None = None,
     seed: int = 0,
     sampler: str | None = None,
     steps: int | None = None,
@@ -39,11 +41,12 @@ def translate_to_file(
     """`Pipeline.translate`, written with the row and column names to .csv, .tsv, .parquet, .h5ad, .npy or .npz.
 
     Pictures, or a folder of them, go to the folder `out` under their own names, or one to the file that it names.
+    With `interval` they get `Pipeline.estimate` at that level, whose ends go beside the mean as NAME-low and NAME-high.
     `expression` and `layer` say how to read the genes of cells. `encoding`, `id_column`, `decimal` and
     `header` say how to read a table.
     """
     out, bridge = Path(out).expanduser(), as_model(model, device)
-    verbs = verbs_of(bridge)
+    verbs = verbs_of(bridge).of_pictures(scale, interval)
     verbs.require_out(out, overwrite, data, count)
     reading = given({"encoding": encoding, "id_column": id_column, "decimal": decimal, "header": header})
     refuse_flags([name for name in reading if name not in task_of(bridge).flags], task_of(bridge))

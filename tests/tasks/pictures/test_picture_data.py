@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageFilter
+from PIL import Image
+from scipy import ndimage
 from toy_pictures import SMALL, classes, label_map, photo, write_pairs
 
 import bibridge
@@ -48,8 +49,8 @@ def test_sides_that_make_no_pair_are_named(tmp_path):
     for other, message in [("empty", "no pictures in .*empty"), ("absent", "absent does not exist")]:
         with pytest.raises(BibridgeError, match=message):
             bibridge.train(source=folders["source"], target=tmp_path / other, out=tmp_path / "model")
-    photo(0, (32, 32)).save(folders["target"] / "00.png")
-    with pytest.raises(BibridgeError, match=r"unequal sizes: .*00.png \(16 x 16 and 32 x 32\)"):
+    photo(0, (32, 24)).save(folders["target"] / "00.png")
+    with pytest.raises(BibridgeError, match=r"unequal sizes: .*00.png \(16 x 16 and 32 x 24\)"):
         bibridge.train(**folders, out=tmp_path / "model")
 
 
@@ -125,7 +126,7 @@ def test_pictures_come_back_as_they_are(tmp_path, draw, suffix, is_labels):
     for seed, pixels in enumerate(true):
         photo(seed, (32, 16)).save(tmp_path / "a" / f"{seed}.png")
         Image.fromarray(pixels).save(tmp_path / "b" / f"{seed}{suffix}")
-    settings = SMALL | {"pictures.size": 8, "sampling.steps": 2}
+    settings = SMALL | {"pictures.size": 12, "sampling.steps": 2}
     bibridge.train(tmp_path, tmp_path / "model", source="a", target="b", steps=1, set=settings)
     bibridge.translate_to_file(tmp_path / "a", tmp_path / "model", tmp_path / "out")
     with Image.open(tmp_path / "out" / f"0{suffix}") as picture:
@@ -145,20 +146,41 @@ def test_a_palette_alone_does_not_make_a_label_map():
     assert found(source=dithered, target=dithered[::-1])[1]["source"] == "colour pictures"
 
 
-def test_shared_detail_keeps_its_size_and_a_scene_is_scaled_down():
-    random = np.random.default_rng(0)
-    sharp = [Image.fromarray(random.integers(256, size=(128, 128), dtype=np.uint8)) for _ in range(3)]
-    soft = [picture.filter(ImageFilter.GaussianBlur(0.7)) for picture in sharp]
-    assert bibridge.inspect(source=soft, target=sharp)["working_size"] == 128
-    assert bibridge.inspect(source=soft, target=sharp[1:] + sharp[:1])["working_size"] == 64
-
-
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 1000))
 def test_both_sides_are_cropped_and_flipped_alike(height, width, seed):
-    places = np.arange(height * width).reshape(height, width, 1)
-    first, second = cropped([places, places.repeat(3, 2)], 8, True, np.random.default_rng(seed))
+    places = np.arange(3 * height * width).reshape(3, height, width, 1)
+    first, second = cropped([places, places.repeat(3, 3)], 8, (0, 1), np.random.default_rng(seed))
     assert first.shape == (8, 8, 1) and (first == second).all()
     assert len(np.unique(first)) == min(height, 8) * min(width, 8)
+
+
+def hills(seed):
+    return ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(48, 48)), 2).astype(np.float32)
+
+
+def kidneys(seed):
+    (organs := np.zeros((48, 48), np.uint8))[12 + seed : 24 + seed, 4:16] = 1
+    return organs + 2 * organs[:, ::-1]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "flips"),
+    [
+        (hills, lambda seed: hills(seed) ** 2, "left and right and up and down"),
+        (lambda seed: np.gradient(hills(seed), axis=1), hills, "up and down"),
+        (lambda seed: hills(seed) + np.linspace(0, 1, 48)[:, None], hills, "left and right"),
+        (lambda seed: hills(seed) + (kidneys(seed) > 0), kidneys, "none"),
+    ],
+    ids=["a field", "lit from the left", "sky above", "left and right kidney"],
+)
+def test_pairs_are_mirrored_only_where_that_gives_like_pairs(source, target, flips):
+    sides = {"source": list(map(source, range(12))), "target": list(map(target, range(12)))}
+    assert bibridge.inspect(**sides)["flips"] == flips
+
+
+def test_a_few_photons_are_no_label_map():
+    counts = [np.random.default_rng(seed).poisson(1.5, (32, 32)).astype(np.uint8) for seed in range(4)]
+    assert found(source=counts, target=counts[::-1])[1]["source"] == "grey pictures"
 
 
 def test_a_run_resumes_exactly_and_can_be_fine_tuned(tmp_path, folders):
@@ -175,4 +197,5 @@ def test_a_run_resumes_exactly_and_can_be_fine_tuned(tmp_path, folders):
 def test_camvid(shared_data):
     report = bibridge.inspect(shared_data / "pairs" / "camvid128.parquet", source="a", target="b")
     assert report["splits"] == {"train": 367, "validation": 101, "test": 233}
-    assert (report["source"], report["working_size"]) == ("label maps of 12 classes", 64)
+    assert (report["source"], report["working_size"]) == ("label maps of 12 classes", 128)
+    assert report["flips"] == "left and right"

@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 from toy_pictures import PALETTE, classes, classes_in, label_map, photo
 
-from bibridge import BibridgeError, BibridgeWarning
+from bibridge import BibridgeError
 
 UNSEEN = range(100, 106)
 
@@ -57,7 +57,7 @@ def test_tensors_are_read_as_their_pictures_are(boxes):
 
 
 def test_a_picture_of_the_wrong_side_is_pointed_out(boxes):
-    with pytest.warns(BibridgeWarning, match="should be a label map.*--reverse"):
+    with pytest.raises(BibridgeError, match="should be a label map.*--reverse"):
         boxes.translate(photo(1))
 
 
@@ -106,7 +106,7 @@ def test_the_command_translates_a_folder_and_replaces_nothing(cli, boxes_model, 
     assert (status, written) == (0, ["a (1).png", "a (2).png", "deep/b.c.png"]) and "bad.png" in said
     assert "already exists" in cli(*command)[2] and cli(*command, "--overwrite")[0] == 0
     one = ["translate", tmp_path / "in" / "a.png", "--model", boxes_model, "--reverse", "--out"]
-    assert "cannot hold this picture's palette" in cli(*one, tmp_path / "one.jpg")[2]
+    assert "cannot hold a palette" in cli(*one, tmp_path / "one.jpg")[2]
     assert "Name a folder" in cli(*one, tmp_path / "one.png", "--count", 2)[2]
 
 

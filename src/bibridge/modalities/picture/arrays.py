@@ -1,6 +1,7 @@
 """Arrays and tensors of pixels as pictures."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,8 +38,41 @@ def picture_of_array(pixels: Any) -> Picture:
     # As Pillow reads them.
     is_colour, has_alpha = channels == 3, array.dtype == np.uint8 and channels == 4
     return Picture.of_array(
-        array, axes.rjust(array.ndim, "Z"), is_colour=is_colour or has_alpha, has_alpha=has_alpha
+        array,
+        axes.rjust(array.ndim, "Z"),
+        is_colour=is_colour or has_alpha,
+        has_alpha=has_alpha,
+        is_array=True,
     )
+
+
+def stands_for_eight_bits(picture: Picture) -> bool:
+    """Whether it is an array that a loader made of an ordinary picture, as torchvision's ToTensor does."""
+    values = picture.values
+    if not picture.is_array or picture.stack or picture.channels > _MOST_CHANNELS or not _is_in_range(values):
+        return False
+    if values.dtype.kind != "f":
+        return values.dtype != np.uint16
+    return picture.is_colour or bool(np.abs(values * 255 - np.rint(values * 255)).max() < 1e-3)
+
+
+def with_eight_bits(picture: Picture, signed: bool) -> Picture:
+    """Where its values are 8 bits in another type. Floats run from 0 or, if `signed`, from -1, to 1."""
+    if picture.dtype in (np.uint8, bool) or not (picture.is_array or picture.dtype.kind == "f"):
+        return picture
+    if picture.dtype == np.uint16 or not (picture.is_array or _is_in_range(picture.values)):
+        return picture
+    try:
+        has_alpha = picture.channels == _MOST_CHANNELS
+        values = _as_integers(picture.values, signed)
+    except ValueError as error:
+        raise UnreadableImage(CORRUPT_IMAGE, first_line(error), picture.name) from error
+    return replace(picture, values=values, is_colour=picture.is_colour or has_alpha, has_alpha=has_alpha)
+
+
+def _is_in_range(values: np.ndarray) -> bool:
+    low, high = (-1 - _SLACK, 1 + _SLACK) if values.dtype.kind == "f" else (0, 255)
+    return bool(low <= values.min() <= values.max() <= high)
 
 
 def are_signed(items: Iterable[Any]) -> bool:

@@ -13,7 +13,7 @@ from bibridge.layouts.fingerprints import content_key
 from bibridge.layouts.sides import FileModality
 from bibridge.modalities.picture.arrays import are_signed, from_array, is_array
 from bibridge.modalities.picture.files import IMAGE_SUFFIXES, is_image_name, may_be_image, read_picture
-from bibridge.modalities.picture.picture import CORRUPT_IMAGE, UNSUPPORTED_IMAGE, UnreadableImage
+from bibridge.modalities.picture.picture import CORRUPT_IMAGE, UNSUPPORTED_IMAGE, Picture, UnreadableImage
 from bibridge.runtime.errors import refusal
 from bibridge.runtime.limits import Limit
 
@@ -28,8 +28,9 @@ class PictureField(FileModality):
         *("photo", "picture", "images", "image_id", "img_id"),
     )
 
-    def __init__(self, noun: str, opener: Callable[[Any], Any]) -> None:
-        self.noun, self._opener = noun, opener
+    def __init__(self, noun: str, opener: Callable[[Any], Any], keeps_arrays: bool = False) -> None:
+        """Unless it `keeps_arrays` as they are, they must stand for 8-bit pictures."""
+        self.noun, self._opener, self._keeps_arrays = noun, opener, keeps_arrays
         self._signed = False
         """Whether its arrays of floats run from -1 to 1."""
 
@@ -47,7 +48,9 @@ class PictureField(FileModality):
     def load(self, content: Any) -> Any:
         if isinstance(content, Skip):
             raise UnreadableImage(content.reason, content.detail, content.item or f"the {self.noun}")
-        if not isinstance(content, str | Path | bytes | Image.Image):
+        if not isinstance(content, str | Path | bytes | Image.Image) and not (
+            self._keeps_arrays and is_array(content)
+        ):
             return self._opener(from_array(content, self._signed))
         try:
             return self._opener(content)
@@ -70,4 +73,6 @@ class PictureField(FileModality):
             image = self.load(content)
         except UnreadableImage as error:
             return Skip("", error.reason, error.detail)
+        if isinstance(image, Picture):
+            return content_key(image.digest())
         return content_key(b"%d:" % image.width + image.tobytes())

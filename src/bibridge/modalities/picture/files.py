@@ -148,15 +148,6 @@ def open_image(source: Any) -> Image.Image:
     return read_picture(source).rgb()
 
 
-def open_as_stored(source: Any) -> Image.Image:
-    """As `open_image`, but grey, deep grey and palette pictures keep their own values and their mode."""
-    picture = read_picture(source)
-    is_transparent = picture.has_alpha or (picture.palette is not None and picture.palette.shape[1] == 4)
-    if picture.fits_pillow and not (picture.is_colour or is_transparent):
-        return picture.image()
-    return picture.rgb() if picture.is_colour or picture.palette is not None else picture.rgb().convert("L")
-
-
 def save_image(image: Any, path: Path) -> None:
     """Anything that `read_picture` takes, in the format that the suffix names."""
     picture, format = read_picture(image), _WRITERS.get(path.suffix.lower())

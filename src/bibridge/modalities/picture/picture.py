@@ -54,6 +54,8 @@ class Picture:
     fill: float | None = None
     """The value that the file declares for pixels that were not measured."""
     calibration: Calibration = field(default_factory=Calibration)
+    is_array: bool = False
+    """Whether it was given as one, whose type may say less than a file's."""
     name: str = "the image"
 
     @classmethod
@@ -93,17 +95,29 @@ class Picture:
         channels = f"{self.channels} channel{'s' * (self.channels > 1)}"
         return "{}{} x {} with {} of {}".format(stack, *self.size, channels, self.dtype)
 
+    @property
+    def title(self) -> str:
+        """Its name, at the start of a sentence."""
+        return "The picture" if self.name == "the image" else self.name
+
+    def named(self, name: str) -> Self:
+        """Unless it has a name already."""
+        return replace(self, name=name) if self.name == "the image" else self
+
+    def part(self, rows: slice, columns: slice) -> Self:
+        return replace(self, values=self.values[..., rows, columns, :])
+
     def slices(self) -> list[Self]:
         axes = "".join(axis for axis in self.axes if axis not in self.stack_axes)
         return [replace(self, values=self.values[index], axes=axes) for index in np.ndindex(self.stack)]
 
     def with_pages_as(self, meaning: str) -> Self:
-        """`meaning` is "channels" or "slices". It settles the last axis of pages, and any others are slices."""
-        if PAGES not in self.axes:
-            return self
+        """`meaning` is "channels", for the last axis of a stack of single planes, or "slices"."""
         axes = self.axes
-        if meaning == "channels" and self.channels == 1:
-            axes = "C".join(axes.rsplit(PAGES, 1))
+        if meaning == "channels" and self.channels == 1 and self.stack:
+            axes = "C".join(axes.rsplit(self.stack_axes[-1], 1))
+        elif PAGES not in axes:
+            return self
         kept = {name: value for name, value in vars(self).items() if name not in ("values", "axes")}
         return self.of_array(self.array(), axes.replace(PAGES, "Z"), **kept)
 
@@ -114,6 +128,7 @@ class Picture:
             # Files give the lowest float32 with too few digits, which is right only once it is rounded.
             with np.errstate(over="ignore"):
                 filled = self.values == (self.dtype.type(self.fill) if self.dtype.kind == "f" else self.fill)
+            filled &= filled.all(-1, keepdims=True) | (not self.is_colour)  # A pure colour is no gap.
             missing = filled if missing is None else missing | filled
         return missing if missing is not None and missing.any() else None
 

@@ -1,4 +1,7 @@
-"""How alike two pictures are. Tones are (H, W, channels) from 0 to 1, and labels are class numbers."""
+"""How alike two pictures are. Tones are (H, W, channels) from 0 to 1, and labels are class numbers.
+
+Where the true picture is NaN, it is missing and does not count.
+"""
 
 import numpy as np
 from scipy import ndimage
@@ -8,7 +11,7 @@ _SSIM_SIGMA, _SSIM_RADIUS = 1.5, 5
 
 
 def psnr(made: np.ndarray, true: np.ndarray) -> float:
-    error = np.square(made - true, dtype=np.float64).mean()
+    error = np.nanmean(np.square(made - true, dtype=np.float64))
     return float(-10 * np.log10(max(error, 10 ** (-_MOST_DECIBELS / 10))))
 
 
@@ -24,12 +27,18 @@ def ssim(made: np.ndarray, true: np.ndarray) -> float:
     product, squares = local(x) * local(y), local(x) ** 2 + local(y) ** 2
     brightness = (2 * product + 0.01**2) / (squares + 0.01**2)
     structure = (2 * (local(x * y) - product) + 0.03**2) / (local(x * x + y * y) - squares + 0.03**2)
-    return float((brightness * structure).mean())
+    known = (brightness * structure)[np.isfinite(product)]
+    return float(known.mean()) if known.size else 0.0
 
 
-def edges(tones: np.ndarray) -> float:
-    """The mean absolute difference of horizontal neighbours. A blur has little, and speckle has much."""
-    return float(np.abs(np.diff(tones, axis=1)).sum() / max(1, tones[:, 1:].size))
+def correlation(made: np.ndarray, true: np.ndarray) -> float:
+    """Pearson's r, averaged over the channels. It is 0 for a channel that is constant."""
+    x, y = (np.where(np.isnan(true), np.nan, each).reshape(-1, true.shape[2]) for each in (made, true))
+    x, y = (
+        np.nan_to_num(each - np.nansum(each, 0) / np.maximum(1, np.isfinite(each).sum(0))) for each in (x, y)
+    )
+    norms = np.sqrt(np.square(x, dtype=np.float64).sum(0) * np.square(y, dtype=np.float64).sum(0))
+    return float(np.mean((x * y).sum(0, dtype=np.float64) / np.where(norms > 1e-9, norms, np.inf)))
 
 
 def overlaps(made: np.ndarray, true: np.ndarray, classes: int) -> np.ndarray:

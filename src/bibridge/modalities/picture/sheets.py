@@ -2,14 +2,16 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
-from bibridge.modalities.picture.files import open_image, save_image  # noqa: F401
+from bibridge.modalities.picture.files import read_picture
 from bibridge.runtime.console import one_line
 from bibridge.runtime.files import atomic
 
@@ -22,7 +24,7 @@ LARGEST_TILE = 256
 
 
 def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], columns: int = 8) -> Image.Image:
-    side = max(_TILE, min(LARGEST_TILE, max(image.width for image in images)))
+    side = max(_TILE, min(LARGEST_TILE, max(read_picture(image).size[0] for image in images)))
     letters = _LETTERS_PER_LINE * side // _TILE
     wrapped = [
         textwrap.wrap(one_line(caption), letters, max_lines=_MOST_LINES, placeholder=" ...")
@@ -34,7 +36,7 @@ def captioned_sheet(images: Sequence[Image.Image], captions: Sequence[str], colu
     draw = ImageDraw.Draw(sheet)
     for index, (image, lines) in enumerate(zip(images, wrapped, strict=True)):
         left, top = _GAP + index % columns * width, _GAP + index // columns * height
-        sheet.paste(ImageOps.pad(open_image(image), (side, side), color="white"), (left, top))
+        sheet.paste(ImageOps.pad(_glimpse(image), (side, side), color="white"), (left, top))
         for number, line in enumerate(lines):
             draw.text((left, top + side + 2 + number * _LINE_HEIGHT), line, fill="black", font=_font())
     return sheet
@@ -78,6 +80,12 @@ def save_animation(images: Sequence[Image.Image], captions: Sequence[str], path:
         loop[0].save(
             scratch, save_all=True, append_images=loop[1:], duration=durations, loop=0, comment=_EDIT_MARK
         )
+
+
+def _glimpse(image: Any) -> Image.Image:
+    """Of a picture with more than a viewer shows, the first slice and channels."""
+    flat = read_picture(image).slices()[0]
+    return (flat if flat.is_colour else replace(flat, values=flat.values[..., :3])).rgb()
 
 
 @cache

@@ -1,143 +1,225 @@
-"""Finding out from the pictures themselves what format a side has, and at what size a pair is best learned."""
+"""Finding out from the pictures themselves what one side of the pairs holds."""
 
-from collections import Counter, defaultdict
-from statistics import fmean, median
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
 
 import numpy as np
-from PIL import Image
 
-from bibridge.modalities.picture.formats import (
-    DEEP_MODES,
-    Format,
+from bibridge.modalities.picture.arrays import stands_for_eight_bits, with_eight_bits
+from bibridge.modalities.picture.content import (
+    Content,
     Labels,
-    Scale,
-    Size,
     Tones,
+    is_grey_or_colour,
     keys_of,
     packed,
+    with_evident_fill,
 )
+from bibridge.modalities.picture.picture import Picture
 from bibridge.runtime.errors import BibridgeError
 
 MOST_CLASSES = 256
-# Up to here any colours are classes. Beyond, most must lie in flat regions, which a drawing's smoothed edges do not.
-_FEW_COLOURS, _FLAT_SHARE = 16, 0.5
+# The share of a class's pixels that equal their neighbour. A drawing's smoothed edges have less, and a few counts
+# of photons have less than even thin lines of a few classes.
+_FLAT_SHARE, _FEW_CLASSES, _FLAT_SHARE_OF_FEW = 0.5, 16, 0.1
 # More greys than this are a smooth ramp, however flat.
 _MOST_GREY_CLASSES = 160
-_ROWS_FOR_FLATNESS = 128
-_LARGEST_SIZE = 1024
-_SHARED_DETAIL = 0.3
+_ROWS_LOOKED_AT = 128
+_WHITE_PERCENTILE = 99.9
+_MOST_SPANS_FROM_ZERO = 1000
 
 
 class SideSurvey:
     """Holds nothing that grows with the number of pictures."""
 
-    def __init__(self) -> None:
-        self._modes: dict[str, str] = {}
-        self._keys: set[int] = set()
+    def __init__(self, pages: str) -> None:
+        """`pages` is what the pages of a stack are, "channels" or "slices"."""
+        self._pages, self._signed, self._are_eight_bits, self._alpha_is_data = pages, False, False, False
+        self._forms: dict[tuple, Picture] = {}
+        """The corner of the first picture of each form."""
+        self._ranges: dict[int, np.ndarray] = {}
+        """By the number of channels: their least, greatest and white values."""
+        self._fill: float | None = None
+        self._pixel_sizes: dict[str, tuple[float, float]] = {}
+        self._classes: set[tuple[int, int]] = set()
+        """Each one's number or -1, and its colour."""
         self._crowded_at: str | None = None
-        self._palette: list[int] = []
-        self._low, self._high = np.inf, -np.inf
         self._pixels, self._flat = Counter[int](), Counter[int]()
 
-    def add(self, picture: Image.Image, name: str, closely: bool) -> None:
-        """Every picture must be added, so that no class is missed. Some are also looked at `closely`."""
-        self._modes.setdefault(picture.mode, name)
-        if picture.mode in DEEP_MODES:
-            low, high = np.asarray(picture).min(), np.asarray(picture).max()
-            self._low, self._high = min(self._low, float(low)), max(self._high, float(high))
-        if self._crowded_at is not None:
-            return
-        keys = _distinct(picture)
-        if keys is None or len(self._keys | keys) > MOST_CLASSES:
-            self._crowded_at = name
-            return
-        self._keys |= keys
-        if picture.mode == "P" and not self._palette:
-            self._palette = packed(np.reshape(picture.getpalette() or [], (-1, 3))).tolist()
-        if closely:
-            some = (picture.width, min(picture.height, _ROWS_FOR_FLATNESS))
-            rows = keys_of(picture.resize(some, Image.Resampling.NEAREST))
-            for counter, kept in ((self._pixels, rows), (self._flat, rows[:, 1:][np.diff(rows) == 0])):
-                found, counts = np.unique(kept, return_counts=True)
-                counter.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
-
-    def format(self, kind: str, setting: str) -> Format:
-        """`kind` is the value of the user's `setting`."""
-        deep = [mode for mode in DEEP_MODES if mode in self._modes]
-        if deep and (plain := [name for mode, name in self._modes.items() if mode not in DEEP_MODES]):
-            raise BibridgeError(
-                f"{self._modes[deep[0]]} has more than 8 bits, and {plain[0]} on the same side has 8. "
-                "Save all the pictures of a side at one depth."
+    def glance(self, pictures: Sequence[Picture]) -> None:
+        """Settles from a few pictures how all are read."""
+        pictures = [picture.with_pages_as(self._pages) for picture in pictures]
+        self._are_eight_bits = all(
+            each.dtype in (np.uint8, bool) or stands_for_eight_bits(each) for each in pictures
+        )
+        self._signed = self._are_eight_bits and any(picture.values.min() < -0.01 for picture in pictures)
+        if all(picture.has_alpha for picture in pictures):
+            # Programs call any fourth band transparency. True transparency is mostly all or nothing.
+            alphas = [picture.values[..., -1] for picture in pictures]
+            self._alpha_is_data = 2 * sum((each == 255).sum() for each in alphas) < sum(
+                map(np.count_nonzero, alphas)
             )
-        if kind == "labels" and self._crowded_at is not None:
-            raise BibridgeError(
-                f"{setting} is labels, but with {self._crowded_at} that side has more than {MOST_CLASSES} colours. "
-                "Save label maps as PNG, and resize them by nearest neighbour."
-            )
-        is_grey = self._modes.keys() <= {"1", "L"}
-        if kind == "tones" or (kind == "auto" and not self._looks_like_labels(is_grey or bool(deep))):
-            return Tones(deep[-1], self._low, self._high) if deep else Tones("L" if is_grey else "RGB")
-        keys = sorted(self._keys)
-        if set(self._modes) == {"P"}:
-            return Labels("P", keys, self._palette if self._keys <= set(self._palette) else keys)
-        mode = deep[-1] if deep else "1" if set(self._modes) == {"1"} else "L" if is_grey else "RGB"
-        return Labels(mode, keys, [])
 
-    def _looks_like_labels(self, is_grey: bool) -> bool:
-        if self._crowded_at is not None or (is_grey and len(self._keys) > _MOST_GREY_CLASSES):
+    def arranged(self, picture: Picture) -> Picture:
+        picture = with_evident_fill(picture.with_pages_as(self._pages))
+        return with_eight_bits(picture, self._signed) if self._are_eight_bits else picture
+
+    def add(self, picture: Picture, closely: bool) -> None:
+        """Every `arranged` picture must be added, so that no class is missed. Some are also looked at `closely`."""
+        form = picture.dtype, picture.channels, picture.is_colour, picture.has_alpha, picture.palette is None
+        corner = picture.slices()[0].part(np.s_[:1], np.s_[:1])
+        self._forms.setdefault(form, replace(corner, values=corner.values.copy()))
+        self._fill = picture.fill if self._fill is None else self._fill
+        if pixel_size := picture.calibration.pixel_size:
+            size, unit = pixel_size
+            least, most = self._pixel_sizes.get(unit, (size, size))
+            self._pixel_sizes[unit] = min(least, size), max(most, size)
+        for flat in picture.slices():
+            if flat.dtype.itemsize > 1 or flat.dtype.kind == "i":
+                self._add_range(flat)
+            if self._crowded_at is None and not self._add_classes(flat, closely):
+                self._crowded_at = picture.name
+
+    def _add_range(self, flat: Picture) -> None:
+        missing, step = flat.missing(), max(1, flat.size[1] // _ROWS_LOOKED_AT)
+        ranges = self._ranges.setdefault(
+            flat.channels, np.full((flat.channels, 3), [np.inf, -np.inf, -np.inf])
+        )
+        for channel, (low, high, white) in enumerate(ranges):
+            plane = flat.values[..., channel]
+            if (known := plane if missing is None else plane[~missing[..., channel]]).size:
+                bright = np.percentile(known[::step], _WHITE_PERCENTILE)
+                ranges[channel] = min(low, known.min()), max(high, known.max()), max(white, bright)
+
+    def _add_classes(self, flat: Picture, closely: bool) -> bool:
+        """Whether the side can still be one of labels."""
+        if not self._is_simple(flat) or (flat.channels > 1 and flat.dtype != np.uint8):
             return False
-        flatness = [self._flat[key] / count for key, count in self._pixels.items()]
-        return len(self._keys) <= _FEW_COLOURS or median(flatness or [0]) >= _FLAT_SHARE
+        some = keys_of(flat.part(np.s_[:: max(1, flat.size[1] // _ROWS_LOOKED_AT)], np.s_[:]))
+        if len(np.unique(some)) > MOST_CLASSES + 1:
+            return False
+        missing = flat.missing()
+        found = np.unique(keys_of(flat) if missing is None else keys_of(flat)[~missing.all(2)])
+        if len(found) > MOST_CLASSES or (
+            found.dtype.kind == "f" and ((found % 1).any() or (abs(found) > 2**24).any())
+        ):
+            return False
+        numbers = found.astype(np.int64)
+        if flat.is_colour:
+            numbers, colours = np.full_like(numbers, -1), numbers
+        elif flat.palette is not None:
+            colours = packed(np.pad(flat.palette, [(0, 256), (0, 0)]))[numbers]
+        else:
+            colours = numbers.clip(0, 255) * 0x010101 * (255 if flat.dtype.kind == "b" else 1)
+        self._classes |= set(zip(numbers.tolist(), colours.tolist(), strict=True))
+        if closely:
+            for counter, kept in (
+                (self._pixels, some),
+                (self._flat, some[:, 1:][some[:, 1:] == some[:, :-1]]),
+            ):
+                keys, counts = np.unique(kept[np.isin(kept, found)], return_counts=True)
+                counter.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
+        return (
+            min(len(set(each)) for each in zip(*self._classes, strict=True)) <= MOST_CLASSES
+            if self._classes
+            else True
+        )
+
+    def _is_simple(self, picture: Picture) -> bool:
+        """Whether it is one that a viewer shows whole."""
+        return is_grey_or_colour(picture) and not (picture.has_alpha and self._alpha_is_data)
+
+    @property
+    def pixel_sizes(self) -> tuple[float, float, str] | None:
+        return next(((*sizes, unit) for unit, sizes in self._pixel_sizes.items()), None)
+
+    def content(self, kind: str, setting: str) -> Content:
+        """`kind` is the value of the user's `setting`."""
+        forms = list(self._forms.values())
+        are_plain = all(self._is_simple(each) and each.dtype in (np.uint8, bool) for each in forms)
+        for other in () if are_plain else forms[1:]:
+            if (other.channels, other.dtype.itemsize == 1) != (
+                forms[0].channels,
+                forms[0].dtype.itemsize == 1,
+            ):
+                first, second = (
+                    f"{each.name} has {each.words.partition(' with ')[2]}" for each in (forms[0], other)
+                )
+                raise BibridgeError(
+                    f"On one side, {first}, and {second}. Save all the pictures of a side at one depth, with the "
+                    "same channels."
+                )
+        dtype = np.result_type(*(each.dtype for each in forms))
+        is_colour = any(each.is_colour or each.palette is not None for each in forms)
+        fill = self._fill if self._fill is None or dtype.kind == "f" or _holds(dtype, self._fill) else None
+        shared: dict = {"fill": None if fill is None or np.isnan(fill) else fill, "signed": self._signed}
+        labels = None if self._crowded_at or not self._classes else self._labels(forms, dtype, shared)
+        if kind == "labels" and labels is None:
+            raise BibridgeError(
+                f"{setting} is labels, but with {self._crowded_at or forms[0].name} that side has more than "
+                f"{MOST_CLASSES} colours. Save label maps as PNG, and resize them by nearest neighbour."
+            )
+        if labels and (kind == "labels" or (kind == "auto" and self._looks_like_labels(labels, is_colour))):
+            return labels
+        if are_plain:
+            channels = 3 if is_colour else 1
+            return Tones(
+                dtype="uint8", is_colour=is_colour, low=[0] * channels, high=[255] * channels, **shared
+            )
+        return self._tones(forms[0], dtype, shared)
+
+    def _tones(self, first: Picture, dtype: np.dtype, shared: dict) -> Tones:
+        ranges = self._ranges.get(first.channels, np.full((first.channels, 3), [0, 255, 255]))
+        if not np.isfinite(ranges).all():
+            raise BibridgeError(
+                f"A channel is missing in every pixel of {first.name}, and of all pictures of its side."
+            )
+        if first.is_colour:
+            ranges[:3] = ranges[:3, 0].min(), *ranges[:3, 1:].max(0)
+        low, high, white = ranges.T.tolist()
+        is_far = np.abs(ranges[:, 0]) > _MOST_SPANS_FROM_ZERO * (ranges[:, 1] - ranges[:, 0])
+        return Tones(
+            dtype="uint8" if dtype.kind == "b" else dtype.name,
+            is_colour=first.is_colour,
+            low=low,
+            high=high,
+            white=white,
+            offset=(ranges[:, 0] * is_far).tolist() if is_far.any() and dtype.itemsize > 2 else None,
+            has_alpha=first.has_alpha,
+            axes=first.axes,
+            **shared,
+        )
+
+    def _labels(self, forms: Sequence[Picture], dtype: np.dtype, shared: dict) -> Labels | None:
+        numbers, colours = (sorted(set(each)) for each in zip(*self._classes, strict=True))
+        palettes = [each.palette for each in forms if each.palette is not None]
+        if not palettes and not any(each.is_colour for each in forms):
+            if len({each.dtype.kind == "b" for each in forms}) > 1:
+                numbers = [colour & 255 for colour in colours]
+            return Labels(dtype=dtype.name, classes=numbers, **shared)
+        if len(palettes) == len(forms) and len(numbers) == len(self._classes):
+            # All files agree on each index's colour, so the index is the class, even where two share a colour.
+            palette = packed(palettes[0]).tolist() + [0] * (numbers[-1] + 1 - len(palettes[0]))
+            for number, colour in self._classes:
+                palette[number] = colour
+            return Labels(dtype="uint8", classes=numbers, palette=palette, **shared)
+        if len(colours) > MOST_CLASSES:
+            return None
+        if len(palettes) == len(forms):
+            return Labels(dtype="uint8", classes=list(range(len(colours))), palette=colours, **shared)
+        return Labels(dtype="uint8", is_colour=True, classes=colours, **shared)
+
+    def _looks_like_labels(self, labels: Labels, is_colour: bool) -> bool:
+        count, flatness = (
+            len(labels.classes),
+            median([self._flat[key] / n for key, n in self._pixels.items()] or [0]),
+        )
+        if count <= _FEW_CLASSES:
+            return is_colour or count <= 2 or flatness >= _FLAT_SHARE_OF_FEW
+        return flatness >= _FLAT_SHARE and (is_colour or count <= _MOST_GREY_CLASSES)
 
 
-class SizeSurvey:
-    """Small pictures show a crop the whole scene, which labelling and drawing need.
-
-    Where the two sides share their fine detail, as in denoising or colouring, scaling down would lose what the
-    source gives for free. So the size doubles for as long as they do.
-    """
-
-    def __init__(self, least: int) -> None:
-        self._least = least
-        self.sides = Counter[int]()
-        """How many pairs have each shorter side."""
-        self._agreement: dict[int, list[float]] = defaultdict(list)
-
-    def add(self, first: Image.Image, second: Image.Image, closely: bool) -> None:
-        shorter = min(first.size)
-        self.sides[shorter] += 1
-        size = self._least
-        while closely and size < min(shorter, _LARGEST_SIZE):
-            size *= 2
-            working = Scale(size, shorter).working(first.size)
-            one, other = _finest_detail(first, working), _finest_detail(second, working)
-            self._agreement[size].append(float(one @ other))
-
-    def scale(self, asked: int | None) -> Scale:
-        size = self._least
-        while abs(fmean(self._agreement.get(2 * size, [0]))) >= _SHARED_DETAIL:
-            size *= 2
-        return Scale(min(asked or size, max(self.sides)), max(self.sides))
-
-    def usual_side(self) -> int:
-        """The median."""
-        sides = sorted(self.sides)
-        passed = np.cumsum([self.sides[side] for side in sides])
-        return sides[int(np.searchsorted(passed, passed[-1] / 2))]
-
-
-def _distinct(picture: Image.Image) -> set[int] | None:
-    """None where there are too many to be classes."""
-    if picture.mode in DEEP_MODES:
-        values = np.unique(np.asarray(picture))
-        return set(map(int, values)) if len(values) <= MOST_CLASSES and not (values % 1).any() else None
-    counted = picture.convert("RGB").getcolors(MOST_CLASSES)
-    return None if counted is None else set(packed(np.array([colour for _, colour in counted])).tolist())
-
-
-def _finest_detail(picture: Image.Image, size: Size) -> np.ndarray:
-    """What halving that size would lose of the brightness, as a unit vector."""
-    grey = np.asarray(picture if picture.mode in DEEP_MODES else picture.convert("L"), np.float32)
-    fine = Image.fromarray(grey).resize(size, Image.Resampling.BOX)
-    detail = (np.asarray(fine) - np.asarray(fine.reduce(2).resize(size, Image.Resampling.BICUBIC))).ravel()
-    return detail / (np.linalg.norm(detail) or 1)
+def _holds(dtype: np.dtype, value: float) -> bool:
+    return dtype.kind in "ui" and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max

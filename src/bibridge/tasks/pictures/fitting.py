@@ -1,90 +1,143 @@
 """One look at every pair, and from it the codecs."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from bibridge.data.sources import Skip
 from bibridge.data.store_writer import require_training_pairs
 from bibridge.layouts.splits import SplitPairs
-from bibridge.modalities.picture.codec import LabelCodec, PictureCodec, ToneCodec
-from bibridge.modalities.picture.formats import Format, Labels, Scale, Tones
-from bibridge.modalities.picture.survey import SideSurvey, SizeSurvey
+from bibridge.modalities.picture.codec import LabelCodec, PictureCodec, ToneCodec, own_channels
+from bibridge.modalities.picture.content import Content, Labels, Tones
+from bibridge.modalities.picture.picture import PAGES, UnreadableImage
+from bibridge.modalities.picture.scale import Scale, lags_within, texture_of
+from bibridge.modalities.picture.survey import SideSurvey
 from bibridge.runtime.console import track
-from bibridge.tasks.pictures.crops import cropped
-from bibridge.tasks.pictures.entries import Entry, Pictures
+from bibridge.runtime.errors import BibridgeError
+from bibridge.tasks.pictures.crops import cropped, middles
+from bibridge.tasks.pictures.entries import Entry, Pictures, factors_of
 from bibridge.tasks.pictures.settings import PictureSettings
+from bibridge.tasks.pictures.symmetry import Symmetry
 
-_PAIRS_FITTED = 128
-_PIXELS_FITTED = 2**21
-# A crop is smaller than its picture, so that it can move.
-_CROP_SHARE, _CROP_MULTIPLE = 7 / 8, 8
+_PAIRS_GLANCED_AT, _NUMBERS_GLANCED_AT = 32, 2**26
+_PAIRS_FITTED, _PIXELS_FITTED = 128, 2**20
+_SIDE_FOR_TEXTURE = 1024
 
 
-def loaded(entries: Iterator[Entry]) -> Iterator[Pictures]:
-    return (pictures for entry in entries if not isinstance(pictures := entry.load(), Skip))
+def pixels_of(entries: Iterable[Entry], codecs: Sequence[PictureCodec]) -> Iterator[list[np.ndarray]]:
+    return (pixels for entry in entries if not isinstance(pixels := entry.pixels(codecs), Skip))
 
 
 class Survey:
     def __init__(self, data: SplitPairs, settings: PictureSettings) -> None:
         self.data, self.settings, self.skips, self.counts = data, settings, list[Skip](), Counter[str]()
-        self._sides = SideSurvey(), SideSurvey()
-        self.sizes = SizeSurvey(round(settings.crop / _CROP_SHARE))
+        self.shorter_sides = Counter[int]()
+        """How many pairs have each, on their finer side."""
+        self._glance()
         stride = -(-int((data.splits == "train").sum()) // _PAIRS_FITTED)
         for entry in track(data.source().read(), "Reading the pictures", len(data.splits)):
             if isinstance(entry, Skip):
                 self.skips.append(entry)
                 continue
-            if isinstance(pictures := entry.load(), Skip):
+            if isinstance(pictures := entry.load(self._sides, self._factors), Skip):
                 self.skips.append(pictures)
                 continue
             closely = entry.split == "train" and self.counts["train"] % stride == 0
             self.counts[entry.split] += 1
-            self.sizes.add(*pictures, closely)
+            self.shorter_sides[min(pictures[0].size) * self._factors[0]] += 1
             for side, picture in zip(self._sides, pictures, strict=True):
-                side.add(picture, entry.item, closely)
+                side.add(picture, closely)
 
-    def formats(self) -> tuple[Format, Format]:
-        settings = self.settings
+    def _glance(self) -> None:
+        """A few pairs settle how all are read."""
+        some, numbers = list[Pictures](), 0
+        for entry in self.data.some("all", _PAIRS_GLANCED_AT):
+            with suppress(UnreadableImage):
+                some.append(entry.read())
+                numbers += sum(side.values.size for side in some[-1])
+            if numbers > _NUMBERS_GLANCED_AT:
+                break
+        self._sides = [SideSurvey(pages) for pages in _pages(some, self.settings.pages)]
+        for side, pictures in zip(self._sides, zip(*some, strict=True), strict=False):
+            side.glance(pictures)
+        factors = Counter(filter(None, (factors_of(*pair) for pair in some)))
+        self._factors = max(factors, key=lambda each: (factors[each], each == (1, 1)), default=(1, 1))
+
+    def contents(self) -> tuple[Content, Content]:
         require_training_pairs(self.data.pairs.name, self.counts["train"], self.skips)
         return (
-            self._sides[0].format(settings.source_kind, "pictures.source_kind"),
-            self._sides[1].format(settings.target_kind, "pictures.target_kind"),
+            self._sides[0].content(self.settings.source_kind, "pictures.source_kind"),
+            self._sides[1].content(self.settings.target_kind, "pictures.target_kind"),
         )
 
     def codecs(self) -> tuple[PictureCodec, PictureCodec]:
-        formats, scale = self.formats(), self.sizes.scale(self.settings.size)
-        room = int(min(scale.size, self.sizes.usual_side()) * _CROP_SHARE)
-        crop = min(self.settings.crop, max(_CROP_MULTIPLE, room - room % _CROP_MULTIPLE))
+        """What they learn of the values, they learn from the training pairs alone."""
+        contents, sides = self.contents(), sorted(self.shorter_sides.elements())
+        scale = Scale(min(self.settings.size or sides[-1], sides[-1]), sides[-1], sides[len(sides) // 2])
+        usual, multiple = min(scale.size, sides[len(sides) // 2]), PictureCodec.multiple
+        crop = max(multiple, min(self.settings.crop, usual) // multiple * multiple)
+        shape = max(map(own_channels, contents)), crop, crop
+        drafts = [
+            (LabelCodec if isinstance(content, Labels) else ToneCodec)(
+                content, replace(scale, factor=factor, pixel_sizes=side.pixel_sizes), shape
+            )
+            for content, factor, side in zip(contents, self._factors, self._sides, strict=True)
+        ]
+        pairs = min(_PAIRS_FITTED, self.counts["train"])
+        symmetry, random = Symmetry(contents), np.random.default_rng(0)
+        crops, textures = list[list[np.ndarray]](), list[list[np.ndarray]]()
+        for pixels in islice(pixels_of(self.data.some("train", pairs + len(self.skips)), drafts), pairs):
+            symmetry.add(pixels)
+            crops += [
+                cropped(pixels, crop, (), random) for _ in range(max(1, _PIXELS_FITTED // crop**2 // pairs))
+            ]
+            windows = zip(middles(pixels, _SIDE_FOR_TEXTURE), contents, strict=True)
+            textures.append(
+                [texture_of(each, lags_within(usual), isinstance(of, Labels)) for each, of in windows]
+            )
         source, target = (
-            _codec(format, scale, crops)
-            for format, crops in zip(formats, self._crops(formats, scale, crop), strict=True)
+            _fitted(draft, np.stack(own_crops), own_textures, symmetry)
+            for draft, own_crops, own_textures in zip(
+                drafts, zip(*crops, strict=True), zip(*textures, strict=True), strict=True
+            )
         )
         return source, target
 
-    def _crops(self, formats: Sequence[Format], scale: Scale, crop: int) -> Iterator[np.ndarray]:
-        """(N, crop, crop, channels) of each side, from the training pairs alone."""
-        wanted, random = max(1, _PIXELS_FITTED // crop**2), np.random.default_rng(0)
-        pairs = min(wanted, _PAIRS_FITTED, self.counts["train"])
-        crops = [
-            cropped(pixels, crop, self.settings.flip, random)
-            for pictures in loaded(self.data.some("train", pairs + len(self.skips)))
-            for pixels in [working_pixels(formats, scale, pictures)]
-            for _ in range(max(1, wanted // (pairs + len(self.skips))))
-        ]
-        return (np.stack(side) for side in zip(*crops, strict=True))
+
+def _fitted(
+    draft: PictureCodec, crops: np.ndarray, textures: Sequence[np.ndarray], symmetry: Symmetry
+) -> PictureCodec:
+    content, scale = (
+        draft.content,
+        replace(draft.scale, shows_scenes=symmetry.shows_scenes).with_textures(textures),
+    )
+    if isinstance(content, Labels):
+        return LabelCodec(content, scale, draft.shape, symmetry.flips, **LabelCodec.codes_for(content))
+    assert isinstance(content, Tones)
+    moments = ToneCodec.moments(content, crops.reshape(-1, content.channels))
+    return ToneCodec(content, scale, draft.shape, symmetry.flips, **moments)
 
 
-def working_pixels(
-    formats: Sequence[Format], scale: Scale, pictures: Pictures, name: str = "A picture"
-) -> list[np.ndarray]:
-    size = scale.working(pictures[0].size)
-    return [format.pixels(picture, size, name) for format, picture in zip(formats, pictures, strict=True)]
-
-
-def _codec(format: Format, scale: Scale, crops: np.ndarray) -> PictureCodec:
-    if isinstance(format, Labels):
-        return LabelCodec.of(format, scale, crops.shape[1])
-    assert isinstance(format, Tones)
-    return ToneCodec.of(format, scale, crops)
+def _pages(pairs: Sequence[Pictures], asked: str | None) -> list[str]:
+    """What the pages of each side are. Slices have partners, so pages without any are channels."""
+    for pair in pairs:
+        first, second = pair
+        unsure = [PAGES in side.axes and side.channels == 1 for side in pair]
+        if len(first.stack) != len(second.stack):
+            are_extra = [len(side.stack) > min(len(first.stack), len(second.stack)) for side in pair]
+            may_be = [
+                extra and (doubtful or asked == "channels")
+                for extra, doubtful in zip(are_extra, unsure, strict=True)
+            ]
+            if any(may_be) and asked != "slices":
+                return ["channels" if each else "slices" for each in may_be]
+        elif all(unsure) and not asked:
+            raise BibridgeError(
+                f"{first.name} has {first.stack[-1]} pages, and does not say whether they are channels of one picture "
+                "or slices of a stack. Add --pages channels or --pages slices."
+            )
+    return [asked or "slices"] * 2

@@ -1,18 +1,21 @@
-"""Changing a picture along its bridge: variations and edits. Tensors are endpoints (B, 3, H, W)."""
+"""Pictures along their bridge: crossings, variations and edits. Tensors are endpoints (B, C, H, W)."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from bibridge.core.direction import Direction
 from bibridge.core.integrate import integrate
+from bibridge.core.noise import Noise
 from bibridge.core.replay import backsolve, replay
 from bibridge.core.steppers import stepper_for
 from bibridge.core.times import time_at_log_noise
 from bibridge.core.transport import BrownianBridge
+from bibridge.modalities.picture.codec import picture_codecs
 from bibridge.runtime.errors import BibridgeError
 from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Sampling
@@ -23,6 +26,13 @@ _LEAST_NOISE = 0.2
 
 def rows_per_batch(sampling: Sampling, pixels: int) -> int:
     return max(1, sampling.batch_size * math.prod(sampling.model.x1.shape[1:]) // pixels)
+
+
+def crossed(sampling: Sampling, direction: Direction, sources: np.ndarray, noise: Noise) -> np.ndarray:
+    """One draw of the target's pixels for each of the `sources`' (B, H, W, channels)."""
+    source, target = direction.order(*picture_codecs(sampling.model.codecs))
+    drawn = sampling.cross(source.padded_endpoint(sources), direction, noise=noise)
+    return target.pixels(drawn[..., : sources.shape[1], : sources.shape[2]])
 
 
 def keeping(sampling: Sampling, picture: Tensor, weights: Tensor | None) -> Sampling:

@@ -15,7 +15,7 @@ from bibridge.layouts.splits import SplitPairs
 from bibridge.layouts.two_folders import open_side_by_side, open_two_folders
 from bibridge.modalities.picture.arrays import is_array
 from bibridge.modalities.picture.field import PictureField
-from bibridge.modalities.picture.files import is_image_name, open_as_stored
+from bibridge.modalities.picture.files import is_image_name, read_picture
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.reading import caption_sides
 from bibridge.tasks.pictures.entries import Entry
@@ -24,7 +24,7 @@ from bibridge.tasks.pictures.settings import PictureSettings
 
 def picture_sides(source: str | None = None, target: str | None = None, encoding: str | None = None) -> Sides:
     first, second = (
-        Side(PictureField("picture", open_as_stored), name, f"--{name}", column)
+        Side(PictureField("picture", read_picture, keeps_arrays=True), name, f"--{name}", column)
         for name, column in (("source", source), ("target", target))
     )
     return Sides(first, second, Entry, Decoder(encoding))

@@ -1,15 +1,16 @@
-"""The scores of paired pictures, both ways, beside the average picture and the source itself."""
+"""The scores of paired pictures, both ways, beside guesses that need no network."""
 
 import io
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 
 from bibridge.core.direction import Direction
 from bibridge.data.sources import SPLITS
@@ -21,75 +22,97 @@ from bibridge.evaluation.score_tables import score_tables
 from bibridge.evaluation.scorer import Figures, Scorer, unless_impossible
 from bibridge.layouts.splits import SplitPairs
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
-from bibridge.modalities.picture.formats import Format, Labels, Tones
+from bibridge.modalities.picture.content import Content, Labels, Tones
 from bibridge.modalities.picture.inline import data_uri
-from bibridge.modalities.picture.scores import edges, mean_iou, overlaps, psnr, ssim
+from bibridge.modalities.picture.scores import correlation, mean_iou, overlaps, psnr, ssim
+from bibridge.modalities.picture.sheets import tile
 from bibridge.runtime.console import track
-from bibridge.runtime.errors import BibridgeError, require_choice, require_count
+from bibridge.runtime.errors import BibridgeError, refusal, require_choice, require_count
 from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.scoring import defaults
 from bibridge.tasks.captions.scoring.panel import JudgeChoices, Panel, judge_names
-from bibridge.tasks.pictures.fitting import loaded, working_pixels
-from bibridge.tasks.pictures.paths import rows_per_batch
-from bibridge.tasks.pictures.sheets import tile
+from bibridge.tasks.pictures import baselines
+from bibridge.tasks.pictures.crops import middles
+from bibridge.tasks.pictures.fitting import pixels_of
+from bibridge.tasks.pictures.intervals import USUAL_LEVEL, Intervals, first_step
+from bibridge.tasks.pictures.paths import crossed, rows_per_batch
 
-_DRAWS, _EXAMPLES, _PAIRS_FOR_MEAN, _PAIRS_PER_PASS = 2, 6, 256, 32
-_SHOWN_SIDE = 256
-_OF_TONES = {
-    "psnr": (
+_DRAWS, _EXAMPLES, _PAIRS_PER_PASS = 2, 6, 16
+_SCORED_SIDE = 512
+_PAIRS_FOR_BASELINES, _SIDE_FOR_BASELINES = 64, 256
+_metric = partial(Metric, group="", better="higher")
+_OF_TONES = [
+    _metric(
+        "expected_psnr",
+        "Expected PSNR",
+        decimals=2,
+        meaning="How near the expected picture, of one step, is to the true one, in decibels.",
+    ),
+    _metric("expected_r", "Expected r", meaning="The correlation of the expected picture with the true one."),
+    _metric(
+        "coverage",
+        "Coverage",
+        meaning=f"The share of true pixels within the {USUAL_LEVEL:.0%} interval.",
+        ideal=USUAL_LEVEL,
+    ),
+    _metric(
+        "width", "Interval width", better="lower", meaning="Its mean width, as a share of the data's range."
+    ),
+    _metric(
+        "psnr",
         "PSNR",
-        "higher",
-        2,
-        "How near the pixels are to the true ones, in decibels. A blur does well on it.",
+        decimals=2,
+        meaning="That of one sample. A blur does well on it, and true detail does not.",
     ),
-    "ssim": (
+    _metric(
+        "ssim",
         "SSIM",
-        "higher",
-        3,
-        "How alike the local brightness, contrast and structure are. 1 is the same picture.",
+        meaning="How alike a sample's local brightness, contrast and structure are. 1 is the same picture.",
     ),
-    "edges": (
-        "Edge error",
-        "lower",
-        3,
-        "How far the edge strength, drawn over real, is from 1: blur or speckle.",
-    ),
-    "dino": (
+    _metric(
+        "dino",
         "DINO distance",
-        "lower",
-        3,
-        "One minus the cosine between DINOv2's views of the drawn and true picture.",
+        better="lower",
+        meaning="One minus the cosine between DINOv2's views of the drawn and true picture.",
     ),
-    "frechet": (
+    _metric(
+        "frechet",
         "DINO Frechet",
-        "lower",
-        1,
-        "How far the drawn pictures, as a set, are from the real ones for DINOv2.",
+        better="lower",
+        decimals=1,
+        meaning="How far the drawn pictures, as a set, are from the real ones for DINOv2.",
     ),
-}
-_OF_LABELS = {
-    "accuracy": ("Pixel accuracy", "higher", 3, "The share of pixels that get the true class, in one draw."),
-    "iou": (
+]
+_OF_LABELS = [
+    _metric(
+        "expected_accuracy", "Expected accuracy", meaning="The share of pixels that one step gets right."
+    ),
+    _metric(
+        "accuracy", "Pixel accuracy", meaning="The share of pixels that get the true class, in one sample."
+    ),
+    _metric(
+        "iou",
         "Mean IoU",
-        "higher",
-        3,
-        "Each class's intersection over union, averaged, so that rare classes count.",
+        meaning="Each class's intersection over union, averaged, so that rare classes count.",
     ),
-}
-_OF_BOTH = {
-    "diversity": (
-        "Diversity",
-        "higher",
-        3,
-        "How much two draws differ: mean absolute tone, or share of labels.",
-    )
-}
+]
+_DIVERSITY = _metric(
+    "diversity", "Diversity", meaning="How much two samples differ, in mean tone or share of labels."
+)
 
-Pair = Sequence[np.ndarray]
-Draws = Callable[[np.ndarray, int], Sequence[np.ndarray]]
-"""From the pixels of sources (B, H, W, channels) and the number of the first, to a few draws of their targets."""
+
+class Answer(NamedTuple):
+    """What a method makes of one source, as pixels (H, W, channels) on the target's own grid."""
+
+    draws: Sequence[np.ndarray]
+    expected: np.ndarray | None
+    bounds: Sequence[np.ndarray] | None = None
+
+
+Method = Callable[[np.ndarray, int], Sequence[Answer]]
+"""From the pixels of sources (B, H, W, channels), and the number of the first."""
 
 
 @dataclass(frozen=True)
@@ -130,8 +153,10 @@ class PictureScorer(Scorer):
             "dino": self._panel.names["dino"],
             "dino_size": options.dino_size,
         }
+        if (scale := codecs[0].scale).size < scale.largest:
+            self.notes.append(f"Pictures are scored at the model's size, {scale.size} pixels.")
         self.notes.append(
-            f"Pictures are scored at the model's size, {codecs[0].scale.size} pixels, from one draw."
+            f"A picture is scored in its middle {_SCORED_SIDE} pixels, and a stack in its middle slice."
         )
         if offered > options.samples:
             self.notes.append(f"The pairs were spread over {offered:,}. Raise --samples to score more.")
@@ -142,36 +167,68 @@ class PictureScorer(Scorer):
         for direction in Direction:
             with unless_impossible(result, [metric.key for metric in self._metrics(direction)]):
                 sampling.model.require(direction)
-                self._score(result, direction, _draws_of(sampling, direction))
+                self._score(result, direction, partial(_answers, sampling, direction))
+                if isinstance(self._contents(direction)[1], Tones):
+                    Intervals.of(sampling.model, direction)  # Its refusal says why there is no coverage.
 
     def score_baselines(self) -> list[Result]:
-        mean = Result(
-            "mean", {"method": "The mean picture of the training split, or its commonest class at each place"}
-        )
-        same = Result("identity", {"method": "The source itself"})
-        first, second = (codec.format for codec in self._codecs)
-        for direction in Direction:
-            if training := list(self._thumbnails(direction)):
-                self._score(mean, direction, _constant(self._formats(direction)[1], training))
-            if isinstance(first, Tones) and isinstance(second, Tones):
-                self._score(same, direction, _unchanged(*direction.order(first, second)))
-        return [result for result in (mean, same) if result.scores]
+        results = {
+            name: Result(name, {"method": words})
+            for name, words in {
+                "mean": "The mean training picture, or the commonest class at each place",
+                "identity": "The source itself",
+                "blur": "The source, with the Gaussian blur and the linear map of tones that suit the training pairs",
+                "ridge": "A linear regression of each pixel on its neighbours and its surroundings",
+            }.items()
+        }
+        training = list(self._pairs("train", _PAIRS_FOR_BASELINES, _SIDE_FOR_BASELINES))
+        for direction in Direction if training else ():
+            (source, target), pairs = self._contents(direction), [direction.order(*pair) for pair in training]
+            guesses = {
+                "mean": baselines.mean_picture(target, pairs),
+                "ridge": baselines.ridge(source, target, pairs),
+            }
+            guesses["blur"], results["blur"].facts[f"{direction}_pixels"] = baselines.blur(
+                source, target, pairs
+            )
+            if isinstance(source, Tones) and isinstance(target, Tones):
+                guesses["identity"] = baselines.unchanged(source, target)
+            for name, guess in guesses.items():
+                self._score(
+                    results[name], direction, partial(_guessed, guess, direction.order(*self._codecs)[1])
+                )
+        return [result for result in results.values() if result.scores]
 
     def describe(self, models: Sequence[Result], results: Sequence[Result]) -> dict[str, Any]:
-        return {"kind": "pictures", "resampled": "pairs"} | super().describe(models, results)
+        about: dict[str, Any] = {"kind": "pictures", "resampled": "pairs"} | super().describe(models, results)
+        blur = next((result.scores for result in results[len(models) :] if result.name == "blur"), {})
+        for direction in Direction:
+            metric = self._metrics(direction)[0]
+            own = [model.scores[metric.key].value for model in models if metric.key in model.scores]
+            if own and metric.key in blur and blur[metric.key].value >= max(own):
+                about["warnings"].append(
+                    f"From {self._title(direction)}, a blur of the source does as well as the model "
+                    f"({metric.label}: {blur[metric.key].value:.3g} against {max(own):.3g}). Train longer, and check "
+                    "that the two sides are aligned."
+                )
+        if self.split == "validation":
+            about["notes"].append(
+                "Intervals are calibrated on validation pairs, so their coverage here proves little."
+            )
+        return about
 
     def figures(self, report: Report, results: Sequence[Result]) -> Figures:
         galleries = {}
         for direction in Direction:
-            source, target = self._formats(direction)
+            source, target = self._contents(direction)
             pairs = [direction.order(*pair) for pair in islice(self._pairs(), _EXAMPLES)]
             galleries[f"Examples of {self._title(direction)}"] = [
-                ("given", [_to_uri(tile(source, pair[0])) for pair in pairs]),
-                ("true", [_to_uri(tile(target, pair[1])) for pair in pairs]),
+                ("given", [_to_uri(source, pair[0]) for pair in pairs]),
+                ("true", [_to_uri(target, pair[1]) for pair in pairs]),
                 *(
-                    (result.name, draw)
+                    (result.name + kind, row)
                     for result in results
-                    for draw in result.examples.get(str(direction), ())
+                    for kind, row in result.examples.get(str(direction), ())
                 ),
             ]
         return Figures(score_tables(report), {}, galleries=galleries)
@@ -198,37 +255,36 @@ class PictureScorer(Scorer):
                 "score every pair with --split all."
             )
 
-    def _score(self, result: Result, direction: Direction, draws: Draws) -> None:
-        format, rows = self._formats(direction)[1], defaultdict(list)
-        judge = self._panel.present("dino").get("dino") if isinstance(format, Tones) else None
-        known = direction in self._true_features
-        examples: dict[int, list[str]] = defaultdict(list)
+    def _score(self, result: Result, direction: Direction, method: Method) -> None:
+        codec, rows = direction.order(*self._codecs)[1], defaultdict(list)
+        content, known = codec.content, direction in self._true_features
+        judge = self._panel.present("dino").get("dino") if isinstance(content, Tones) else None
+        examples: list[list[tuple[str, str]]] = []
         for first, sources, targets in self._batches(direction):
-            drawn = draws(sources, first)
-            for true, *made in zip(targets, *drawn, strict=True):
-                for name, value in _measures(format, true, made).items():
+            answers, truths = method(sources, first), list(map(codec.own_pixels, targets))
+            for true, answer in zip(truths, answers, strict=True):
+                for name, value in _measures(content, true, answer).items():
                     rows[name].append(value)
-            for number, draw in enumerate(drawn):
-                examples[number] += [
-                    _to_uri(tile(format, each)) for each in draw[: max(0, _EXAMPLES - first)]
-                ]
+            examples += [_examples(content, answer) for answer in answers[: max(0, _EXAMPLES - first)]]
             if judge:
-                for name, pixels in {"made": drawn[0], **({} if known else {"true": targets})}.items():
-                    rows[name] += list(judge.images(np.stack([format.colours(each) for each in pixels])))
+                made = [
+                    np.where(np.isnan(true), np.nan, each.draws[0])
+                    for true, each in zip(truths, answers, strict=True)
+                ]
+                for name, pixels in {"made": made, **({} if known else {"true": truths})}.items():
+                    rows[name] += list(judge.images(np.stack([content.colours(each) for each in pixels])))
         if not rows:
             raise BibridgeError(f"None of the {self.split} pairs could be read. `bibridge inspect` says why.")
-        result.examples[str(direction)] = list(examples.values())
-        of_means = {"iou": mean_iou, "accuracy": _ratio, "edges": lambda means: np.abs(_ratio(means) - 1)}
+        result.examples[str(direction)] = [
+            (row[0][0], [uri for _, uri in row]) for row in zip(*examples, strict=True)
+        ]
         for name in rows.keys() - {"made", "true"}:
-            result.scores[f"{direction}_{name}"] = bootstrap(
-                np.array(rows[name]), of_means.get(name, np.asarray)
-            )
-        if isinstance(format, Tones):
-            result.facts[f"{direction}_edge_strength"] = round(float(_ratio(np.mean(rows["edges"], 0))), 3)
+            of_means = mean_iou if name == "iou" else _ratio if np.ndim(rows[name]) == 2 else np.asarray
+            result.scores[f"{direction}_{name}"] = bootstrap(np.array(rows[name]), of_means)
         if judge:
             true = self._true_features.setdefault(direction, np.array(rows["true"]))
             self._judge(result, direction, np.array(rows["made"]), true)
-        elif isinstance(format, Tones):
+        elif isinstance(content, Tones):
             result.missing |= {
                 f"{direction}_{name}": self._panel.absent["dino"] for name in ("dino", "frechet")
             }
@@ -241,10 +297,13 @@ class PictureScorer(Scorer):
                 FittedGaussian(made), FittedGaussian(true)
             )
 
-    def _pairs(self, split: str | None = None, count: int | None = None) -> Iterator[Pair]:
-        formats = self._formats(Direction.FORWARD)
+    def _pairs(
+        self, split: str | None = None, count: int | None = None, side: int = _SCORED_SIDE
+    ) -> Iterator[list[np.ndarray]]:
         entries = self._data.some(split or self.split, count or self._samples)
-        return (working_pixels(formats, self._codecs[0].scale, pictures) for pictures in loaded(entries))
+        unit = math.prod(codec.scale.factor for codec in self._codecs)
+        pairs = (middles(pair, side, unit) for pair in pixels_of(entries, self._codecs))
+        return (pair for pair in pairs if not any(np.isnan(pixels).all() for pixels in pair))
 
     def _batches(self, direction: Direction) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """The number of the first pair, and the sources and targets of some neighbours of one size."""
@@ -254,97 +313,107 @@ class PictureScorer(Scorer):
                 yield done, *direction.order(*map(np.stack, zip(*some, strict=True)))
                 done += len(some)
 
-    def _thumbnails(self, direction: Direction) -> Iterator[np.ndarray]:
-        format, side = self._formats(direction)[1], min(self._codecs[0].scale.size, _SHOWN_SIDE)
-        for pair in self._pairs("train", _PAIRS_FOR_MEAN):
-            yield format.pixels(format.picture(direction.order(*pair)[1]), (side, side))
-
-    def _formats(self, direction: Direction) -> tuple[Format, Format]:
-        return direction.order(*(codec.format for codec in self._codecs))
+    def _contents(self, direction: Direction) -> tuple[Content, Content]:
+        return direction.order(*(codec.content for codec in self._codecs))
 
     def _title(self, direction: Direction) -> str:
         return "{} to {}".format(*direction.order(*self._data.pairs.sides))
 
     def _metrics(self, direction: Direction) -> list[Metric]:
-        own = _OF_LABELS if isinstance(self._formats(direction)[1], Labels) else _OF_TONES
-        described: dict[str, Any] = {**own, **_OF_BOTH}
+        """The first is the one that a blur is held against."""
+        own = _OF_LABELS if isinstance(self._contents(direction)[1], Labels) else _OF_TONES
         group = f"{str(direction).capitalize()}: {self._title(direction)}"
         return [
-            Metric(f"{direction}_{name}", label, better, group, decimals, meaning=meaning)
-            for name, (label, better, decimals, meaning) in described.items()
+            replace(metric, key=f"{direction}_{metric.key}", group=group) for metric in (*own, _DIVERSITY)
         ]
 
     def _questions(self, direction: Direction) -> list[Question]:
-        right, real = (
-            f"Does it get {self._title(direction)} right?",
-            f"Does {self._title(direction)} look real?",
-        )
+        title = self._title(direction)
+        right = f"Does it get {title} right?"
         return [
-            Question(right, f"{direction}_accuracy", "pairs", "It gives {} of the pixels their class"),
-            Question(right, f"{direction}_dino", "pairs"),
-            Question(right, f"{direction}_ssim", "pairs"),
-            Question(real, f"{direction}_frechet", "pairs"),
-            Question(real, f"{direction}_edges", "pairs"),
+            Question(
+                right,
+                f"{direction}_expected_accuracy",
+                "pairs",
+                "One step gives {} of the pixels their class",
+            ),
+            Question(right, f"{direction}_expected_psnr", "pairs"),
+            Question(f"Does {title} look real?", f"{direction}_frechet", "pairs"),
+            Question(
+                f"Does the {USUAL_LEVEL:.0%} interval of {title} hold?",
+                f"{direction}_coverage",
+                "pairs",
+                "It covers {} of the true pixels",
+            ),
         ]
 
 
-def _measures(format: Format, true: np.ndarray, made: Sequence[np.ndarray]) -> dict[str, Any]:
-    if isinstance(format, Labels):
-        return {
-            "accuracy": [(made[0] == true).sum(), true.size],
-            "iou": overlaps(made[0], true, len(format.keys)),
-            "diversity": (made[0] != made[-1]).mean(),
+def _measures(content: Content, true: np.ndarray, answer: Answer) -> dict[str, Any]:
+    """A pair of numbers is a share, which is taken over all pixels."""
+    (first, *_, last), known = (answer.draws[0], *answer.draws), ~np.isnan(true)
+    if isinstance(content, Labels):
+        guesses = {"accuracy": first} | (
+            {} if answer.expected is None else {"expected_accuracy": answer.expected}
+        )
+        return {name: [(guess == true).sum(), known.sum()] for name, guess in guesses.items()} | {
+            "iou": overlaps(first[known].astype(int), true[known].astype(int), len(content.classes)),
+            "diversity": (first != last).mean(),
         }
-    assert isinstance(format, Tones)
-    true, first, last = map(format.unit, (true, made[0], made[-1]))
-    return {
-        "psnr": psnr(first, true),
-        "ssim": ssim(first, true),
-        "edges": [edges(first), edges(true)],
+    assert isinstance(content, Tones)
+    real, first, last = (content.features(content.clipped(each)) for each in (true, first, last))
+    found: dict[str, Any] = {
+        "psnr": psnr(first, real),
+        "ssim": ssim(first, real),
         "diversity": np.abs(first - last).mean(),
     }
+    if answer.expected is not None:
+        expected = content.features(content.clipped(answer.expected))
+        found |= {"expected_psnr": psnr(expected, real), "expected_r": correlation(expected, real)}
+    if answer.bounds:
+        low, high = answer.bounds
+        found["coverage"] = [((low <= true) & (true <= high)).sum(), known.sum()]
+        found["width"] = [((high - low) / content.span)[known].sum(), known.sum()]
+    return found
 
 
 def _ratio(means: np.ndarray) -> np.ndarray:
     return means[..., 0] / np.maximum(means[..., 1], 1e-9)
 
 
-def _draws_of(sampling: Sampling, direction: Direction) -> Draws:
-    source, target = direction.order(*picture_codecs(sampling.model.codecs))
-
-    def draw(sources: np.ndarray, first: int) -> Sequence[np.ndarray]:
-        starts = source.endpoint(torch.from_numpy(sources).to(source.device)).repeat_interleave(_DRAWS, 0)
-        size = rows_per_batch(sampling, starts[0, 0].numel())
-        made = [
-            target.pixels(sampling.cross(some, direction, _DRAWS * first + size * number))
-            for number, some in enumerate(starts.split(size))
-        ]
-        return [np.concatenate(made)[number::_DRAWS] for number in range(_DRAWS)]
-
-    return draw
-
-
-def _constant(format: Format, training: Sequence[np.ndarray]) -> Draws:
-    if isinstance(format, Labels):
-        usual = np.argmax([sum(each == number for each in training) for number in range(len(format.keys))], 0)
-    else:
-        usual = np.mean(training, 0)
-    return lambda sources, _: [np.stack([format.resized(usual, sources.shape[2:0:-1])] * len(sources))]
-
-
-def _unchanged(source: Tones, target: Tones) -> Draws:
-    def copy(sources: np.ndarray, first: int) -> Sequence[np.ndarray]:
-        unit = source.unit(sources)
-        unit = (
-            unit
-            if source.channels == target.channels
-            else unit.mean(3, keepdims=True).repeat(target.channels, 3)
+def _answers(sampling: Sampling, direction: Direction, sources: np.ndarray, first: int) -> list[Answer]:
+    model, size = sampling.model, rows_per_batch(sampling, math.prod(sources.shape[1:3]))
+    target: Any = direction.order(*picture_codecs(model.codecs))[1]
+    intervals = None if refusal(lambda: Intervals.of(model, direction)) else Intervals.of(model, direction)
+    repeated, draws, steps = sources.repeat(_DRAWS, 0), list[np.ndarray](), list[Any]()
+    for start in range(0, len(repeated), size):
+        some = repeated[start : start + size]
+        draws += map(
+            target.own_pixels,
+            crossed(sampling, direction, some, sampling.noise(_DRAWS * first + start, len(some))),
         )
-        return [target.low + unit * (target.high - target.low)]
+    for start in range(0, len(sources), size) if model.config.network.output == "endpoint" else ():
+        steps += map(target.own_pixels, first_step(model, sources[start : start + size], direction))
+    return [
+        Answer(
+            draws[_DRAWS * row : _DRAWS * (row + 1)],
+            steps[row][..., : target.content.channels] if steps else None,
+            intervals.bounds(target, steps[row], USUAL_LEVEL)[1:] if intervals else None,
+        )
+        for row in range(len(sources))
+    ]
 
-    return copy
+
+def _guessed(guess: baselines.Guess, target: PictureCodec, sources: np.ndarray, first: int) -> list[Answer]:
+    return [Answer([made], made) for made in map(target.own_pixels, map(guess, sources))]
 
 
-def _to_uri(picture: Image.Image) -> str:
-    picture.save(file := io.BytesIO(), "PNG")
+def _examples(content: Content, answer: Answer) -> list[tuple[str, str]]:
+    """Each with what its row's name ends in."""
+    has_own = answer.expected is not None and answer.expected is not answer.draws[0]
+    shown = [("", draw) for draw in answer.draws] + [(", expected", answer.expected)] * has_own
+    return [(kind, _to_uri(content, pixels)) for kind, pixels in shown if pixels is not None]
+
+
+def _to_uri(content: Content, pixels: np.ndarray) -> str:
+    tile(content.colours(pixels)).save(file := io.BytesIO(), "PNG")
     return data_uri(file.getvalue())

@@ -22,10 +22,17 @@ class PictureSettings(HoldOutSettings):
     target: str | None = None
     side_by_side: bool = False
     encoding: str | None = None
+    pages: Literal["channels", "slices"] | None = None
+    """What the pages of a TIFF are, where it does not say."""
     source_kind: Kind = "auto"
+    """Whether the source is "tones" or "labels"."""
     target_kind: Kind = "auto"
+    """Whether the target is "tones" or "labels"."""
     size: PositiveInt | None = None
-    crop: Annotated[int, Field(ge=8)] = 56
-    flip: bool = True
+    """The shorter side that pictures are scaled down to. By default they keep their own resolution."""
+    crop: Annotated[int, Field(ge=8)] = 64
+    """The side of a training crop. It is cut to the pictures' usual side, and to a multiple of 16."""
+    flip: Literal["auto"] | bool = "auto"
+    """Whether half the crops are mirrored from left to right. "auto" mirrors along each axis that the data allows."""
     validation_share: ProperShare = 0.05
     test_share: ProperShare = 0.05

@@ -1,6 +1,6 @@
 """The store of paired pictures. They keep their own shapes on the disk, and training reads only its crops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,16 +14,16 @@ from bibridge.data.sources import PairSource, Skip, in_threads_if_slow
 from bibridge.data.store import Store, StoredItems
 from bibridge.data.store_writer import Encoding
 from bibridge.layouts.splits import SplitPairs
-from bibridge.modalities.picture.codec import picture_codecs
-from bibridge.modalities.picture.formats import Format, Scale
+from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.tasks.pictures.crops import batch_of, cropped
 from bibridge.tasks.pictures.entries import Entry
-from bibridge.tasks.pictures.fitting import Survey, working_pixels
+from bibridge.tasks.pictures.fitting import Survey
 from bibridge.tasks.pictures.settings import PictureSettings
 
-_NOT_ENCODING = {"source", "target", "encoding", "flip"}
+_NOT_ENCODING = {"source", "target", "encoding", "flip", "pages"}
+_WINDOWS = 128
 
 
 class PictureEncoding(Encoding[Entry]):
@@ -39,8 +39,7 @@ class PictureEncoding(Encoding[Entry]):
         return Codecs(*codecs), {"images_per_shard": 256}
 
     def encoder(self, store: Store) -> Callable[[list[Entry]], Encoded]:
-        codecs = picture_codecs(store.codecs)
-        load = partial(_pixels, [codec.format for codec in codecs], codecs[0].scale)
+        load = partial(Entry.pixels, codecs=picture_codecs(store.codecs))
 
         def encode(entries: list[Entry]) -> Encoded:
             loaded = list(zip(entries, in_threads_if_slow(load, entries), strict=True))
@@ -55,16 +54,17 @@ class PictureEncoding(Encoding[Entry]):
 
     def describe(self, store: Store) -> None:
         names, (source, target) = self.data.pairs.sides, picture_codecs(store.codecs)
-        say(f"Source ({names[0]}): {source.format.words}. Target ({names[1]}): {target.format.words}.")
-        say(scale_in_words(source.scale, source.shape[1]))
+        say(f"Source ({names[0]}): {source.content.words}. Target ({names[1]}): {target.content.words}.")
+        say(scale_in_words(source))
 
 
-def scale_in_words(scale: Scale, crop: int) -> str:
+def scale_in_words(codec: PictureCodec) -> str:
+    scale, crop = codec.scale, codec.shape[1]
     if scale.size >= scale.largest:
-        return f"The model works at the pictures' own size, and learns from crops of {crop} pixels."
+        return f"The model works at the pictures' own resolution, and learns from crops of {crop} pixels."
     return (
         f"The model works at {scale.size} pixels on the shorter side, learns from crops of {crop}, and scales its "
-        f"results back up. --set pictures.size={scale.largest} keeps all the detail, and learns more slowly."
+        "results back up."
     )
 
 
@@ -74,26 +74,37 @@ class StoredCrops:
 
     pairs: StoredItems
     crop: int
-    flip: bool
+    flips: Sequence[int]
 
     def __len__(self) -> int:
         return len(self.pairs)
 
     def take(self, positions: np.ndarray) -> Batch:
         crops = [
-            cropped(pixels, self.crop, self.flip, np.random.default_rng([self.pairs.seed, position]))
-            for position, pixels in zip(positions.tolist(), self.pairs.take(positions), strict=True)
+            cropped(pixels, self.crop, self.flips, np.random.default_rng([self.pairs.seed, position]))
+            for position, pixels in zip(positions.tolist(), self.whole(positions), strict=True)
         ]
         return batch_of(crops)
 
+    def whole(self, positions: np.ndarray) -> Iterator[list[np.ndarray]]:
+        """(slices, H, W, channels) of each side."""
+        return ([side.reshape(-1, *side.shape[-3:]) for side in pair] for pair in self.pairs.take(positions))
+
+    def windows(self, side: int, unit: int) -> Iterator[list[np.ndarray]]:
+        """(H, W, channels) of each side, from every pair alike. Few large pairs give several each."""
+        pairs, random = min(len(self), _WINDOWS), np.random.default_rng(0)
+        for pixels in self.whole(np.arange(pairs)):
+            slices, height, width = pixels[0].shape[:3]
+            for _ in range(min(_WINDOWS // pairs, slices * -(-height // side) * -(-width // side))):
+                top, left = (
+                    random.integers(max(0, length - side) // unit + 1) * unit for length in (height, width)
+                )
+                place = random.integers(slices)
+                yield [np.array(each[place, top : top + side, left : left + side]) for each in pixels]
+
 
 def live_crop(
-    formats: Sequence[Format], scale: Scale, crop: int, flip: bool, entry: Entry, random: np.random.Generator
+    codecs: Sequence[PictureCodec], flips: Sequence[int], entry: Entry, random: np.random.Generator
 ) -> list[np.ndarray] | Skip:
-    pixels = _pixels(formats, scale, entry)
-    return pixels if isinstance(pixels, Skip) else cropped(pixels, crop, flip, random)
-
-
-def _pixels(formats: Sequence[Format], scale: Scale, entry: Entry) -> list[np.ndarray] | Skip:
-    pictures = entry.load()
-    return pictures if isinstance(pictures, Skip) else working_pixels(formats, scale, pictures, entry.item)
+    pixels = entry.pixels(codecs)
+    return pixels if isinstance(pixels, Skip) else cropped(pixels, codecs[0].shape[1], flips, random)

@@ -1,5 +1,6 @@
 """The task of two pictures that show the same thing."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -24,14 +25,16 @@ from bibridge.layouts.objects import TwoLists
 from bibridge.layouts.sides import is_path
 from bibridge.layouts.splits import SplitPairs
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
-from bibridge.modalities.picture.sheets import captioned_sheet
+from bibridge.modalities.picture.sheets import captioned_sheet, tile
+from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.origin import Origin
 from bibridge.networks.plugged_in import PluggedInNetwork
 from bibridge.runtime.errors import BibridgeError, refusal
 from bibridge.runtime.registry import NETWORKS
 from bibridge.tasks.methods import OWN_BRIDGE, REGRESSION, Method, Methods, without_noise_level
-from bibridge.tasks.pictures.crops import batch_of
-from bibridge.tasks.pictures.fitting import Survey, loaded, working_pixels
+from bibridge.tasks.pictures.crops import batch_of, middles
+from bibridge.tasks.pictures.fitting import Survey, pixels_of
+from bibridge.tasks.pictures.intervals import calibrated
 from bibridge.tasks.pictures.reading import (
     has_two_picture_columns,
     is_folder_in,
@@ -41,13 +44,14 @@ from bibridge.tasks.pictures.reading import (
 )
 from bibridge.tasks.pictures.scorer import PictureScoreOptions, PictureScorer
 from bibridge.tasks.pictures.settings import PictureSettings
-from bibridge.tasks.pictures.sheets import PREVIEW_PAIRS, sample_sheets, tile
+from bibridge.tasks.pictures.sheets import PREVIEW_PAIRS, sample_sheets
 from bibridge.tasks.pictures.stores import PictureEncoding, StoredCrops, live_crop
 from bibridge.tasks.pictures.verbs import PictureVerbs
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace
 from bibridge.training.trainer import Preview
 
-_PAIRS_ON_SHEET = 24
+_PAIRS_ON_SHEET, _LARGEST_SHOWN = 24, 2048
+_CALIBRATION_SIDE = 256
 _READING = ("source", "target", "side_by_side")
 
 
@@ -58,7 +62,7 @@ class PairedPictures(Dataset):
         self.request, self.recipe, settings = request, recipe, recipe[PictureSettings]
         pairs = open_pictures(request.data, settings)
         self.data = split_pictures(pairs if request.scored else in_its_mode(pairs, recipe.train), settings)
-        self._codecs, self._shown = request.trained_codecs, list[list[np.ndarray]]()
+        self._codecs = request.trained_codecs
 
     def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
         pairs, origin, settings = self.data.pairs, self.request.origin, self.recipe[PictureSettings]
@@ -74,14 +78,16 @@ class PairedPictures(Dataset):
         self._codecs, (first, second) = store.codecs, picture_codecs(store.codecs)
 
         crop, stored = first.shape[1], StoredItems(store.rows("train"), recipe.train.seed)
-        validation = StoredCrops(StoredItems(store.rows("validation"), 0), crop, False)
-        shown = validation.pairs or stored
-        self._shown = list(shown.take(np.arange(min(PREVIEW_PAIRS, len(shown)))))
-        train: PairStream = StoredCrops(stored, crop, settings.flip)
+        flips = first.flips if settings.flip == "auto" else (1,) * settings.flip
+        crops = StoredCrops(stored, crop, flips)
+        self._validation = validation = StoredCrops(StoredItems(store.rows("validation"), 0), crop, ())
+        self._shown = validation or crops
+        train: PairStream = crops
         if recipe.train.live:
             training = (entry for entry in source.entries() if entry.split == "train")
-            prepare = partial(live_crop, [first.format, second.format], first.scale, crop, settings.flip)
-            train = live_stream(source, training, store, recipe.train, prepare, batch_of)
+            train = live_stream(
+                source, training, store, recipe.train, partial(live_crop, (first, second), flips), batch_of
+            )
         facts = {
             "data": Path(pairs.name).name,
             "training_pairs": len(train),
@@ -89,11 +95,21 @@ class PairedPictures(Dataset):
             "sides": dict(zip(("source", "target"), pairs.sides, strict=True)),
             "pairs_digest": content,
         }
-        fingerprint = digest([identity, first.fingerprint(), second.fingerprint()])[:16]
+        # As they were saved, since a migration changes how a codec describes itself.
+        fingerprint = digest(
+            [identity, *(codec["fingerprint"] for codec in store.header["codecs"].values())]
+        )[:16]
         return TrainingData(store.codecs, train, validation or None, fingerprint, facts)
 
     def preview(self, pairs: TrainingData, folder: Path) -> Preview:
-        return sample_sheets(self._shown, self.data.pairs.sides, folder)
+        some = self._shown.whole(np.arange(min(PREVIEW_PAIRS, len(self._shown))))
+        return sample_sheets(list(some), self.data.pairs.sides, folder)
+
+    def calibration(self, model: BridgeModel) -> dict[str, Any]:
+        unit = math.prod(codec.scale.factor for codec in picture_codecs(model.codecs))
+        return calibrated(
+            model, self._validation.windows(_CALIBRATION_SIDE, unit) if self._validation else ()
+        )
 
     def scorer(self, options: PictureScoreOptions, seed: int) -> Scorer:
         assert self._codecs is not None
@@ -111,7 +127,7 @@ class PictureTask(Task):
             Direction.REVERSE: 'sources = pipe.translate(["target.png"], reverse=True)',
         }
     )
-    flags = MappingProxyType({key: f"pictures.{key}" for key in (*_READING, "encoding")})
+    flags = MappingProxyType({key: f"pictures.{key}" for key in (*_READING, "encoding", "pages")})
     own_settings = ("pictures", "train.live", "train.workers")
     yields_to = ("text_column",)
     own_presets = ("pictures", "pictures-gpu")
@@ -121,28 +137,29 @@ class PictureTask(Task):
         return Claim.CERTAIN if has_two_picture_columns(data) else Claim.NONE
 
     def is_named_by(self, data: Any, flags: Mapping[str, Any]) -> bool:
-        return bool(flags.get("side_by_side")) or names_pictures(data, flags)
+        return bool(flags.get("side_by_side") or flags.get("pages")) or names_pictures(data, flags)
 
     def settings_for(self, data: Any, flags: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """Names are settings, and pictures in Python are data."""
         sides = [flags[name] for name in ("source", "target") if name in flags]
         if all(map(is_path, sides)):
             return super().settings_for(data, flags)
-        if data is not None or len(flags) != 2 or len(sides) != 2 or any(map(is_path, sides)):
+        others = {name: value for name, value in flags.items() if name == "pages"}
+        if data is not None or len(flags) - len(others) != 2 or len(sides) != 2 or any(map(is_path, sides)):
             raise BibridgeError(
                 "Give source and target as two lists of pictures with no data, or as two names."
             )
-        return TwoLists(*sides), {}
+        return super().settings_for(TwoLists(*sides), others)
 
     def preset(self, device: torch.device) -> str:
         return "pictures-gpu" if device.type == "cuda" else "pictures"
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
-        if recipe.network.kind != "picture-unet" and not issubclass(
+        if recipe.network.kind not in ("pixel-unet", "picture-unet") and not issubclass(
             NETWORKS[recipe.network.kind], PluggedInNetwork
         ):
             raise BibridgeError(
-                f"The recipe has the network {recipe.network.kind}, and pictures of any size need picture-unet "
+                f"The recipe has the network {recipe.network.kind}, and pictures of any size need pixel-unet "
                 "or a plug-in. Leave out --recipe, or choose pictures or pictures-gpu."
             )
         return PairedPictures(request, recipe)
@@ -155,9 +172,9 @@ class PictureTask(Task):
         survey = Survey(split_pictures(open_pictures(data, settings), settings), settings)
         found = partial(Inspection, survey.data.pairs.format, survey.counts.total(), skips=survey.skips)
         facts: dict[str, Any] = {"splits": {split: survey.counts[split] for split in SPLITS}}
-        if problem := refusal(survey.formats):
+        if problem := refusal(survey.contents):
             return found(facts, problem=problem)
-        codecs, sides = survey.codecs(), survey.sizes.sides
+        codecs, sides = survey.codecs(), survey.shorter_sides
         facts |= _facts_of(*codecs) | {"shorter_side": {"least": min(sides), "most": max(sides)}}
         return found(facts, sheet=partial(_contact_sheet, survey.data, codecs))
 
@@ -195,18 +212,18 @@ def _as_in_training(request: Request) -> dict[str, Any]:
 
 def _facts_of(source: PictureCodec, target: PictureCodec) -> dict[str, Any]:
     return {
-        "source": source.format.words,
-        "target": target.format.words,
+        "source": source.content.words,
+        "target": target.content.words,
         "working_size": source.scale.size,
         "crop": source.shape[1],
+        "flips": " and ".join(("up and down", "left and right")[axis] for axis in source.flips) or "none",
     }
 
 
 def _contact_sheet(data: SplitPairs, codecs: tuple[PictureCodec, PictureCodec]) -> Image.Image | None:
-    formats = [codec.format for codec in codecs]
     tiles = [
-        tile(format, pixels)
-        for pictures in loaded(data.some("all", _PAIRS_ON_SHEET))
-        for format, pixels in zip(formats, working_pixels(formats, codecs[0].scale, pictures), strict=True)
+        tile(codec.content.colours(pixels))
+        for pair in pixels_of(data.some("all", _PAIRS_ON_SHEET), codecs)
+        for codec, pixels in zip(codecs, middles(pair, _LARGEST_SHOWN), strict=True)
     ]
     return captioned_sheet(tiles, data.pairs.sides * (len(tiles) // 2)) if tiles else None

@@ -1,85 +1,62 @@
-"""Translating, varying, editing and tracing pictures, each at its own size."""
+"""Translating, estimating, varying, editing and tracing pictures, each at its own size."""
 
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import accumulate, groupby, islice
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-from PIL import Image
-from torch import Tensor
+import numpy as np
 
 from bibridge.core.direction import Direction
+from bibridge.modalities.picture.arrays import are_signed
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
-from bibridge.modalities.picture.files import open_as_stored, read_picture
-from bibridge.modalities.picture.formats import Labels
-from bibridge.modalities.picture.inputs import ImageInput, as_images, name_of, one_image
-from bibridge.modalities.picture.masks import mask_weights, pasted, read_mask
-from bibridge.runtime.errors import BibridgeError, require_between
-from bibridge.runtime.limits import Limit, require_result, require_within
+from bibridge.modalities.picture.content import Content, Tones
+from bibridge.modalities.picture.files import read_picture
+from bibridge.modalities.picture.inputs import one_picture
+from bibridge.modalities.picture.picture import Picture
+from bibridge.runtime.errors import BibridgeError, require_between, warn
+from bibridge.runtime.limits import require_result
 from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.tasks.captions.editing import Edit
 from bibridge.tasks.pictures.files import Destination
-from bibridge.tasks.pictures.paths import edited, keeping, rows_per_batch, variations
+from bibridge.tasks.pictures.given import Given, Whole, pictures_for
+from bibridge.tasks.pictures.intervals import LEVELS, Estimate, Intervals, first_step
+from bibridge.tasks.pictures.paths import crossed, edited, keeping, variations
+from bibridge.tasks.pictures.tiles import Tiling
 from bibridge.tasks.states import State
 from bibridge.tasks.verbs import Verbs
 
-
-@dataclass(frozen=True)
-class Given:
-    """A user's picture, opened for one side of a model."""
-
-    name: str
-    picture: Image.Image
-    codec: PictureCodec
-    endpoint: Tensor
-    """(1, 3, H, W), at the size that the model works at."""
-    mask: Image.Image | None
-
-    @classmethod
-    def of(cls, item: Any, codec: PictureCodec, mask: Any = None) -> "Given":
-        item = one_image(item)
-        name, picture = name_of(item, "The picture"), open_as_stored(item)
-        size = codec.scale.working(picture.size)
-        cure = "Scale it down, or cut it into tiles."
-        require_within(
-            Limit.WORKING_PIXELS, f"The number of pixels to draw for {name}", math.prod(size), cure
-        )
-        endpoint = codec.endpoint(
-            torch.from_numpy(codec.format.pixels(picture, size, name))[None].to(codec.device)
-        )
-        if not endpoint.isfinite().all():
-            raise BibridgeError(f"{name} has values that are not finite. Fill them in.")
-        mask = None if mask is None else read_mask(mask, picture.size, name_of(item, "the picture"))
-        return cls(name, picture, codec, endpoint, mask)
-
-    @property
-    def weights(self) -> Tensor | None:
-        size = self.endpoint.shape[3], self.endpoint.shape[2]
-        return None if self.mask is None else mask_weights(self.mask, size, self.endpoint.device)
-
-    def changed(self, batches: Iterable[Tensor]) -> Iterator[Image.Image]:
-        """New versions of it, at its size, and with its own pixels where the mask is black."""
-        for batch in batches:
-            for made in self.codec.decode(batch, self.picture.size):
-                blend = not isinstance(self.codec.format, Labels)
-                yield (
-                    made
-                    if self.mask is None
-                    else pasted(read_picture(made), read_picture(self.picture), self.mask, blend).image()
-                )
+_SCALES = (1e-3, 100)
 
 
 class PictureVerbs(Verbs):
     instead = "use translate, vary and edit"
+    _scale: float | None = None
+    _level: float | None = None
 
-    def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> list[Image.Image]:
-        return list(self._translations(as_images(data), direction, count, choices))
+    def of_pictures(self, scale: float | None = None, interval: float | None = None) -> "PictureVerbs":
+        for name, value, bounds in (("scale", scale, _SCALES), ("The interval's level", interval, LEVELS)):
+            if value is not None:
+                require_between(name, value, *bounds)
+        verbs = PictureVerbs(self.model)
+        verbs._scale, verbs._level = scale, interval
+        return verbs
+
+    def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> list[Any]:
+        items = self.checked(pictures_for(self._codecs(direction)[0].content, data), direction, count)
+        return [picture.for_user() for picture in self.translations(items, direction, count, choices)]
+
+    def estimate(self, data: Any, direction: Direction) -> list[Estimate]:
+        assert self._level is not None
+        Intervals.of(self.model, direction)
+        items = self.checked(pictures_for(self._codecs(direction)[0].content, data), direction, 3)
+        found = self.estimates(items, direction, rounded=False)
+        return [Estimate(mean.array(), low.array(), high.array(), self._level) for mean, low, high in found]
 
     def require_out(self, out: Path, overwrite: bool, data: Any, count: int) -> None:
-        Destination.of(data, out, count).require_free(overwrite)
+        self._destination(data, out, count, Direction.FORWARD).require_free(overwrite)
 
     def translate_to_file(
         self, data: Any, out: Path, direction: Direction, count: int, choices: Choices, **reading: Any
@@ -90,8 +67,62 @@ class PictureVerbs(Verbs):
             raise BibridgeError(
                 "--encoding is for text files, and translate reads only pictures. Leave it out."
             )
-        destination = Destination.of(data, out, count).readable()
-        destination.write(self._translations(destination.sources, direction, count, choices, streamed=True))
+        if self._level is not None:
+            if count != 1 or choices[1:] not in (Choices()[1:], Choices(steps=1)[1:]):
+                raise BibridgeError(
+                    "--interval draws no samples. Leave out --count, --sampler, --steps and --guidance."
+                )
+            Intervals.of(self.model, direction)
+        destination = self._destination(data, out, count, direction)
+        kept = self.checked(
+            destination.sources, direction, count, streamed=True, skipping=destination.searched
+        )
+        if self._level is None:
+            pictures = self.translations(kept, direction, count, choices)
+        else:
+            pictures = (each for bounds in self.estimates(kept, direction, rounded=True) for each in bounds)
+        destination.of_only(kept).write(pictures)
+
+    def translations(
+        self, items: Sequence[Any], direction: Direction, count: int, choices: Choices
+    ) -> Iterator[Picture]:
+        """`count` for each item."""
+        sampling, target = Sampling.of(self.model, *choices), self._codecs(direction)[1]
+        tiling = Tiling(
+            sampling,
+            target,
+            partial(crossed, sampling, direction),
+            lambda given, pixels, size: [_marking_gaps(target.content, given).values(pixels, size)],
+        )
+        sources = (given for given in self._opened(items, direction) for _ in range(count))
+        for given, (values,) in tiling.results(sources, len(items) * count):
+            yield _marking_gaps(target.content, given).picture(values, given.picture)
+
+    def estimates(self, items: Sequence[Any], direction: Direction, rounded: bool) -> Iterator[list[Picture]]:
+        """The mean, low and high of each item, as floats or `rounded` to the target's type."""
+        intervals, level = Intervals.of(self.model, direction), self._level
+        target: Any = self._codecs(direction)[1]
+        assert level is not None
+
+        def finish(given: Given, planes: np.ndarray, _: object) -> list[np.ndarray]:
+            content: Any = _marking_gaps(target.content, given)
+            exact = np.result_type(np.float32, content.dtype)
+            mean, low, high = (
+                (each + content.zero).astype(exact) for each in intervals.bounds(target, planes, level)
+            )
+            if rounded and np.dtype(content.dtype).kind != "f":
+                # Inward, which keeps the same whole numbers inside.
+                low, high = np.minimum(np.ceil(low), np.rint(mean)), np.maximum(np.floor(high), np.rint(mean))
+            return [content.rounded(each) if rounded else each for each in (mean, low, high)]
+
+        tiling = Tiling(
+            Sampling.of(self.model),
+            target,
+            lambda pixels, _: first_step(self.model, pixels, direction),
+            finish,
+        )
+        for given, layers in tiling.results(self._opened(items, direction), len(items)):
+            yield [_marking_gaps(target.content, given).picture(values, given.picture) for values in layers]
 
     def vary(
         self,
@@ -102,17 +133,18 @@ class PictureVerbs(Verbs):
         reverse: bool,
         choices: Choices,
         mask: Any = None,
-    ) -> Iterator[Image.Image]:
+    ) -> Iterator[Any]:
         _refuse_text(as_text)
         require_between("strength", strength, 0, 1)
         home, sampling = Direction.of(reverse), Sampling.of(self.model, *choices)
         for direction in Direction:
             self.model.require(direction)
-        given = Given.of(source, self._codecs(home)[1], mask)
-        require_result(1, "picture", count, _result_shape(given.picture), self.streams)
+        whole = Whole(source, self._codecs(home)[1], mask)
+        require_result(1, "picture", count, whole.result_shape, self.streams)
         if strength == 0:
-            return (given.picture.copy() for _ in range(count))
-        return given.changed(variations(sampling, given.endpoint, home, strength, count, given.weights))
+            return (whole.picture.for_user().copy() for _ in range(count))
+        made = whole.changed(variations(sampling, whole.endpoint, home, strength, count, whole.weights))
+        return (picture.for_user() for picture in made)
 
     def edit(  # type: ignore[override]
         self,
@@ -134,15 +166,16 @@ class PictureVerbs(Verbs):
         home, sampling = Direction.of(reverse), Sampling.of(self.model, *choices)
         self.model.require(home)
         other, own = self._codecs(home)
-        given = Given.of(image, own, mask)
-        require_result(frames, "frames", 1, _result_shape(given.picture))
-        after, before = (None if each is None else _partner(each, other, given) for each in (to, caption))
+        whole = Whole(image, own, mask)
+        require_result(frames, "frames", 1, whole.result_shape)
+        after, before = (None if each is None else _partner(each, other, whole) for each in (to, caption))
         assert after is not None
-        start = before.endpoint if before else sampling.cross(given.endpoint, home.opposite)
+        start = before.endpoint if before else sampling.cross(whole.endpoint, home.opposite)
         shares = [index / (frames - 1) for index in range(frames)] if frames > 1 else [1.0]
-        sampling = keeping(sampling, given.endpoint, given.weights)
-        images = list(given.changed(edited(sampling, given.endpoint, start, after.endpoint, home, shares)))
-        names = before.name if before else f"the inferred {other.modality}", after.name
+        sampling = keeping(sampling, whole.endpoint, whole.weights)
+        made = whole.changed(edited(sampling, whole.endpoint, start, after.endpoint, home, shares))
+        images: list[Any] = [picture.for_user() for picture in made]
+        names = before.picture.title if before else f"the inferred {other.modality}", after.picture.title
         return Edit(*names, images, [f"{share:.0%}" for share in shares])
 
     def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
@@ -150,56 +183,98 @@ class PictureVerbs(Verbs):
         _refuse_text(as_text)
         direction = Direction.of(reverse)
         sampling, (first, last) = Sampling.along_path(self.model, *choices), self._codecs(direction)
-        given, times = Given.of(source, first), sampling.grid(direction)
-        require_result(len(times), "states", 1, _result_shape(given.picture))
-        weights = self.model.transport.mixture(times, direction)
-        return [
-            State(time, (last if arrived else first).decode(state, given.picture.size)[0], "")
-            for time, arrived, state in zip(
-                times.tolist(),
-                weights.target > weights.start,
-                sampling.path(given.endpoint, direction),
-                strict=True,
-            )
+        whole, times = Whole(source, first), sampling.grid(direction)
+        require_result(len(times), "states", 1, whole.result_shape)
+        weights, states = (
+            self.model.transport.mixture(times, direction),
+            sampling.path(whole.endpoint, direction),
+        )
+        images: list[Any] = [
+            whole.decoded(state, last if arrived else first)[0].for_user()
+            for arrived, state in zip(weights.target > weights.start, states, strict=True)
         ]
+        return [State(time, image, "") for time, image in zip(times.tolist(), images, strict=True)]
 
     def _codecs(self, direction: Direction) -> tuple[PictureCodec, PictureCodec]:
         return direction.order(*picture_codecs(self.model.codecs))
 
-    def _translations(
+    def _destination(self, data: Any, out: Path, count: int, direction: Direction) -> Destination:
+        endings = [f"-{number + 1}" for number in range(count)] if _is_several(count) else [""]
+        content = self._codecs(direction)[0].content
+        return Destination.of(
+            data, content, out, endings if self._level is None else ["", "-low", "-high"], count
+        )
+
+    def _opened(self, items: Sequence[Any], direction: Direction) -> Iterator[Given]:
+        signed = are_signed(items)
+        return (Given.of(item, self._codecs(direction)[0], self._scale, signed) for item in items)
+
+    def checked(
         self,
-        items: list[ImageInput],
+        items: Sequence[Any],
         direction: Direction,
         count: int,
-        choices: Choices,
         streamed: bool = False,
-    ) -> Iterator[Image.Image]:
-        """Neighbours of one size share a batch."""
+        skipping: bool = False,
+    ) -> list[Any]:
+        """All are looked at before any is drawn. In a folder, one bad file costs only its own translation."""
         require_result(len(items), "pictures", count, (1, 1, 1), streamed)
-        sizes = (math.prod(_result_shape(item)) for item in items)
-        for opened_so_far, numbers in enumerate(accumulate(sizes), start=1):
-            require_result(opened_so_far, "pictures", count, [numbers // opened_so_far], streamed)
         self.model.require(direction)
-        sampling, (source, target), done = Sampling.of(self.model, *choices), self._codecs(direction), 0
-        opened = (Given.of(item, source) for item in items)
-        rows = ((given.picture.size, given.endpoint) for given in opened for _ in range(count))
-        for size, alike in groupby(rows, lambda row: row[0]):
-            most = rows_per_batch(sampling, math.prod(source.scale.working(size)))
-            while batch := [endpoint for _, endpoint in islice(alike, most)]:
-                yield from target.decode(sampling.cross(torch.cat(batch), direction, done), size)
-                done += len(batch)
+        (source, target), signed = self._codecs(direction), are_signed(items)
+        kept, refusals, numbers = [], [], 0
+        for item in items:
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    given = Given.of(item, source, self._scale, signed)
+                width, height = given.size_on(target)
+                if self._level is not None and given.is_resampled:
+                    raise BibridgeError(
+                        "An interval holds at the model's own scale, at which {} would be {} x {} pixels. Resample "
+                        "it, or if it has that scale already, add --scale 1.".format(
+                            given.picture.name, *given.working
+                        )
+                    )
+            except BibridgeError as error:
+                if not skipping:
+                    raise
+                refusals.append(error)
+                continue
+            kept.append(item)
+            numbers += len(given.slices) * width * height * max(3, target.channels)
+            require_result(len(kept), "pictures", count, [numbers // len(kept)], streamed)
+        if refusals and not kept:
+            raise refusals[0]
+        for refusal in refusals:
+            warn(f"Skipped a file. {refusal}")
+        return kept
 
 
-def _result_shape(item: Any) -> tuple[int, int, int]:
-    return *read_picture(item).size, 3
+def _is_several(count: Any) -> bool:
+    require_result(1, "picture", count, (1, 1, 1), streamed=True)
+    return count > 1
 
 
-def _partner(item: Any, codec: PictureCodec, of: Given) -> Given:
-    partner = Given.of(item, codec)
-    if partner.picture.size != of.picture.size:
-        sizes = ("{} x {}".format(*each.picture.size) for each in (partner, of))
+def _marking_gaps(content: Content, given: Given) -> Content:
+    """A target that has no fill value takes its source's, if its type can hold that."""
+    fill = given.picture.fill
+    if fill is None or content.fill is not None or not isinstance(content, Tones) or not np.isfinite(fill):
+        return content
+    limits: Any = (np.finfo if np.dtype(content.dtype).kind == "f" else np.iinfo)(content.dtype)
+    return replace(content, fill=fill) if float(limits.min) <= fill <= float(limits.max) else content
+
+
+def _partner(item: Any, codec: PictureCodec, of: Whole) -> Whole:
+    picture, (width, height) = (
+        read_picture(one_picture(pictures_for(codec.content, item))),
+        of.given.size_on(codec),
+    )
+    if max(picture.size[0] - width, picture.size[1] - height) < of.given.codec.scale.factor:
+        picture = picture.part(np.s_[:height], np.s_[:width])  # The finer side may have pixels to spare.
+    partner = Whole(picture, codec, zoom=of.given.zoom)
+    if partner.picture.size != of.given.size_on(codec) or partner.endpoint.shape != of.endpoint.shape:
+        sizes = ("{} x {}".format(*size) for size in (partner.picture.size, of.given.size_on(codec)))
         raise BibridgeError(
-            "{} is {}, and the picture to edit is {}. Give both one size.".format(partner.name, *sizes)
+            "{} is {}, and the picture to edit needs a partner of {}.".format(partner.picture.title, *sizes)
         )
     return partner
 
