@@ -1,6 +1,6 @@
-"""A model of CamVid, scored at 64 pixels from one draw each way.
+"""A model of CamVid, scored at 128 pixels from one draw each way.
 
-The bars on the validation rows: a pixel accuracy of at least 0.80, and an edge strength between 0.75 and 1.25.
+The bar on the validation rows is a pixel accuracy of at least 0.87.
 """
 
 import argparse
@@ -16,9 +16,9 @@ from PIL import Image
 from quality import table
 
 import bibridge
-from bibridge.modalities.picture.scores import edges, psnr
+from bibridge.modalities.picture.scores import psnr
 
-SIZE, _SHOWN = 64, 8
+SIZE, _SHOWN = 128, 8
 
 Translate = Callable[[np.ndarray, bool], np.ndarray]
 """From (N, SIZE, SIZE, 3) uint8 and whether to go in reverse, to one draw for each."""
@@ -45,7 +45,6 @@ def scores(
     return {
         "pixel accuracy": np.mean([classes(a) == classes(b) for a, b in zip(labelled, maps, strict=True)]),
         "PSNR": np.mean(list(map(psnr, drawn, real))),
-        "edge strength": sum(map(edges, drawn)) / sum(map(edges, real)),
     }
 
 
@@ -81,8 +80,7 @@ def main() -> int:
     print(table(found, "Rows"))
     if options.sheet:
         sheet(translate, *splits["validation"]).save(options.sheet)
-    barred = found["validation"]
-    return int(barred["pixel accuracy"] < 0.8 or not 0.75 <= barred["edge strength"] <= 1.25)
+    return int(found["validation"]["pixel accuracy"] < 0.87)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
 """The Python in the docs runs, on a budget of a few steps."""
 
 import re
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tifffile
 from toy_cells import branching_cells
+from toy_pictures import label_map, write_pairs
 
 from bibridge.config.presets import flatten
 from bibridge.config.recipe import default_recipe
@@ -39,6 +43,26 @@ def test_the_biologists_tutorial():
     assert all(
         Path(name).is_file()
         for name in ("fates.h5ad", "fate-plots/real-and-generated.png", "fate-report/evaluation.html")
+    )
+
+
+@pytest.mark.usefixtures("no_loss_plots")
+def test_the_guide_to_picture_pairs():
+    write_pairs(Path(), 24)
+    for name, picture in {"map": label_map(50), "changed-map": label_map(51), "mask": label_map(52)}.items():
+        picture.save(f"{name}.png")
+    random = np.random.default_rng(0)
+    for folder, spread in (("noisy", 90), ("clean", 9)):
+        Path(folder).mkdir()
+        for number in range(24):
+            stack = random.normal(900, spread, (2, 16, 16)).astype(np.uint16)
+            tifffile.imwrite(f"{folder}/{number}.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+    shutil.copy("noisy/0.tif", "cell.tif")
+    names = run_python_blocks("docs/pictures.md")
+    assert (
+        names["found"].low.shape == (2, 16, 16)
+        and names["labels"].mode == "P"
+        and Path("edited.png").is_file()
     )
 
 

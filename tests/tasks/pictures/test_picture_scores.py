@@ -4,7 +4,7 @@ import torch
 from toy_pictures import SMALL, label_map, photo, write_pairs
 
 import bibridge
-from bibridge import BibridgeWarning
+from bibridge import BibridgeError, BibridgeWarning
 from bibridge.core.observation import Observation
 from bibridge.modalities.picture.scores import correlation, mean_iou, overlaps, psnr, ssim
 from bibridge.older.pictures import SpectralHead, from_spectrum, to_spectrum
@@ -45,8 +45,7 @@ def test_new_pairs_are_all_scored_and_the_model_beats_the_average(boxes, tmp_pat
 
     sides = {"source": [label_map(n) for n in range(100, 112)], "target": [photo(n) for n in range(100, 112)]}
     judge = {"judge": {"dino": tiny_dino(tmp_path / "dino")}, "dino_size": 28}
-    with pytest.warns(BibridgeWarning, match="not the pairs that the model was trained with"):
-        report = bibridge.evaluate(model=boxes, out=tmp_path, **sides, **judge)
+    report = bibridge.evaluate(model=boxes, out=tmp_path, **sides, **judge)
     model, mean, *_ = (
         {key: score["value"] for key, score in each["scores"].items()} for each in report["results"]
     )
@@ -60,8 +59,10 @@ def test_new_pairs_are_all_scored_and_the_model_beats_the_average(boxes, tmp_pat
 
 def test_the_folder_that_is_given_is_scored_and_not_those_of_training(boxes, tmp_path):
     write_pairs(tmp_path, 3)
+    with pytest.raises(BibridgeError, match="of the pairs to score were trained on"):
+        bibridge.evaluate(tmp_path, model=boxes)
     with pytest.warns(BibridgeWarning, match="not the pairs that the model was trained with"):
-        report = bibridge.evaluate(tmp_path, model=boxes, judge="dino=none", steps=1)
+        report = bibridge.evaluate(tmp_path, model=boxes, judge="dino=none", steps=1, split="all")
     assert report["results"][0]["scores"]["forward_psnr"]["samples"] == 3
 
 

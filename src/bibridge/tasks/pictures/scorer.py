@@ -235,11 +235,6 @@ class PictureScorer(Scorer):
 
     def _choose_split(self, is_training_data: bool) -> None:
         splits = self._data.splits
-        if not is_training_data:
-            self.warnings.append(
-                "These are not the pairs that the model was trained with. "
-                "If they include its training pairs, the scores are too good."
-            )
         if self.split == "test" and not is_training_data and not self._data.named.any():
             self.split = "all"
         elif self.split == "test" and "test" not in splits:

@@ -14,6 +14,7 @@ from bibridge.data.sources import PairSource, Skip, in_threads_if_slow
 from bibridge.data.store import Store, StoredItems
 from bibridge.data.store_writer import Encoding
 from bibridge.layouts.splits import SplitPairs
+from bibridge.layouts.trained_on import training_hashes
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
@@ -36,7 +37,9 @@ class PictureEncoding(Encoding[Entry]):
     def fit(self, source: PairSource[Entry]) -> tuple[Codecs, dict[str, Any]]:
         say(f"Reading {source.name} ({source.format}).")
         codecs = picture_codecs(self.trained) if self.trained else Survey(self.data, self.pictures).codecs()
-        return Codecs(*codecs), {"images_per_shard": 256}
+        return Codecs(*codecs), {"images_per_shard": 256} | training_hashes(
+            self.data.contents, self.data.splits
+        )
 
     def encoder(self, store: Store) -> Callable[[list[Entry]], Encoded]:
         load = partial(Entry.pixels, codecs=picture_codecs(store.codecs))

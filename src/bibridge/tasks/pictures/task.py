@@ -24,6 +24,7 @@ from bibridge.layouts.live import in_its_mode, live_stream
 from bibridge.layouts.objects import TwoLists
 from bibridge.layouts.sides import is_path
 from bibridge.layouts.splits import SplitPairs
+from bibridge.layouts.trained_on import require_unseen
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.sheets import captioned_sheet, tile
 from bibridge.model.bridge_model import BridgeModel
@@ -94,7 +95,7 @@ class PairedPictures(Dataset):
             **_facts_of(first, second),
             "sides": dict(zip(("source", "target"), pairs.sides, strict=True)),
             "pairs_digest": content,
-        }
+        } | {key: store.header[key] for key in store.header.keys() & {"hashes"}}
         # As they were saved, since a migration changes how a codec describes itself.
         fingerprint = digest(
             [identity, *(codec["fingerprint"] for codec in store.header["codecs"].values())]
@@ -115,7 +116,17 @@ class PairedPictures(Dataset):
         assert self._codecs is not None
         model = self.request.scored
         is_own = model is None or model.history.get("pairs_digest") == self.data.pairs.fingerprint()
-        return PictureScorer(self.data, picture_codecs(self._codecs), options, is_own, self.request.processes)
+        if model and not is_own:
+            require_unseen(model.history, self.data.contents, self.data.named, options.split)
+        scorer = PictureScorer(
+            self.data, picture_codecs(self._codecs), options, is_own, self.request.processes
+        )
+        if model and not is_own and ("hashes" not in model.history or options.split in ("train", "all")):
+            scorer.warnings.append(
+                "These are not the pairs that the model was trained with. "
+                "If they include its training pairs, the scores are too good."
+            )
+        return scorer
 
 
 class PictureTask(Task):
