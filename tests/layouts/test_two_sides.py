@@ -1,21 +1,28 @@
 """The layouts serve two sides in files as they serve a file and its texts."""
 
+import io
+import itertools
 import json
 import textwrap
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from caption_files import png, read, tar_bytes, write
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
+from toy_pictures import photo
 
+import bibridge
 from bibridge import BibridgeError
 from bibridge.data.sources import Skip
 from bibridge.layouts import formats
 from bibridge.layouts.formats import tars
 from bibridge.layouts.layout import all_layouts
 from bibridge.layouts.two_folders import paired_names
+from bibridge.plugins import register_network
 from bibridge.tasks.pictures.reading import has_two_picture_columns, names_pictures, open_pictures
 from bibridge.tasks.pictures.settings import PictureSettings
 
@@ -118,3 +125,23 @@ def test_a_new_layout_is_one_file(tmp_path, monkeypatch):
         assert pairs(tmp_path / "data" / "p" / "p.eq") == [(2, 12)]
     finally:
         all_layouts.cache_clear()
+
+
+def test_picture_pairs_in_a_tar_train_a_plug_in_network(tmp_path, no_loss_plots):
+    @register_network("two-sides-convolution")
+    class Convolution(nn.Module):
+        def __init__(self, shape):
+            super().__init__()
+            self.layer = nn.Conv2d(2 * shape[0], shape[0], 3, padding=1)
+
+        def forward(self, state, t, source, mode):
+            return self.layer(torch.cat([state, source], 1))
+
+    members = {}
+    for seed, side in itertools.product(range(6), (0, 1)):
+        photo(seed + 10 * side).save(file := io.BytesIO(), "PNG")
+        members[f"{seed}.{'ab'[side]}.png"] = file.getvalue()
+    tar = write(tmp_path, {"0.tar": tar_bytes(members)}) / "0.tar"
+    settings = {"network.kind": "two-sides-convolution", "train.batch_size": 2}
+    pipe = bibridge.train(tar, tmp_path / "model", steps=2, set=settings)
+    assert pipe.translate([photo(0, (40, 24))], steps=2)[0].size == (40, 24)
