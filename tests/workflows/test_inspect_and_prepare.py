@@ -9,7 +9,7 @@ from toy_cells import KEYS, branching_cells
 from toy_data import TINY
 
 import bibridge
-from bibridge.data import counter
+from bibridge.data import counter, sources
 from bibridge.data.store import Store
 from bibridge.runtime.files import locked
 from bibridge.tasks.captions import loading
@@ -104,7 +104,7 @@ def test_threads_change_neither_the_images_nor_their_order(messy, monkeypatch):
     entries = [entry for entry in open_source(messy).read() if hasattr(entry, "load")]
     results = []
     for grace in (1000, -1):
-        monkeypatch.setattr(loading, "_GRACE_SECONDS", grace)
+        monkeypatch.setattr(sources, "_GRACE_SECONDS", grace)
         results.append(loading.load_squares(entries, 8))
     assert results[0][::2] == results[1][::2] and np.array_equal(results[0][1], results[1][1])
 

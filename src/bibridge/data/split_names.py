@@ -1,6 +1,7 @@
 """Which split a value, a file name or a folder name stands for."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -52,4 +53,5 @@ def _whole_name(text: str) -> Split | None:
 
 
 def _words(text: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", text)]
+    plain = unicodedata.normalize("NFKC", text)
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", plain)]
