@@ -125,7 +125,7 @@ def test_a_copy_of_a_training_image_is_never_validated_on(tmp_path):
         return {int(text) for text in store.codecs.x0.spell(pairs.take(np.arange(len(pairs))).x0)}
 
     trained, validated = numbers("train"), numbers("validation")
-    assert len(Store(folder).copies) > 50 and validated == set(range(700)) - trained
+    assert len(Store(folder).copies("validation")) > 50 and validated == set(range(700)) - trained
     (folder / "copies.npy").unlink()
     assert numbers("validation") == validated
 
