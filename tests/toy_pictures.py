@@ -6,7 +6,11 @@ from PIL import Image
 PALETTE = [(0, 0, 0), (9, 9, 9), (200, 30, 30), (30, 30, 200)]
 """Index 1 is never used, so that a result with renumbered classes shows."""
 TONES = np.array([(230, 230, 210), (0, 0, 0), (40, 150, 60), (120, 60, 10)])
-SMALL = {"network.width": 16, "train.warmup_steps": 10, "sampling.steps": 6, "train.validate_every": 10_000}
+SMALL = {
+    "network.width": 24,
+    "finish.share": 0,
+    "train": {"warmup_steps": 10, "ema": 0.9, "validate_every": 10_000},
+}
 
 
 def classes(seed, size=(16, 16)):

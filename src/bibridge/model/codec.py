@@ -149,6 +149,10 @@ class Codec(nn.Module, ABC):
         """A new module from endpoints and any features of them to (B, outputs), where they mean nothing as a grid."""
         return None
 
+    def without_missing(self, endpoints: Tensor, stored: Tensor) -> Tensor:
+        """Made `endpoints`, with the gaps that those of the `stored` rows have, so that a finish learns none."""
+        return endpoints
+
     def finish(self, recipe: Recipe) -> Finish | None:
         """A new one, for the direction that leads to this side."""
         return None

@@ -140,7 +140,10 @@ class Objective(nn.Module):
                 )
             if direction in self.finishing:
                 log_noise = transport.given_source(t, direction).noise_level.log()
-                self.add_finish(sums, direction, losses.expected(), target, source, log_noise, noise)
+                made_target = of_target.without_missing(
+                    losses.expected(), direction.order(batch.x0, batch.x1)[1]
+                )
+                self.add_finish(sums, direction, made_target, target, source, log_noise, noise)
             for extra_loss in self._extra_losses:
                 times_of_rows = t.float().to(state.device)
                 made = Prediction(

@@ -16,7 +16,7 @@ from bibridge.modalities.picture.files import read_picture
 from bibridge.modalities.picture.scale import Scale
 from bibridge.model.heads import Reading
 
-TINY = {"network.width": 8, "sampling.steps": 2, "train.batch_size": 2}
+TINY = {"network.width": 8, "finish.share": 0, "train.batch_size": 2}
 GREY = {"photometric": "minisblack"}
 
 
@@ -140,6 +140,7 @@ def test_missing_targets_and_padding_give_no_gradient(is_labels):
     (stored := torch.ones(1, 4, 4, 1))[:, :2] = torch.nan
     target, output = codec.endpoint(stored), torch.zeros(2, 1, 4, 4, 4, requires_grad=True)
     seen = Observation(target + 1, target + 1, torch.full((1, 1, 1, 1), 0.1), torch.ones(1))
+    assert is_labels or torch.equal(codec.without_missing(torch.ones_like(target), stored), target)
     head = codec.head(NetworkSettings())
     head.losses(Reading(*output, seen), target, stored).sum().backward()
     assert not output.grad[..., :2, :].any() and output.grad[0, 0, 0, 2:].all()

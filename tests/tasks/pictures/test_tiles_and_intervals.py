@@ -18,7 +18,7 @@ from bibridge.modalities.picture.scale import Scale
 from bibridge.tasks.pictures import tiles
 from bibridge.tasks.pictures.intervals import Intervals
 
-TINY = {"network.width": 8, "sampling.steps": 2, "train.batch_size": 4, "train.warmup_steps": 0}
+TINY = {"network.width": 8, "finish.share": 0, "train.batch_size": 4, "train.warmup_steps": 0}
 
 
 def test_noise_follows_the_place_and_is_standard_normal():

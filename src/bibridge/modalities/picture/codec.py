@@ -10,13 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bibridge.config.recipe import NetworkSettings, TimeSettings
+from bibridge.config.recipe import NetworkSettings, Recipe, TimeSettings
 from bibridge.core.times import TrainingTimes
 from bibridge.modalities.picture.content import Content, Labels, Tones
-from bibridge.modalities.picture.heads import LabelHead, PixelHead, spread_out
+from bibridge.modalities.picture.finish import picture_finish
+from bibridge.modalities.picture.heads import LabelHead, TonesHead, is_known, spread_out
 from bibridge.modalities.picture.picture import Picture
 from bibridge.modalities.picture.scale import Scale
 from bibridge.model.codec import Codec, Codecs, CodecState
+from bibridge.model.finish import Finish
 from bibridge.model.heads import Head
 
 _CLASSES_IN_THREE_CHANNELS = 32
@@ -137,7 +139,13 @@ class ToneCodec(PictureCodec):
         return (endpoints[:, : self.channels].permute(0, 2, 3, 1) * self.deviation + self.mean).cpu().numpy()
 
     def head(self, network: NetworkSettings) -> Head:
-        return PixelHead(self.channels)
+        return TonesHead(self.channels)
+
+    def finish(self, recipe: Recipe) -> Finish | None:
+        return picture_finish(recipe, self.channels) if self.is_local else None
+
+    def without_missing(self, endpoints: Tensor, stored: Tensor) -> Tensor:
+        return endpoints * F.pad(is_known(stored), (0, 0, 0, 0, 0, self.shape[0] - self.channels))
 
 
 class LabelCodec(PictureCodec):
@@ -174,7 +182,7 @@ class LabelCodec(PictureCodec):
         """As for tokens: at low noise the likelihood alone settles the class, so there is nothing to learn."""
         if times.kind != "noise-level":
             return super().training_times(times)
-        return TrainingTimes(times.kind, times.text_mean, times.text_std, times.margin)
+        return TrainingTimes(times.kind, times.text_mean, times.text_std, times.margin, times.at_source)
 
 
 def own_channels(content: Content) -> int:

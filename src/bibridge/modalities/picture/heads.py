@@ -1,39 +1,40 @@
-"""The heads of pictures. Each knows in closed form what a noisy state says, and leaves the rest to the network."""
+"""The heads of picture pairs. Each knows in closed form what a noisy state says, and leaves the rest to the network."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bibridge.core.observation import Observation
+from bibridge.modalities.picture.pixel_head import PixelHead
 from bibridge.model.heads import Head, Reading
 from bibridge.runtime.devices import full_precision
 
 
-class PixelHead(Head):
-    """For tones, of which only the first `channels` are asked for. Missing pixels are left out of the loss."""
+class TonesHead(PixelHead):
+    """For a side that has only the first `channels` of its endpoints. Missing pixels are left out of the loss."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.channels = channels
 
     def expected(self, reading: Reading) -> Tensor:
-        expected = super().expected(reading)
-        return F.pad(expected[:, : self.channels], (0, 0, 0, 0, 0, expected.shape[1] - self.channels))
+        own = super().expected(self._own(reading))
+        return F.pad(own, (0, 0, 0, 0, 0, reading.guess.shape[1] - self.channels))
 
     def losses(self, reading: Reading, target: Tensor, stored_target: Tensor) -> Tensor:
+        return self.losses_where(self._own(reading), target[:, : self.channels], is_known(stored_target))
+
+    def _own(self, reading: Reading) -> Reading:
         guess, log_variance, seen = reading
-        losses = (1 + seen.precision) * (self.expected(reading) - target).square()
-        if log_variance is not None:
-            # Where the state says little, the Gaussian likelihood of the guess's error teaches its variance.
-            error, log_variance = (guess.detach() - target).square() + 1e-5, log_variance.clamp(min=-12)
-            likelihood = error * (-log_variance).exp() + log_variance + 12
-            losses = losses + 0.02 * likelihood / (1 + seen.precision)
-        return mean_where_known(losses[:, : self.channels], stored_target)
+        own = np.s_[:, : self.channels]
+        seen = seen._replace(scaled=seen.scaled[own], noisy=seen.noisy[own])
+        return Reading(guess[own], None if log_variance is None else log_variance[own], seen)
 
 
-def mean_where_known(losses: Tensor, stored_target: Tensor) -> Tensor:
-    """(B,), of `losses` (B, channels, H, W) for stored pixels (B, H, W, channels) with NaN where they are missing."""
-    return (losses * ~stored_target.isnan().permute(0, 3, 1, 2)).mean((1, 2, 3))
+def is_known(stored: Tensor) -> Tensor:
+    """(B, channels, H, W), for stored pixels (B, H, W, channels) with NaN where they are missing."""
+    return ~stored.isnan().permute(0, 3, 1, 2)
 
 
 class LabelHead(Head):
@@ -61,7 +62,7 @@ class LabelHead(Head):
         with full_precision(target.device):
             classes = stored_target[..., 0].float().nan_to_num(0).long()
             losses = F.cross_entropy(self._logits(reading), classes, reduction="none")
-            return mean_where_known(losses[:, None], stored_target)
+            return (losses * is_known(stored_target)[:, 0]).mean((1, 2))
 
     def _logits(self, reading: Reading) -> Tensor:
         guess, log_variance, seen = reading

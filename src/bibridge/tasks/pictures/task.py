@@ -139,7 +139,7 @@ class PictureTask(Task):
         }
     )
     flags = MappingProxyType({key: f"pictures.{key}" for key in (*_READING, "encoding", "pages")})
-    own_settings = ("pictures", "train.live", "train.workers")
+    own_settings = ("pictures", "finish", "train.live", "train.workers")
     yields_to = ("text_column",)
     own_presets = ("pictures", "pictures-gpu")
     score_options = PictureScoreOptions
@@ -166,12 +166,12 @@ class PictureTask(Task):
         return "pictures-gpu" if device.type == "cuda" else "pictures"
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
-        if recipe.network.kind not in ("pixel-unet", "picture-unet") and not issubclass(
-            NETWORKS[recipe.network.kind], PluggedInNetwork
-        ):
+        kind = recipe.network.kind
+        is_local = kind == "picture-unet" or (kind == "unet" and not recipe.network.source_mlp)
+        if not is_local and not issubclass(NETWORKS[kind], PluggedInNetwork):
             raise BibridgeError(
-                f"The recipe has the network {recipe.network.kind}, and pictures of any size need pixel-unet "
-                "or a plug-in. Leave out --recipe, or choose pictures or pictures-gpu."
+                f"The recipe's network, {kind}, is for one size. Pictures of any size need a unet with "
+                "network.source_mlp = 0, or a plug-in. Leave out --recipe, or choose pictures or pictures-gpu."
             )
         return PairedPictures(request, recipe)
 
