@@ -48,12 +48,15 @@ def shapes_pipeline(shapes_model):
 
 @pytest.fixture(scope="module")
 def less_waiting(shapes_model, no_loss_plots):
-    """A loss plot takes longer than a short run does, and three distant fates are soon told apart.
+    """A loss plot takes longer than a short run does. The shared model comes first, to be trained with its plots."""
 
-    The shared model comes first, so that it is trained with its plots.
-    """
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_cell_classifiers(request):
+    """Three distant fates are soon told apart. The recorded scores need the whole fit."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bibridge.tasks.cells.fates.probabilities._CLASSIFIER_STEPS", 40)
+        for name in ("_STEPS_OF_ALL_TIMES", "_FEWEST_STEPS") * (request.path.parent.name != "formats"):
+            patch.setattr(f"bibridge.modalities.cell.population.{name}", 40)
         yield
 
 

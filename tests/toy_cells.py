@@ -9,6 +9,7 @@ from bibridge.config.recipe import recipe_type
 
 FATES = ["Erythroid", "Monocyte", "Neutrophil"]
 KEYS = {"time_key": "day", "from_time": 2, "to_time": 6, "clone_key": "clone", "label_key": "cell_type"}
+CLONES_ALONE = {"coupling": "clones", "all_cells": False}
 MARKERS_PER_FATE = 10
 
 
@@ -56,5 +57,5 @@ def branching_cells(clones=120, genes=90, unbarcoded=30, loyalty=0.9, seed=0):
 
 
 def cell_recipe(**settings):
-    """The recipe for `branching_cells`, with some of its cell settings changed."""
-    return recipe_type()(cells=KEYS | {"components": 8} | settings)
+    """The recipe for the clones of `branching_cells` alone, with some of its cell settings changed."""
+    return recipe_type()(cells=KEYS | CLONES_ALONE | {"components": 8} | settings)

@@ -60,6 +60,8 @@ VERBS.declare(
 )
 MIGRATIONS.declare(
     {
+        "cell path": "bibridge.older.cells:brownian_path",
+        "cell volatility": "bibridge.older.cells:add_volatility",
         "codec": "bibridge.older.codecs:codec",
         "picture shard": "bibridge.older.picture_shards:add_shapes",
         "fingerprint": "bibridge.older.runs:fingerprint",

@@ -24,12 +24,12 @@ FEATURES = [
 ]
 
 
-def write_matrix(folder, prefix="", counts=COUNTS, barcodes=BARCODES, old=False):
+def write_matrix(folder, prefix="", counts=COUNTS, barcodes=BARCODES, old=False, features=FEATURES):
     folder.mkdir(parents=True, exist_ok=True)
     opened, ending = (open, "") if old else (gzip.open, ".gz")
     with opened(folder / f"{prefix}matrix.mtx{ending}", "wb") as file:
         io.mmwrite(file, sparse.coo_matrix(counts.T))
-    features = ["\t".join(each[: 3 - old]) for each in FEATURES]
+    features = ["\t".join(each[: 3 - old]) for each in features]
     for name, lines in (("genes" if old else "features", features), ("barcodes", barcodes)):
         with opened(folder / f"{prefix}{name}.tsv{ending}", "wt") as file:
             file.write("\n".join(lines) + "\n")
@@ -66,6 +66,39 @@ def test_samples_are_joined_and_given_their_metadata(tmp_path):
     assert np.array_equal(cells.X.toarray(), np.r_[COUNTS, 2 * COUNTS])
     assert list(cells.obs.day) == [*"22226666"]
     assert cells.obs_names[4] == "later_AAAC-1"
+
+
+@pytest.mark.parametrize(
+    "inside", ["count/sample_filtered_feature_bc_matrix", "sample_filtered_feature_bc_matrix"]
+)
+def test_a_run_of_cellranger_multi_is_read_as_its_filtered_samples(tmp_path, inside):
+    for run in ("a", "b"):
+        write_matrix(tmp_path / run / "outs/multi/count/raw_feature_bc_matrix")
+        write_matrix(tmp_path / run / "outs/filtered_feature_bc_matrix")
+        for sample in ("day2", "day6"):
+            write_matrix(tmp_path / run / "outs/per_sample_outs" / sample / inside)
+    for folder in ("a", "a/outs", "a/outs/per_sample_outs"):
+        assert is_cell_path(tmp_path / folder)
+        assert list(open_annotated(tmp_path / folder).obs["sample"]) == ["day2"] * 4 + ["day6"] * 4
+    assert set(open_annotated(tmp_path).obs["sample"]) == {"day2", "day6", "b_day2", "b_day6"}
+
+
+def test_samples_may_differ_in_their_peaks_and_their_order_but_not_in_their_genes(tmp_path):
+    write_matrix(tmp_path / "a")
+    write_matrix(tmp_path / "b", features=[("chr1:1-9", "chr1:1-9", "Peaks"), FEATURES[1], FEATURES[0]])
+    cells = open_annotated(tmp_path)
+    assert list(cells.var_names) == ["NA", "CD4"]
+    assert np.array_equal(cells.X.toarray(), np.r_[COUNTS[:, :2], COUNTS[:, [2, 1]]])
+    write_matrix(tmp_path / "c", features=[*FEATURES[:2], ("E3", "CD8", "Gene Expression")])
+    with pytest.raises(BibridgeError, match=r"genes that another sample lacks \(CD8\)"):
+        open_annotated(tmp_path)
+
+
+def test_empty_droplets_are_not_taken_for_cells(tmp_path):
+    assert open_annotated(write_matrix(tmp_path / "a/raw_feature_bc_matrix")).n_obs == 4
+    droplets = COUNTS * np.array([[500], [1], [1], [1]])
+    with pytest.raises(BibridgeError, match="empty droplets"):
+        open_annotated(write_matrix(tmp_path / "b/raw_feature_bc_matrix", counts=droplets))
 
 
 def test_metadata_is_matched_by_barcode_and_aggregated_samples_by_number(tmp_path):

@@ -30,9 +30,7 @@ def firefox(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_training(no_loss_plots):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bibridge.tasks.cells.fates.probabilities._CLASSIFIER_STEPS", 40)
-        yield
+    """A loss plot takes longer than these runs do."""
 
 
 @pytest.fixture

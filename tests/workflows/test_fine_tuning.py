@@ -252,9 +252,9 @@ def test_cells_stay_in_the_models_space(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Trainer, "run", lambda self: self.model.eval())
     first.obs["cell_type"] = first.obs["cell_type"].cat.rename_categories({"Monocyte": "Mast"})
-    with pytest.warns(bibridge.BibridgeWarning, match="never name Mast"):
-        start = tune(first, tmp_path / "start", tmp_path / "base")
+    start = tune(first, tmp_path / "start", tmp_path / "base")
     assert np.array_equal(start.translate(first), base.translate(first))
+    assert "Mast" in start.fates(first, count=1)
 
 
 def test_a_preset_tunes_a_model_that_has_a_network_for_each_direction(tmp_path):

@@ -15,6 +15,7 @@ FromTime = Annotated[str | None, Option(help="Cells: the time to start from.", s
 ToTime = Annotated[
     str | None, Option(help="Cells: the time to reach, observed or not.", show_default="the last")
 ]
+To = Annotated[str | None, Option(help="Cells of a screen: the condition.")]
 Expression = Annotated[str, Option(help="What the cells' genes hold: auto, counts or logged.")]
 Layer = Annotated[str | None, Option(help="Where the cells' genes are.", show_default="as in training")]
 
@@ -35,7 +36,18 @@ def translate(
     count: Annotated[int, Option(help="Samples for each row or picture.")] = 1,
     from_time: FromTime = None,
     to_time: ToTime = None,
-    counts: Annotated[bool, Option("--counts", help="Cells: sample counts, with their zeros.")] = False,
+    to: To = None,
+    counts: Annotated[
+        bool, Option("--counts", help="Cells: give counts in place of their logarithms.")
+    ] = False,
+    smooth: Annotated[
+        bool | None,
+        Option(
+            "--smooth/--noisy",
+            help="Cells: leave out a measured cell's noise, or add it.",
+            show_default="noisy",
+        ),
+    ] = None,
     expression: Expression = "auto",
     layer: Layer = None,
     encoding: options.Encoding = None,
@@ -77,6 +89,7 @@ def fates(
         str | None, Option(help="The time of the cells to follow.", show_default="each earlier one")
     ] = None,
     to_time: ToTime = None,
+    to: To = None,
     count: Annotated[int, Option(help="Sampled descendants of each cell.")] = 64,
     state_key: Annotated[
         str | None, Option(help="The obs column that groups the state-to-fate table.")

@@ -68,6 +68,10 @@ class ScoringFlags(options.DataFlags, total=False):
         str | None,
         Option(help="Cells: clean, or paper to score only 512 pairs, as Table 3 does.", show_default="clean"),
     ]
+    leave_out: Annotated[
+        str | None,
+        Option(help="Cells: an inner time to predict without having seen it. This may train a model."),
+    ]
     count: Annotated[
         int | None,
         Option(

@@ -112,6 +112,13 @@ class DataFlags(CaptionFlags, total=False):
     ]
     label_key: Annotated[str | None, Option(help="Cells: the obs column of cell types.")]
     rep: Annotated[str | None, Option(help="Cells: an obsm embedding to use in place of the genes.")]
+    condition_key: Annotated[
+        str | None, Option(help="Cells: the obs column of drugs, stimuli or knock-outs.")
+    ]
+    control: Annotated[str | None, Option(help="Cells: its value for the controls.", show_default="found")]
+    condition_features: Annotated[
+        Path | None, Option(help="Cells: a table with a row of numbers for each condition.")
+    ]
 
 
 def as_keywords(arguments: dict[str, Any]) -> dict[str, Any]:

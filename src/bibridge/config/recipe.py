@@ -55,6 +55,8 @@ class NetworkSettings(Settings):
     directions: Literal["both", "forward", "reverse"] = "both"
     shared: bool = False
     labels: NonNegativeInt = 0
+    label_features: NonNegativeInt = 0
+    """How many numbers describe a label, where it is not just an index. A screen of cells sets it."""
     label_dropout: ProperShare = 0.0
     repa_width: NonNegativeInt = 0
     repa_block: NonNegativeInt = 0

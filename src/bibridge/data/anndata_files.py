@@ -2,26 +2,29 @@
 
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bibridge.data.larry import is_larry_folder, read_larry
 from bibridge.data.ten_x import is_ten_x_folder, read_ten_x
-from bibridge.runtime.errors import BibridgeError, first_line, import_extra
+from bibridge.runtime.console import say
+from bibridge.runtime.errors import BibridgeError, first_line, import_extra, some_of
 
+_GENE_MODALITIES = ("rna", "gex", "gene expression")
 _FROM_R = "In R, for a Seurat object or a SingleCellExperiment: anndataR::write_h5ad(%s, {new})"
 _CONVERSIONS = {
     ".rds": _FROM_R % "readRDS({old})",
     **dict.fromkeys([".rdata", ".rda", ".robj"], _FROM_R % "get(load({old}))"),
     ".h5seurat": _FROM_R % "SeuratDisk::LoadH5Seurat({old})",
     ".loom": "In Python: anndata.io.read_loom({old}).write_h5ad({new})",
-    ".h5mu": 'In Python: mudata.read_h5mu({old})["rna"].write_h5ad({new})',
 }
 
 
 def is_annotated(data: Any) -> bool:
-    """Whether this is an AnnData, without importing anndata."""
+    """Whether this is an AnnData or a MuData, without importing either."""
     return hasattr(data, "obs_names") and hasattr(data, "obsm")
 
 
@@ -30,13 +33,57 @@ def is_cell_path(data: Any) -> bool:
     if not isinstance(data, str | Path):
         return False
     path = Path(data).expanduser()
-    if path.suffix.lower() in (".h5ad", ".zarr", ".h5", *_CONVERSIONS):
+    if path.suffix.lower() in (".h5ad", ".h5mu", ".zarr", ".h5", *_CONVERSIONS):
         return True
     return path.is_dir() and (is_larry_folder(path) or is_ten_x_folder(path))
 
 
+def is_multimodal(data: Any) -> bool:
+    return is_annotated(data) and hasattr(data, "mod")
+
+
 def open_annotated(data: Any) -> Any:
-    """An AnnData as it is, or read from .h5ad, .zarr, 10x output or a folder with the four raw LARRY files."""
+    """An AnnData. Of a MuData, it is a copy of the genes' modality, with the annotations that all modalities share."""
+    whole = open_whole(data)
+    if not is_multimodal(whole):
+        return whole
+    names = [name for name in whole.mod if name.casefold() in _GENE_MODALITIES] or list(whole.mod)
+    if len(names) != 1:
+        raise BibridgeError(
+            f"These cells have the modalities {some_of(whole.mod, 12) or 'none'}, and none is named rna. "
+            "Give one, as mdata['name'], or translate between two with --source and --target."
+        )
+    return with_shared_obs(whole, names[0])
+
+
+def with_shared_obs(whole: Any, modality: str) -> Any:
+    """A copy of one modality of a MuData, with the obs columns and embeddings that it lacks."""
+    adata = whole.mod[modality].copy()
+    rows = (
+        whole.obs_names.get_indexer(adata.obs_names) if whole.obs_names.is_unique else np.arange(adata.n_obs)
+    )
+    for key in whole.obs:
+        if key not in adata.obs and not str(key).startswith(f"{modality}:"):
+            adata.obs[key] = whole.obs[key].array[rows]
+    for key, stored in whole.obsm.items():
+        if key not in whole.mod and key not in adata.obsm:
+            adata.obsm[key] = stored.iloc[rows] if hasattr(stored, "iloc") else stored[rows]
+    return adata
+
+
+def with_common_cells(whole: Any, modalities: Iterable[str | None]) -> Any:
+    """A view of the cells of a MuData that all of `modalities` have. Each is usually filtered on its own."""
+    kept = np.ones(whole.n_obs, bool)
+    for name in set(modalities) & set(whole.mod):
+        kept &= whole.obs_names.isin(whole.mod[name].obs_names)
+    if kept.all() or not kept.any():
+        return whole
+    say(f"{kept.sum():,} of the {whole.n_obs:,} cells have both modalities, and the others are left out.")
+    return whole[kept]
+
+
+def open_whole(data: Any) -> Any:
+    """An AnnData or a MuData as it is, or read from .h5ad, .h5mu, .zarr, 10x output or the four raw LARRY files."""
     if is_annotated(data):
         return data
     if not isinstance(data, str | Path):
@@ -56,6 +103,9 @@ def open_annotated(data: Any) -> Any:
         warnings.filterwarnings("ignore", "(Observation|Variable) names are not unique")
         # Files from older releases read correctly, but with a warning for each of their parts.
         warnings.filterwarnings("ignore", category=anndata.OldFormatWarning)
+        if path.suffix.lower() == ".h5mu":
+            warnings.filterwarnings("ignore", category=FutureWarning, module="mudata")
+            return _read_with(import_extra("mudata", "cells").read_h5mu, path, "write_h5mu")
         if path.suffix.lower() == ".zarr":
             return _read_with(anndata.read_zarr, path, "write_zarr")
         if path.is_dir():
@@ -86,4 +136,6 @@ def has_expression(adata: Any) -> bool:
 
 
 def matrix_slots(adata: Any) -> list[str]:
+    if is_multimodal(adata):
+        return list(dict.fromkeys([*adata.mod, *adata.obsm]))
     return ["X"] * has_expression(adata) + [key for key in (*adata.layers, *adata.obsm) if key]

@@ -45,6 +45,11 @@ class Projection:
     def width(self) -> int:
         return len(self.centre) if self.axes is None else self.axes.shape[1]
 
+    @property
+    def unit(self) -> float:
+        """What a distance of 1 between codes is in the values' units, where all columns share their scale."""
+        return float(self.spread.max() * (1 if self.scale is None else self.scale.max()))
+
     def encode(self, values: Matrix, absent: np.ndarray | None = None) -> np.ndarray:
         """The columns that `absent` marks in sparse values count as average rather than as zero."""
         matrix, offset = self._standardised(values)

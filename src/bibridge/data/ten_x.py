@@ -20,10 +20,12 @@ _PLACES_IN_A_SAMPLE = [
     "matrix.mtx",
     *(
         f"{folder}filtered_feature_bc_matrix{ending}"
-        for folder in ("", "outs/", "count/sample_", "outs/count/")
+        for folder in ("", "outs/", "sample_", "count/sample_", "outs/count/")
         for ending in (".h5", "/matrix.mtx.gz", "/matrix.mtx")
     ),
 ]
+_EMPTY_DROPLET = 0.02
+"""Of the counts of a large cell."""
 _FEATURE_COLUMNS = ("gene_ids", "name", "feature_types")
 
 
@@ -46,12 +48,8 @@ def read_ten_x(path: Path) -> Any:
             "or a LARRY folder."
         )
     counts, barcodes, features = zip(*map(_read, matrices.values()), strict=True)
-    for matrix, listed in zip(matrices.values(), features, strict=True):
-        if not listed.equals(features[0]):
-            raise BibridgeError(
-                f"{matrix} lists other features than the first sample. Count all samples against one "
-                "reference, or join them with anndata.concat and save an .h5ad file."
-            )
+    if not all(listed.equals(features[0]) for listed in features):
+        counts, features = _common_features(list(matrices.values()), counts, features)
     samples = np.repeat(list(matrices), [len(each) for each in barcodes])
     obs = pandas.DataFrame({"sample": samples, "barcode": np.concatenate(barcodes)})
     obs.index = (obs["sample"] + "_" + obs.barcode if len(matrices) > 1 else obs.barcode).to_numpy()
@@ -65,17 +63,46 @@ def read_ten_x(path: Path) -> Any:
     return anndata.AnnData(sparse.vstack(counts, "csr"), obs.astype({"sample": "category"}), var)
 
 
+def _common_features(
+    matrices: list[Path], counts: tuple[Any, ...], features: tuple[Any, ...]
+) -> tuple[Any, Any]:
+    """Samples must share their genes, but each may have peaks, antibodies or guides of its own."""
+    ids = [listed.gene_ids + ":" + listed.groupby("gene_ids").cumcount().astype(str) for listed in features]
+    common = set.intersection(*map(set, ids))
+    for matrix, listed, own in zip(matrices, features, ids, strict=True):
+        others = listed[~own.isin(common)]
+        if len(others) and ("feature_types" not in others or "Gene Expression" in set(others.feature_types)):
+            raise BibridgeError(
+                f"{matrix} lists genes that another sample lacks ({some_of(others.name)}). Count all samples "
+                "against one reference, or join them with anndata.concat and save an .h5ad file."
+            )
+    kept = ids[0].isin(common)
+    say(f"Kept the {kept.sum():,} features that all samples have, which include every gene.")
+    places = [import_extra("pandas", "cells").Index(own).get_indexer(ids[0][kept]) for own in ids]
+    return [matrix[:, own] for matrix, own in zip(counts, places, strict=True)], [features[0][kept]]
+
+
 def _samples(folder: Path) -> dict[str, Path]:
     """The matrix of each. GEO keeps all in one folder, and tells them apart by the start of their names."""
+    if samples := _multi_samples(folder):
+        return samples
     if own := _matrix_of(folder):
         return {folder.absolute().name: own}
-    samples: dict[str, Path] = {}
     for entry in sorted(folder.iterdir()):  # So a sample's filtered matrix comes before its raw one.
         if _MATRIX_FILE.fullmatch(entry.name):
             samples.setdefault(_sample_name(entry), entry)
+        elif entry.is_dir() and (of_run := _multi_samples(entry)):
+            clashes = samples.keys() & of_run.keys()
+            samples |= {f"{entry.name}_" * bool(clashes) + name: matrix for name, matrix in of_run.items()}
         elif entry.is_dir() and (matrix := _matrix_of(entry)):
             samples.setdefault(entry.name, matrix)
     return samples
+
+
+def _multi_samples(run: Path) -> dict[str, Path]:
+    """Those of `cellranger multi`, which keeps all the droplets of a run elsewhere."""
+    folders = sorted([*run.glob("per_sample_outs/*/"), *run.glob("outs/per_sample_outs/*/")])
+    return {folder.name: matrix for folder in folders if (matrix := _matrix_of(folder))}
 
 
 def _matrix_of(sample: Path) -> Path | None:
@@ -104,9 +131,15 @@ def _read(matrix: Path) -> tuple[sparse.csr_matrix, np.ndarray, Any]:
             f"Cannot read {matrix} as 10x counts ({first_line(error)}). Give Cell Ranger's files as it wrote "
             "them, or an .h5ad file."
         ) from error
-    if re.search(r"raw_(feature|gene)_bc", f"{matrix.parent.name}/{matrix.name}"):
-        warn(f"{matrix} is unfiltered, so most of its barcodes are empty droplets. Prefer the filtered one.")
-    return sparse.csr_matrix(counts.T, dtype=np.float32), barcodes, features
+    cells = sparse.csr_matrix(counts.T, dtype=np.float32)
+    totals = np.asarray(cells.sum(1))
+    is_raw = re.search(r"raw_(feature|gene)_bc", f"{matrix.parent.name}/{matrix.name}")
+    if is_raw and len(totals) and np.median(totals) <= _EMPTY_DROPLET * np.quantile(totals, 0.9999):
+        raise BibridgeError(
+            f"{matrix} is unfiltered, and most of its barcodes are empty droplets. Give the filtered matrix, or "
+            "keep the cells with scanpy.pp.filter_cells and save an .h5ad file."
+        )
+    return cells, barcodes, features
 
 
 def _read_mtx(matrix: Path) -> tuple[Any, np.ndarray, Any]:
@@ -142,16 +175,24 @@ def _read_h5(path: Path) -> tuple[Any, np.ndarray, Any]:
         return counts, group["barcodes"].asstr()[:], import_extra("pandas", "cells").DataFrame(features)
 
 
-def _with_metadata(obs: Any, path: Path) -> Any:
-    """The first column of the table names cells, or else samples."""
+def read_named_rows(path: Path) -> Any:
+    """A DataFrame of texts, or None for a gap, from a delimited file whose first column names its rows."""
+    if not path.is_file():
+        raise BibridgeError(f"{path} does not exist. Name a CSV or TSV file.")
     table = parse_table(Decoder().read(path), str(path), is_header=lambda _: True)
     names, rows = table.header, [row.cells for row in table.body()]
     # R leaves out the heading of its row names.
     names = names if rows and len(rows[0]) == len(names) + 1 else names[1:]
     cells = [[*(cell or None for cell in row[1:]), *[None] * len(names)][: len(names)] for row in rows]
-    metadata = import_extra("pandas", "cells").DataFrame(cells, [row[0] for row in rows], names)
-    if len(repeated := metadata.index[metadata.index.duplicated()]):
+    frame = import_extra("pandas", "cells").DataFrame(cells, [row[0] for row in rows], names)
+    if len(repeated := frame.index[frame.index.duplicated()]):
         raise BibridgeError(f"{path} has several rows for {some_of(repeated.unique())}. Keep one of each.")
+    return frame
+
+
+def _with_metadata(obs: Any, path: Path) -> Any:
+    """The first column of the table names cells, or else samples."""
+    metadata = read_named_rows(path)
     key = max(obs.index.to_series(), obs["sample"], key=lambda key: key.isin(metadata.index).sum())
     if not (matched := key.isin(metadata.index)).any():
         raise BibridgeError(
@@ -160,6 +201,6 @@ def _with_metadata(obs: Any, path: Path) -> Any:
         )
     if not matched.all():
         warn(f"{path} has no row for {(~matched).sum():,} cells ({some_of(key[~matched].unique())}).")
-    say(f"From {path.name}, obs has: {some_of(names, 12)}.")
+    say(f"From {path.name}, obs has: {some_of(metadata.columns, 12)}.")
     added = metadata.reindex(key.to_numpy()).astype("category")
     return obs.assign(**{name: column.array for name, column in added.items()})

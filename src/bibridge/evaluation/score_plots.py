@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _MARKERS = "osD^vPX"
 _SQUARE = (2.6, 2.7)
+_NAMED_POINTS = 5
 
 
 def curve_panel(report: Report, title: str, keys: Mapping[float, str], along: str) -> bytes:
@@ -71,6 +72,31 @@ def calibration_panels(curves: Mapping[str, np.ndarray]) -> list[bytes]:
         axes.set_title(name, fontsize=13, parse_math=False)
         panels.append(_png(figure))
     return panels
+
+
+def change_panel(title: str, real: np.ndarray, predicted: np.ndarray, names: Sequence[str]) -> bytes:
+    """A dot for each column, of which those with the largest predicted changes are named."""
+    figure, reach = _figure((3.0, 3.1)), 1.15 * float(np.abs([real, predicted]).max()) or 1.0
+    axes = _plain(figure.add_subplot(aspect="equal", xlabel="real", ylabel="predicted"))
+    axes.axline((0, 0), slope=1, color="#d0d0d0", linewidth=1, zorder=0)
+    axes.scatter(real, predicted, s=float(np.clip(2000 / len(real), 5, 20)), linewidths=0, alpha=0.7)
+    axes.set(xlim=(-reach, reach), ylim=(-reach, reach))
+    heights: list[float] = []
+    for column in np.argsort(-np.abs(predicted))[:_NAMED_POINTS]:
+        if all(abs(predicted[column] - height) > 0.12 * reach for height in heights):
+            heights.append(predicted[column])
+            side = -1 if real[column] > 0 else 1
+            style: dict = {
+                "ha": "right" if side < 0 else "left",
+                "va": "center",
+                "fontsize": 9,
+                "parse_math": False,
+            }
+            axes.annotate(
+                names[column], (real[column], heights[-1]), (4 * side, 0), textcoords="offset points", **style
+            )
+    axes.set_title(title, fontsize=11, parse_math=False)
+    return _png(figure)
 
 
 def two_abreast(panels: Sequence[bytes]) -> bytes:

@@ -15,7 +15,7 @@ from bibridge.model.privacy import without_paths
 from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import write_bytes, write_json
-from bibridge.runtime.registry import NETWORKS, TASKS, stored_part
+from bibridge.runtime.registry import MIGRATIONS, NETWORKS, TASKS, stored_part
 from bibridge.runtime.stored import FORMAT_VERSION, read_header
 from bibridge.runtime.tensor_files import has_checksum, read_tensors, widened, write_tensors
 from bibridge.runtime.version import VERSION
@@ -91,7 +91,10 @@ def load_model(folder: Path) -> BridgeModel:
             f"The model in {folder} is damaged: its files do not fit {CONFIG_FILE} ({first_line(error)}). "
             "Copy or download the whole folder again."
         ) from error
-    return model.eval().requires_grad_(False)
+    model.eval().requires_grad_(False)
+    if task == "cells" and header["codecs"]["x1"].get("needs_migration"):
+        MIGRATIONS["cell volatility"](model, folder)
+    return model
 
 
 def _plugin_modules(header: dict[str, Any]) -> str:

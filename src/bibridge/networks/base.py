@@ -40,7 +40,7 @@ class NetworkInput:
     keep: Tensor | None = None
     """(B,) bool: False gives that row the null condition. None keeps all."""
     label: Tensor | None = None
-    """(B,) or (1,) int64. None is label 0."""
+    """(B,) or (1,) int64, or float32 with a further axis of `network.label_features`. None is label 0."""
     align: bool = False
     """Whether to return the REPA projection too."""
     memo: Memo | None = None
@@ -51,6 +51,10 @@ class NetworkInput:
     """In training, what the network's own `hints` made of the batch."""
     features: Tensor | None = None
     """(B, width): the source as its encoder sees it, for a network that `reads_features`."""
+
+    @property
+    def label_or_first(self) -> Tensor:
+        return self.state.new_zeros(1).long() if self.label is None else self.label
 
     def dropped(self, features: Tensor) -> Tensor:
         """Features (B, ...) of the condition, zeroed for the rows that do not keep it."""

@@ -32,6 +32,11 @@ def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(linear(inputs, hidden), nn.SiLU(), linear(hidden, outputs))
 
 
+def label_embedding(rows: int, features: int, width: int) -> nn.Module:
+    """Of indices below `rows`, or of `features`, whose labels all start alike and so share what they can."""
+    return linear(features, width, zero=True) if features else nn.Embedding(rows, width)
+
+
 class FeedForward(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
         up, _, down = self

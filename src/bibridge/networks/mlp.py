@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
 from bibridge.networks.base import Network, NetworkInput, NetworkOutput
-from bibridge.networks.layers import linear, normalise, time_features, two_layers
+from bibridge.networks.layers import label_embedding, linear, normalise, time_features, two_layers
 
 _TIME_FEATURES = 64
 
@@ -38,7 +38,9 @@ class ResidualMLP(Network):
         self.inputs = nn.ModuleList(linear(2 * size + 1, width) for _ in directions)
         self.outputs = nn.ModuleList(linear(width, settings.outputs * size, zero=True) for _ in directions)
         self.time_in = nn.ModuleList(two_layers(_TIME_FEATURES, width, width) for _ in directions)
-        self.label_in = nn.Embedding(settings.label_rows, width) if settings.labels else None
+        self.label_in = (
+            label_embedding(settings.label_rows, settings.label_features, width) if settings.labels else None
+        )
         self.blocks = nn.ModuleList(
             MLPBlock(width, settings.mlp_ratio * width) for _ in range(settings.depth)
         )
@@ -47,9 +49,7 @@ class ResidualMLP(Network):
         way, state = self.directions.index(inputs.direction), inputs.state.flatten(1)
         context = self.time_in[way](time_features(inputs.time, _TIME_FEATURES))
         if self.label_in is not None:
-            context = context + (
-                self.label_in.weight[:1] if inputs.label is None else self.label_in(inputs.label)
-            )
+            context = context + self.label_in(inputs.label_or_first)
         # The last number tells the null condition from a source at the origin.
         if inputs.condition is None:
             source = state.new_zeros(len(state), state.shape[1] + 1)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.direction import Direction
 from bibridge.networks.base import NetworkInput
-from bibridge.networks.layers import time_features, two_layers
+from bibridge.networks.layers import label_embedding, time_features, two_layers
 
 _EMBEDDING = 128
 
@@ -18,7 +18,7 @@ class VectorContext(nn.Module):
         super().__init__()
         width = settings.width
         self.time_in = two_layers(_EMBEDDING, width, width)
-        self.label_in = nn.Embedding(max(1, settings.label_rows), _EMBEDDING)
+        self.label_in = label_embedding(max(1, settings.label_rows), settings.label_features, _EMBEDDING)
         self.direction_in = nn.Embedding(len(Direction), _EMBEDDING)
         self.source_in = two_layers(size, width, width)
         self.mix = two_layers(2 * width + 2 * _EMBEDDING, width, width)
@@ -29,7 +29,7 @@ class VectorContext(nn.Module):
         )
         parts = [
             self.time_in(time_features(inputs.time, _EMBEDDING)),
-            self.label_in.weight[:1] if inputs.label is None else self.label_in(inputs.label),
+            self.label_in(inputs.label_or_first),
             self.direction_in.weight[list(Direction).index(inputs.direction), None],
             self.source_in(source),
         ]

@@ -18,8 +18,14 @@ def _with_settings(section: str, state: CodecState) -> CodecState:
     return replace(state, config=state.config | {"settings": settings})
 
 
+def _cells(state: CodecState) -> CodecState:
+    from bibridge.older.cells import summarised  # Other models need not wait for its imports.
+
+    return summarised(_with_settings("cells", state))
+
+
 STATES: dict[str, Callable[[CodecState], CodecState]] = {
-    "cells": partial(_with_settings, "cells"),
+    "cells": _cells,
     "labels": migrated_state,
     "tones": migrated_state,
     "vectors": partial(_with_settings, "tables"),

@@ -25,6 +25,7 @@ DROPPED: set[str] = {"image.autoencoder_steps"}
 """Old keys that no longer make a difference to a stored model or run."""
 
 ADDED: dict[str, Any] = {
+    "cells.split_by": "position",
     "tables.copies": "apart",
     "tables.fill_values": "keep",
 }

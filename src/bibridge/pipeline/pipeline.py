@@ -25,7 +25,7 @@ from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.captions.editing import Edit
 from bibridge.tasks.states import CellState, State
-from bibridge.tasks.verbs import FATE_SAMPLES, verbs_of
+from bibridge.tasks.verbs import FATE_SAMPLES, CellOptions, verbs_of
 
 
 class Pipeline:
@@ -209,6 +209,8 @@ class Pipeline:
         reverse: bool = False,
         from_time: str | float | None = None,
         to_time: str | float | None = None,
+        to: Any = None,
+        smooth: bool | None = None,
         seed: int = 0,
         sampler: str | None = None,
         steps: int | None = None,
@@ -218,10 +220,12 @@ class Pipeline:
 
         `source` is read as in `vary`. For paired pictures it is read as in `translate`, and `.text` is empty.
         For cells, `steps` + 1 states lie evenly from `from_time` to `to_time`, each with its biological `.time`
-        and its `.cells` (cells, columns).
+        and its `.cells` (cells, columns). `to` and `smooth` are as in `translate`.
         """
         choices = Choices(seed, sampler, steps, guidance)
-        return self._verbs.in_time(from_time, to_time).trace(source, as_text, choices, reverse)
+        return self._verbs.for_cells(CellOptions(from_time, to_time, to, smooth=smooth)).trace(
+            source, as_text, choices, reverse
+        )
 
     @memory_explained()
     def translate(
@@ -232,7 +236,9 @@ class Pipeline:
         count: int = 1,
         from_time: str | float | None = None,
         to_time: str | float | None = None,
+        to: Any = None,
         counts: bool = False,
+        smooth: bool | None = None,
         scale: float | None = None,
         seed: int = 0,
         sampler: str | None = None,
@@ -243,14 +249,16 @@ class Pipeline:
 
         `data` is an array, a DataFrame, an AnnData or a file. A cell model takes the cells of `from_time` to
         `to_time`, which default to its first and last time, and may lie between observed ones or in either order.
-        With `counts`, it gives sampled counts in place of smooth log-normalised expression.
+        A model of a screen takes its controls to the condition `to`, given by its name or its features, or with
+        `reverse` that condition's cells to the control. Genes come log-normalised, with a measured cell's noise.
+        `counts` gives them as counts, and `smooth` gives their mean without that noise.
         A model of `Pairs` takes a list of items, and gives a flat list of `count` items for each.
         So does a model of paired pictures, which takes PIL images, paths, arrays or tensors, and keeps their sizes.
         What Pillow cannot hold comes back as an array. `scale` resizes a picture to the model's scale for drawing.
         """
         return (
             self._verbs.of_pictures(scale)
-            .in_time(from_time, to_time, counts)
+            .for_cells(CellOptions(from_time, to_time, to, counts, smooth))
             .translate(data, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance))
         )
 
@@ -276,6 +284,7 @@ class Pipeline:
         reverse: bool = False,
         from_time: str | float | None = None,
         to_time: str | float | None = None,
+        to: Any = None,
         count: int = FATE_SAMPLES,
         seed: int = 0,
         sampler: str | None = None,
@@ -285,9 +294,9 @@ class Pipeline:
         """A DataFrame of cells x fates from `count` sampled descendants each, NaN for cells of other times.
 
         Without `from_time`, the cells of each of the model's times before `to_time` get their fates.
-        With `reverse`, the late cells' probabilities of each type of progenitor.
+        With `reverse`, the late cells' probabilities of each type of progenitor. `to` is a screen's condition.
         """
-        return self._verbs.in_time(from_time, to_time).fates(
+        return self._verbs.for_cells(CellOptions(from_time, to_time, to)).fates(
             adata, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance)
         )
 

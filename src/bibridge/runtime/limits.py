@@ -20,6 +20,7 @@ class Limit(Enum):
     SAMPLING_STEPS = 100_000, "steps of a sampler"
     FRAMES = 1_000, "frames of an edit, or steps of a trace of cells"
     TIMES = 200, "times in one model of cells"
+    CONDITIONS = 25_000, "conditions in one model of cells"
     TRAINING_STEPS = 1_000_000_000, "steps of training"
     TRAINING_MINUTES = 1_000_000, "minutes of training"
     BATCH = 1_000_000, "pairs in a batch"

@@ -61,9 +61,7 @@ class RowVerbs(Verbs, ABC):
         def there_and_back(
             rows: Tensor, _: Direction, first_row: int, contexts: Tensor | None, __: Any
         ) -> Tensor:
-            return sampling.round_trip(
-                rows, away, strength, first_row, self._label_at_start(away, contexts, rows)
-            )
+            return sampling.round_trip(rows, away, strength, first_row, contexts)
 
         own = away.order(*self.model.codecs)[0]
         return (
@@ -71,10 +69,6 @@ class RowVerbs(Verbs, ABC):
             .whole()
             .swapaxes(0, 1)
         )
-
-    def _label_at_start(self, direction: Direction, contexts: Tensor | None, rows: Tensor) -> Tensor | None:
-        """What the network is told of rows that set out in `direction`."""
-        return contexts
 
     def columns(self, direction: Direction) -> list[str] | None:
         codec: Any = direction.order(*self.model.codecs)[1]

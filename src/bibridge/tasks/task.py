@@ -187,6 +187,10 @@ class Task(ABC):
     def open_for_scoring(self, request: Request, recipe: Recipe) -> Dataset:
         return self.open(request, recipe)
 
+    def retraining(self, model: BridgeModel, options: Any) -> dict[str, Any] | None:
+        """The settings of a model to train and score in its place, where `options` ask about data that it saw."""
+        return None
+
     @abstractmethod
     def inspect(self, data: Any, recipe: Recipe) -> Inspection: ...
 

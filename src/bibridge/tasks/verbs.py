@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
@@ -13,6 +13,16 @@ from bibridge.sampling.sampling import Choices, Sampling
 
 FATE_SAMPLES = 64
 _CAPTIONS = "text and images"
+
+
+class CellOptions(NamedTuple):
+    """`Pipeline.translate` documents them."""
+
+    from_time: str | float | None = None
+    to_time: str | float | None = None
+    to: Any = None
+    counts: bool = False
+    smooth: bool | None = None
 
 
 class Verbs:
@@ -30,12 +40,12 @@ class Verbs:
     def __init__(self, model: BridgeModel) -> None:
         self.model = model
 
-    def in_time(
-        self, from_time: str | float | None, to_time: str | float | None, counts: bool = False
-    ) -> "Verbs":
-        """These verbs, for cells that travel between the given times."""
-        asked = {"--from-time": from_time is not None, "--to-time": to_time is not None, "--counts": counts}
-        if flags := [flag for flag, given in asked.items() if given]:
+    def for_cells(self, options: CellOptions) -> "Verbs":
+        """These verbs, for cells that go where `options` say."""
+        given = [
+            name for name, value in options._asdict().items() if value is not None and value is not False
+        ]
+        if flags := [f"--{name.replace('_', '-')}" for name in given]:
             raise BibridgeError(
                 f"Only a model of cells takes {' and '.join(flags)}, and this is one of "
                 f"{TASKS[self.model.task].description}."

@@ -185,6 +185,8 @@ class Objective(nn.Module):
         if not network.labels:
             return None
         labels = batch.x0.new_zeros(len(batch), dtype=torch.long) if batch.label is None else batch.label
+        if network.label_features:
+            return labels
         dropped = noise.uniform() < network.label_dropout
         return labels.masked_fill(dropped.to(labels.device), network.labels)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from bibridge.config.presets import changed
@@ -22,6 +23,7 @@ from bibridge.workflows.job import Job, as_flags, given
 from bibridge.workflows.keywords import ScoringKeywords
 from bibridge.workflows.pages import ReportFiles
 from bibridge.workflows.reporting import announce, reported
+from bibridge.workflows.train import train
 
 _SAMPLING_FLAGS = ("sampler", "steps", "sources", "variations", "strength", "path_steps")
 
@@ -74,10 +76,13 @@ def evaluate(
         _warn_of_idle(
             given({"out": out, "sampler": sampler, "steps": steps, "guidance": guidances}) | job.score_flags
         )
+    files = None if out is None else ReportFiles(Path(out).expanduser(), "evaluation")
+    if bridge and (settings := job.task.retraining(bridge, options)):
+        with TemporaryDirectory() as folder:
+            bridge = as_model(train(data, folder, set=settings, task=job.task.name, device=device), None)
     samplings = (
         [Sampling.of(bridge, seed, sampler, steps, each) for each in guidances or [None]] if bridge else []
     )
-    files = None if out is None else ReportFiles(Path(out).expanduser(), "evaluation")
     with noting_warnings() as noted:
         request = job.request(processes, scored=bridge)
         dataset = job.task.open_for_scoring(request, changed(default_recipe(), job.overrides))

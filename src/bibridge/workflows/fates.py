@@ -7,7 +7,7 @@ from bibridge.core.direction import Direction
 from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
-from bibridge.tasks.verbs import FATE_SAMPLES, verbs_of
+from bibridge.tasks.verbs import FATE_SAMPLES, CellOptions, verbs_of
 
 
 @memory_explained()
@@ -20,6 +20,7 @@ def annotate_fates(
     reverse: bool = False,
     from_time: str | float | None = None,
     to_time: str | float | None = None,
+    to: Any = None,
     count: int = FATE_SAMPLES,
     state_key: str | None = None,
     basis: str | None = None,
@@ -36,11 +37,11 @@ def annotate_fates(
 
     `reverse` gives the likely progenitors of the late cells instead. `out` names an .h5ad file for the copy,
     and `plots` a folder for pictures on obsm[`basis`]. `state_key` groups the state-to-fate table.
-    The times are those of `Pipeline.fates`.
+    The times and `to` are those of `Pipeline.fates`.
     """
     return (
         verbs_of(as_model(model, device))
-        .in_time(from_time, to_time)
+        .for_cells(CellOptions(from_time, to_time, to))
         .annotate_fates(
             cells,
             Direction.of(reverse),

@@ -31,6 +31,9 @@ class DataKeywords(CaptionKeywords, total=False):
     growth: str | None
     label_key: str | None
     rep: str | None
+    condition_key: str | None
+    control: str | float | None
+    condition_features: Any
 
 
 class ScoringKeywords(DataKeywords, total=False):
@@ -47,3 +50,4 @@ class ScoringKeywords(DataKeywords, total=False):
     path_steps: int | None
     protocol: str | None
     count: int | None
+    leave_out: str | float | None

@@ -8,7 +8,7 @@ from bibridge.pipeline.pipeline import Pipeline, as_model
 from bibridge.runtime.shortages import memory_explained
 from bibridge.sampling.sampling import Choices
 from bibridge.tasks.task import task_of
-from bibridge.tasks.verbs import verbs_of
+from bibridge.tasks.verbs import CellOptions, verbs_of
 from bibridge.workflows.job import given, refuse_flags
 
 
@@ -22,7 +22,9 @@ def translate_to_file(
     count: int = 1,
     from_time: str | float | None = None,
     to_time: str | float | None = None,
+    to: Any = None,
     counts: bool = False,
+    smooth: bool | None = None,
     expression: Literal["auto", "counts", "logged"] = "auto",
     layer: str | None = None,
     encoding: str | None = None,
@@ -50,7 +52,7 @@ def translate_to_file(
     verbs.require_out(out, overwrite, data, count)
     reading = given({"encoding": encoding, "id_column": id_column, "decimal": decimal, "header": header})
     refuse_flags([name for name in reading if name not in task_of(bridge).flags], task_of(bridge))
-    verbs.in_time(from_time, to_time, counts).translate_to_file(
+    verbs.for_cells(CellOptions(from_time, to_time, to, counts, smooth)).translate_to_file(
         data,
         out,
         Direction.of(reverse),

@@ -2,7 +2,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from toy_cells import cell_recipe
+from toy_cells import CLONES_ALONE, cell_recipe
 
 from bibridge.config.recipe import recipe_type
 from bibridge.modalities.cell.times import first_and_last_time, rows_at_time
@@ -68,7 +68,7 @@ def test_a_clone_matrix_gives_the_same_clones_as_a_column(adata, prepared, form)
 
 
 def test_usual_keys_are_found_and_reported(adata, prepared, capsys):
-    data = prepare_cells(adata, recipe_type()(cells={"components": 8}))
+    data = prepare_cells(adata, recipe_type()(cells=CLONES_ALONE | {"components": 8}))
     assert data.settings == prepared.settings
     said = capsys.readouterr().err
     assert all(

@@ -14,7 +14,6 @@ from bibridge.config.recipe import default_recipe
 from bibridge.data import matrices, projection
 from bibridge.model.codec_files import load_codecs, save_codecs
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
-from bibridge.tasks.cells import encoding as prepare
 from bibridge.tasks.cells.encoding import prepare_cells
 
 
@@ -69,8 +68,8 @@ def test_an_embedding_keeps_its_proportions_and_units(adata):
 def test_nothing_held_out_touches_the_codecs(adata, rep):
     before = prepare_cells(adata, cell_recipe(rep=rep))
     others = ~np.isin(np.arange(len(adata)), training_rows(before))
-    adata.X = sparse.csr_matrix(np.where(others[:, None], 77.5, adata.X.toarray()))
-    adata.obsm["X_emb"][others] = 1e6
+    adata.X = sparse.csr_matrix(adata.X.toarray() + 77.5 * others[:, None])
+    adata.obsm["X_emb"][others] += 1e3
     adata.obs["cell_type"] = np.where(others, "Alien", adata.obs["cell_type"])
     after = prepare_cells(adata, cell_recipe(rep=rep))
     assert [codec.fingerprint() for codec in after.codecs] == [codec.fingerprint() for codec in before.codecs]
@@ -165,17 +164,46 @@ def test_saved_codecs_rebuild_the_same_data(original, tmp_path, settings, recwar
     assert [codec.fingerprint() for codec in codecs] == [codec.fingerprint() for codec in data.codecs]
     assert again.training_data().fingerprint == data.training_data().fingerprint
     assert np.array_equal(again.fixed_pairs().x1, data.fixed_pairs().x1)
-    assert not [caught for caught in recwarn if "not the clones" in str(caught.message)]
-    with pytest.warns(BibridgeWarning, match="not the clones and the split"):
+    assert not [caught for caught in recwarn if "not the cells" in str(caught.message)]
+    with pytest.raises(BibridgeError, match="not the cells and the split"):
         prepare_cells(original[:150], default_recipe(), codecs)
 
 
-def test_the_codecs_keep_a_bounded_reference_of_training_cells(original, prepared, monkeypatch):
-    for cells, day in ((prepared.early, 2), (prepared.late, 6)):
-        codec, train = cells.codec, cells.splits == "train"
-        assert np.array_equal(codec.reference, cells.endpoints[train])
-        names = np.array(codec.label_names)[codec.reference_labels]
-        assert names.tolist() == original.obs.cell_type.iloc[cells.rows[train]].tolist()
-        assert np.array_equal(codec.rows_in(original), np.flatnonzero(original.obs.day == day))
-    monkeypatch.setattr(prepare, "LARGEST_REFERENCE", 25)
-    assert prepare_cells(original, cell_recipe()).late.codec.reference.shape == (25, 8)
+@pytest.mark.parametrize("trained", ["counts", "1e4", "log2", "two totals"])
+def test_cells_logged_at_any_total_and_base_are_the_same_cells(original, adata, trained):
+    totals = np.where(np.arange(adata.n_obs) % 3, 1e4, 3e3)[:, None]
+    forms = {
+        "counts": original.X,
+        "1e4": logged(original),
+        "per million": logged(original, 1e6),
+        "log2": logged(original, 1e6) / np.log(2),
+        "two totals": logged(original, totals),
+        "not normalised": np.log1p(original.X.toarray()),
+    }
+    adata.X = forms[trained].astype(np.float32)
+    data = prepare_cells(adata, cell_recipe(tidy=True))
+    for matrix in forms.values():
+        adata.X = matrix.astype(np.float32)
+        assert np.allclose(data.late.codec.store(adata, data.late.rows), data.late.endpoints, atol=1e-3)
+
+
+def test_logs_whose_totals_cannot_be_matched_are_refused(original):
+    def subset(total):
+        return anndata.AnnData(logged(original, total)[:, :50], original.obs, original.var[:50])
+
+    data = prepare_cells(subset(1e4), cell_recipe())
+    assert np.array_equal(data.late.codec.store(subset(1e4), data.late.rows), data.late.endpoints)
+    with pytest.raises(
+        BibridgeError, match=r"totals of about \d{3},\d{3}, and the training cells had \d,\d{3}"
+    ):
+        data.late.codec.store(subset(1e6))
+
+
+def test_a_missing_gene_is_estimated_from_those_that_vary_with_it(original, prepared):
+    codec, kept = prepared.late.codec, ~original.var_names.isin([f"Monocyte{n}" for n in range(6)])
+    cells = original[original.obs.cell_type == "Monocyte"]
+    cells = anndata.AnnData(logged(cells), cells.obs, cells.var)
+    with pytest.warns(BibridgeWarning, match="what the other genes predict"):
+        genes = codec.decode(codec.encode(cells[:, kept]))
+    gap = cells.X[:, ~kept].mean() - logged(original)[:, ~kept].mean()
+    assert genes[:, ~kept].mean() == pytest.approx(cells.X[:, ~kept].mean(), abs=0.3 * gap)

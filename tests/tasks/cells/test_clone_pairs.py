@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
-from toy_cells import cell_recipe
+from toy_cells import CLONES_ALONE, cell_recipe
 
 from bibridge.config.recipe import recipe_type
 from bibridge.runtime.errors import BibridgeError
@@ -81,7 +81,7 @@ def test_contexts_travel_with_their_pairs(adata):
 
 
 def test_the_paper_protocol_gives_the_paper_counts(shared_data):
-    recipe = recipe_type()(cells={"protocol": "paper", "rep": "X_spring"})
+    recipe = recipe_type()(cells=CLONES_ALONE | {"protocol": "paper", "rep": "X_spring"})
     data = prepare_cells(shared_data / "cells/larry_full_spring2d.h5ad", recipe)
     training, test = data.training_data(), data.fixed_pairs()
     assert (len(data.clone_names), len(training.train), len(test)) == (1243, 31_840, 3968)
@@ -91,7 +91,7 @@ def test_the_paper_protocol_gives_the_paper_counts(shared_data):
 
 
 def test_overlapping_clones_do_not_straddle_a_split(shared_data):
-    recipe = recipe_type()(cells={"from_time": 12, "to_time": 28, "rep": "X_umap10"})
+    recipe = recipe_type()(cells=CLONES_ALONE | {"from_time": 12, "to_time": 28, "rep": "X_umap10"})
     data = prepare_cells(shared_data / "cells/celltag_biddy_umap10.h5ad", recipe)
     assert len(set(data.clone_families)) == 58
     assert set(data.early.splits) == {"train", "validation", "test"}
@@ -107,7 +107,9 @@ def test_overlapping_clones_do_not_straddle_a_split(shared_data):
 
 
 def test_real_genes(shared_data):
-    data = prepare_cells(shared_data / "cells/larry_cospar_781.h5ad", recipe_type()(cells={"from_time": 4}))
+    data = prepare_cells(
+        shared_data / "cells/larry_cospar_781.h5ad", recipe_type()(cells=CLONES_ALONE | {"from_time": 4})
+    )
     codec = data.late.codec
     assert (len(data.clone_names), codec.shape, codec.space.scale) == (113, (64,), "counts")
-    assert codec.decode(codec.reference).shape == (len(codec.reference), 2000)
+    assert len(codec.columns) == 2000

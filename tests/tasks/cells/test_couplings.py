@@ -7,10 +7,12 @@ import pytest
 
 import bibridge
 from bibridge.config.presets import flatten, load_recipe
+from bibridge.config.recipe import default_recipe
 from bibridge.runtime.errors import BibridgeWarning
 from bibridge.tasks.cells.encoding import prepare_cells
 from bibridge.tasks.cells.pairing.clones import read_clones
 from bibridge.tasks.cells.pairing.transport_plans import transport_pairs
+from bibridge.tasks.cells.sources import read_sources
 
 CELLS = 300
 
@@ -126,6 +128,42 @@ def test_no_held_out_cell_is_trained_on(clones):
     for cells, drawn in zip(data.timepoints, (batch.x0, batch.x1), strict=True):
         assert (cells.splits != "train").sum() > 40
         assert not np.isin(drawn[:, 0], cells.endpoints[cells.splits != "train", 0]).any()
+
+
+@pytest.mark.parametrize("clones", [0, 30])
+def test_copies_of_a_cell_share_its_split(clones):
+    adata = two_arms(clones=clones)
+    copies = [adata.copy() for _ in range(3)]
+    for number, copy in enumerate(copies[:2] if clones else ()):
+        copy.obs["clone"] = copy.obs.clone.cat.rename_categories(
+            lambda name, number=number: f"{name}-{number}"
+        )
+    for cells in prepare(anndata.concat(copies, index_unique="-")).timepoints:
+        splits = pd.Series(cells.splits).groupby(cells.endpoints[:, 0])
+        assert splits.nunique().max() == 1 and (cells.splits == "test").mean() == pytest.approx(0.1, abs=0.05)
+
+
+def test_a_cell_keeps_its_split_in_a_renamed_and_shuffled_subset():
+    adata, rows = two_arms(), np.random.default_rng(0).permutation(2 * CELLS)[:400]
+    whole, subset = prepare(adata), adata[rows].copy()
+    subset.obs_names = [f"other{n}" for n in range(400)]
+    splits = np.concatenate([cells.splits for cells in whole.timepoints])
+    for cells in prepare_cells(subset, default_recipe(), whole.codecs).timepoints:
+        assert np.array_equal(cells.splits, splits[rows[cells.rows]])
+
+
+def test_no_pair_joins_two_contexts_that_cells_keep():
+    adata = two_arms(swapped=True)
+    assert share_that_crosses(prepare(adata, context_key="lineage")) == 1
+    adata.obs["dish"] = np.where(adata.obs.day == 0, adata.obs.lineage, 7)
+    assert share_that_crosses(prepare(adata, context_key="dish")) < 0.1
+    adata.obs["drug"] = np.where(adata.obs.index.str.endswith("1"), adata.obs.dish, adata.obs.lineage)
+    with pytest.raises(bibridge.BibridgeError, match="unclear whether cells keep theirs.*--within drug"):
+        prepare(adata, context_key="drug").training_data()
+    codec = prepare(adata, context_key="dish").codecs.x0
+    adata.obs["dish"] = 5
+    with pytest.raises(bibridge.BibridgeError, match="not trained on 5 in obs"):
+        read_sources(codec, adata)
 
 
 @pytest.mark.parametrize("placeholder", ["No_contig", "0", "unbarcoded"])

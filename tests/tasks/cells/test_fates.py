@@ -12,7 +12,7 @@ from bibridge.core.noise import StratifiedNoise
 from bibridge.networks.vector_dit import VectorDiT
 from bibridge.sampling.sampling import Sampling
 
-pytestmark = pytest.mark.usefixtures("less_waiting")
+pytestmark = pytest.mark.usefixtures("no_loss_plots")
 
 QUICK = {"train.ema": 0.98, "train.validate_every": 350, "cells.components": 6}
 
@@ -68,10 +68,10 @@ def test_translate_reads_the_layer_and_the_scale_that_it_is_told(cli, model, pip
     few = cells[:40].copy()
     counts = few.X.toarray()
     few.layers["logs"] = np.log1p(1e4 * counts / counts.sum(1, keepdims=True))
-    expected = pipe.translate(few)
+    expected = pipe.translate(few, smooth=True)
     few.X = few.X[::-1]
     few.write_h5ad(tmp_path / "in.h5ad")
-    command = ["translate", tmp_path / "in.h5ad", "--model", model, "--layer", "logs", "--out"]
+    command = ["translate", tmp_path / "in.h5ad", "--model", model, "--layer", "logs", "--smooth", "--out"]
     assert "take --expression counts" in " ".join(cli(*command, tmp_path / "logged.npy")[2].split())
     cli(*command, tmp_path / "counts.npy", "--expression", "counts")
     np.testing.assert_allclose(np.load(tmp_path / "logged.npy"), expected, atol=1e-2)
@@ -86,7 +86,7 @@ def test_the_command_writes_a_copy_with_all_else_intact_and_plots(cli, model, ce
     status, output, _ = cli("fates", tmp_path / "in.h5ad", *flags, "--plots", tmp_path / "plots")
     assert status == 0
     assert "Monocyte" in output
-    assert len(list((tmp_path / "plots").glob("*.png"))) == 3
+    assert len(list((tmp_path / "plots").glob("*.png"))) == 4
 
     with pytest.warns(UserWarning, match="not unique"):
         copy = anndata.read_h5ad(tmp_path / "out.h5ad")
@@ -113,6 +113,36 @@ def test_the_command_writes_a_copy_with_all_else_intact_and_plots(cli, model, ce
         markers = named.index.str.startswith(fate)
         assert named[fate][markers].all() and named[fate][~markers].sum() <= 2
     assert "already exists" in cli("fates", tmp_path / "in.h5ad", *flags)[2]
+
+
+def test_earlier_results_are_kept_under_other_names_and_our_own_are_replaced(pipe, cells, tmp_path):
+    few, path = cells[:80].copy(), tmp_path / "cells.h5ad"
+    few.obsm["lineages_fwd"], few.obs["term_states_fwd_probs"] = np.ones((80, 2)), 0.5
+    few.obs["fate_Monocyte"], few.obs["previous_fate_Monocyte"] = 7, 8
+    few.write_h5ad(path)
+    options = {"out": path, "overwrite": True, "count": 2}
+    with pytest.warns(bibridge.BibridgeWarning, match="'lineages_fwd'. is now 'previous_lineages_fwd'"):
+        first = bibridge.annotate_fates(path, pipe, **options)
+    assert (first.obsm["previous_lineages_fwd"] == 1).all() and (
+        first.obs.previous_term_states_fwd_probs == 0.5
+    ).all()
+    assert (first.obs.previous_fate_Monocyte == 8).all() and (
+        first.obs.previous_previous_fate_Monocyte == 7
+    ).all()
+    first.obsp["T_fwd"] = first.obsp["T_fwd"].T.tocsr()
+    first.write_h5ad(path, convert_strings_to_categoricals=False)
+    with pytest.warns(bibridge.BibridgeWarning, match="are kept: obsp.'T_fwd'. is now 'previous_T_fwd'.$"):
+        second = bibridge.annotate_fates(path, pipe, seed=1, **options)
+    assert (
+        set(second.obs) == set(first.obs) and (second.obsp["previous_T_fwd"] != first.obsp["T_fwd"]).nnz == 0
+    )
+
+
+def test_standard_errors_are_those_between_seeds(pipe, cells):
+    early = cells[cells.obs.day == 2][:150]
+    one, other = (bibridge.annotate_fates(early, pipe, seed=seed).obsm for seed in (0, 1))
+    between = np.square(one["fate_probabilities"] - other["fate_probabilities"]).mean(axis=None) / 2
+    assert 0.8 < np.sqrt(np.square(one["fate_standard_errors"]).mean(axis=None) / between) < 1.8
 
 
 def test_in_reverse_late_cells_get_progenitors_of_their_own_kind(pipe, cells):

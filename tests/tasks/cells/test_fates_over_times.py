@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from toy_cells import FATES, branching_cells
 
 import bibridge
 from bibridge.core.direction import Direction
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.cells.cell_map import TrainingCells
+from bibridge.tasks.cells.cell_map import UsersCells
 
-pytestmark = pytest.mark.usefixtures("less_waiting")
+pytestmark = pytest.mark.usefixtures("no_loss_plots")
 
 SMALL = {"network.width": 32, "network.depth": 2, "train.batch_size": 64, "train.ema": 0.9}
 SMALL |= {"train.warmup_steps": 5, "train.learning_rate": 0.01, "cells.test_share": 0.2, "sampling.steps": 4}
@@ -49,6 +50,25 @@ def test_the_command_takes_times_and_says_what_its_drivers_rest_on(cli, pipe, ce
     assert status == 0 and "Progenitor" in table.splitlines()[0]
 
 
+def test_drivers_are_found_at_each_time_and_followed_along_their_fate(pipe, cells):
+    cells, day = cells.copy(), cells.obs.day.to_numpy()
+    counts, genes = cells.X.toarray(), list(cells.var_names)
+    counts[(day == 4) & (cells.obs.bias == "Monocyte"), genes.index("Gene40")] += 40
+    counts[:, genes.index("Gene41")] *= day**2
+    cells.X = counts
+    copy = bibridge.annotate_fates(cells, pipe, count=8)
+    assert copy.varm["fate_fdr_2"].Monocyte.Gene40 > 0.05 > copy.varm["fate_fdr_4"].Monocyte.Gene40
+    assert (
+        copy.varm["fate_fdr"].equals(copy.varm["fate_fdr_2"])
+        and (copy.varm["fate_fdr_4"].loc["Gene41"] > 0.05).all()
+    )
+    last = copy.uns["fate_trends"].query("chosen_for == fate == 'Neutrophil' and time == '6'").iloc[0]
+    real = np.log1p(1e4 * counts[:, genes.index(last.gene)] / counts.sum(1))[
+        cells.obs.cell_type == "Neutrophil"
+    ]
+    assert (last["mean"], last.standard_error) == pytest.approx((real.mean(), stats.sem(real)), rel=1e-3)
+
+
 def test_without_clones_the_population_is_scored(pipe, cells):
     report = bibridge.evaluate(cells, model=pipe, from_time=4)
     scores = {each["name"]: each["scores"] for each in report["results"]}
@@ -56,7 +76,8 @@ def test_without_clones_the_population_is_scored(pipe, cells):
     assert scores["model"].keys() == {"told_apart", "copying", "population_mmd"}
     assert scores["model"]["population_mmd"]["value"] < scores["mean"]["population_mmd"]["value"] / 2
     assert report["settings"]["times"] == ["4", "6"]
-    assert any("Nothing here confirms a fate" in note for note in report["notes"])
+    verdict = report["conclusion"]["answers"][0]["answer"]
+    assert "assumes that cells change as little" in verdict and "Nothing here confirms a fate" in verdict
 
 
 def test_methods_are_compared_without_clones(cells, tmp_path):
@@ -65,7 +86,7 @@ def test_methods_are_compared_without_clones(cells, tmp_path):
 
 
 def test_the_studios_map_follows_a_cell_of_any_time(pipe, cells):
-    on_map, sampling, day = TrainingCells(pipe._model), Sampling.of(pipe._model), cells.obs.day
+    on_map, sampling, day = UsersCells(pipe._model, cells, None), Sampling.of(pipe._model), cells.obs.day
     assert [on_map.times.names[time] for time in on_map.times.ids] == [
         str(day[name]) for name in on_map.names
     ]

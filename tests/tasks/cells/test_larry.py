@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.io import mmwrite
+from toy_cells import CLONES_ALONE
 
 from bibridge.config.recipe import recipe_type
 from bibridge.data import larry
@@ -48,7 +49,7 @@ def folder(original, tmp_path):
 
 
 def test_the_raw_files_need_no_settings(folder, prepared):
-    data = prepare_cells(folder, recipe_type()(cells={"components": 8}))
+    data = prepare_cells(folder, recipe_type()(cells=CLONES_ALONE | {"components": 8}))
     assert np.allclose(data.late.endpoints, prepared.late.endpoints, atol=1e-5)
     assert np.array_equal(data.late.labels, prepared.late.labels)
     assert np.array_equal(data.late.splits, prepared.late.splits)

@@ -76,9 +76,15 @@ def test_logs_that_were_put_back_or_corrected_are_not_taken_for_z_scores(origina
     restored = z_scored(original, centre=False)
     restored.X = restored.X * restored.var["std"].to_numpy()
     assert np.allclose(codec.store(restored), codec.store(original), atol=1e-3)
-    restored.X -= 0.01
-    with pytest.warns(BibridgeWarning, match="negative values, unlike the training data"):
+    restored.X -= 0.001
+    assert np.allclose(codec.store(restored), codec.store(original), atol=0.01)
+    restored.X -= 2
+    with pytest.raises(BibridgeError, match="negative values, unlike the training data"):
         codec.store(restored)
+    with pytest.raises(
+        BibridgeError, match="holds counts, and the model was trained on values that were transformed"
+    ):
+        late_codec(restored).store(original)
 
 
 @pytest.mark.parametrize("word", ["NA", "n/a", "None"])

@@ -101,6 +101,30 @@ def test_variations_go_further_with_strength_and_stay_cells_of_their_day(pipe, d
     assert moved[0] < 1e-5 and moved == sorted(moved) and moved[-1] > SPREAD / 2
 
 
+def test_an_inner_time_is_left_out_and_scored_beside_straight_lines(pipe, cells, tmp_path):
+    report = bibridge.evaluate(cells_of([0, 1, 3, 5]), model=pipe, leave_out=3, out=tmp_path)
+    scores = {each["name"]: each["scores"]["energy_distance"]["value"] for each in report["results"]}
+    assert max(scores["model"], scores["straight lines"]) < 0.1 < 1 < scores["identity"]
+    short = bibridge.train(cells, tmp_path / "m", steps=2, rep="X_emb", set=SMALL)
+    # Day 1 is halfway, so a model that never saw it must miss it.
+    report = bibridge.evaluate(cells, model=short, leave_out=1)
+    assert (
+        report["settings"]["times"] == ["D0", "D5"]
+        and report["results"][1]["scores"]["energy_distance"]["value"] > 1
+    )
+    with pytest.raises(bibridge.BibridgeError, match="between D0 and D5"):
+        bibridge.evaluate(cells, model=pipe, leave_out=5)
+
+
+def test_between_two_times_a_lineage_gains_no_noise_in_what_only_another_does(tmp_path):
+    cells = cells_of([0, 5])
+    moves = (cells.obs.cell_type == "upper") & (cells.obs.day == "D5")
+    cells.obsm["X_emb"] = np.c_[cells.obsm["X_emb"], 8.0 * moves]
+    pipe = bibridge.train(cells, tmp_path, steps=200, rep="X_emb", set=SMALL)
+    middle = pipe.translate(cells[cells.obs.cell_type == "lower"], to_time=2.5)[:, 0, 2]
+    assert np.median(np.abs(middle)) < 0.3
+
+
 def test_a_list_picks_the_times(cells):
     assert bibridge.inspect(cells, rep="X_emb")["times"] == "day D0 to D1 to D5"
     assert bibridge.inspect(cells, rep="X_emb", times=[5, 0])["times"] == "day 0 to 5"

@@ -4,60 +4,96 @@ import json
 from typing import Any, Literal, Self
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from bibridge.data.anndata_files import open_annotated
-from bibridge.modalities.cell.counts import CountNoise
+from bibridge.modalities.cell.conditions import Conditions
+from bibridge.modalities.cell.noise import CountNoise, MeasurementNoise, noise_tensors, stored_noise
 from bibridge.modalities.cell.obs import read_categories
+from bibridge.modalities.cell.population import Population
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
-from bibridge.modalities.cell.times import rows_at_time
+from bibridge.modalities.cell.times import rows_of
 from bibridge.model.codec import Codec, Codecs, CodecState
 
 CellSpace = EmbeddingSpace | GeneSpace
-_NAMES_FILE = "cells.json"
+_CONDITIONS_FILE = "conditions.json"
 
 
 class CellCodec(Codec):
-    """It also keeps training cells with their labels, so that a model alone can name what it generates."""
+    """It keeps summaries of the training cells, so that a model alone can name and add noise to what it generates."""
 
     kind = "cells"
     modality = "cells"
-    reference: Tensor
-    """(cells, width) endpoints of training cells of this time."""
-    reference_labels: Tensor
-    """Places in `label_names`, or -1 for a cell without a label."""
 
     def __init__(
         self,
         space: CellSpace,
-        reference: Tensor,
-        reference_labels: Tensor,
+        population: Population,
+        noise: MeasurementNoise | None,
         settings: CellSettings,
         time: str,
         label_names: list[str],
         context_names: list[str],
         trained_on: str,
-        noise: CountNoise | None = None,
+        is_smooth: bool = False,
     ) -> None:
-        """`settings` has every key and time filled in. `trained_on` is a digest of the training clones."""
+        """`settings` has every key and time filled in. `trained_on` is a digest of what decided the split.
+
+        `is_smooth` says that its cells get noise only on request, as in models stored before version 3.
+        """
         super().__init__()
-        self.space, self.settings, self.time, self.trained_on = space, settings, time, trained_on
+        self.space, self.population, self.noise, self.is_smooth = space, population, noise, is_smooth
+        self.settings, self.time, self.trained_on = settings, time, trained_on
         self.label_names, self.context_names = label_names, context_names
-        self.time_key = str(settings.time_key)
+        self.time_key = settings.key
         self.label_key, self.context_key = settings.label_key or None, settings.context_key or None
         self.width = space.projection.width
         self.shape = (self.width,)
-        self.noise = noise
-        """What turns this time's expression into counts, where the model was trained on any."""
-        self.reference_names: list[str] | None = None
-        """The obs_names of `reference`. Older models have none."""
-        self.middle = nn.ModuleList()
+        self.middle: list[CellCodec] = []
         """The codec of the last time holds those of the times between the first and the last."""
         self.spans: list[tuple[int, int]] = [(0, 1)]
         """It also knows the pairs of times that the network learned, as places among all the times."""
-        self.register_buffer("reference", reference)
-        self.register_buffer("reference_labels", reference_labels)
+        self.conditions: Conditions | None = None
+        """And a screen's conditions."""
+        self.volatility: Tensor | None = None
+        """And, in a model stored before version 3, the noise between times, as (directions, gaps, width)."""
+
+    @property
+    def title(self) -> str:
+        """For messages: "time 2", or a condition's name."""
+        return self.time if self.settings.condition_key else f"time {self.time}"
+
+    @property
+    def type_names(self) -> list[str]:
+        """Of what `population.probabilities` gives."""
+        return self.label_names or [f"cluster {number + 1}" for number in range(self.population.types)]
+
+    def named(self, time: str) -> "CellCodec":
+        """That of all treated cells, for one condition."""
+        return self._with(time, self.population, self.noise, self.label_names)
+
+    def towards(self, later: "CellCodec", share: float, time: str) -> "CellCodec":
+        """For a time between two. It knows the cells and the types of both."""
+        names = list(dict.fromkeys(self.label_names + later.label_names))
+        examples = [codec.population.examples(codec.label_names, names) for codec in (self, later)]
+        cells, labels = map(np.concatenate, zip(*examples, strict=True))
+        noise = (self if share < 0.5 else later).noise
+        if isinstance(self.noise, CountNoise) and isinstance(later.noise, CountNoise) and not self.is_smooth:
+            noise = self.noise.towards(later.noise, share)
+        return self._with(time, Population.fit(cells, labels, len(names), steps=300), noise, names)
+
+    def learn_types(self, cells: np.ndarray, labels: np.ndarray, names: list[str]) -> None:
+        """In fine-tuning, from new training cells as well. `names` begin with `label_names`."""
+        known, types = self.population.examples(self.label_names, names)
+        self.population = Population.of_sample(np.r_[known, cells], np.r_[types, labels], len(names), times=2)
+        self.label_names = names
+
+    def _with(
+        self, time: str, population: Population, noise: MeasurementNoise | None, label_names: list[str]
+    ) -> "CellCodec":
+        shared = self.context_names, self.trained_on, self.is_smooth
+        return CellCodec(self.space, population, noise, self.settings, time, label_names, *shared)
 
     @property
     def columns(self) -> list[str]:
@@ -66,7 +102,7 @@ class CellCodec(Codec):
 
     def rows_in(self, adata: Any) -> np.ndarray:
         """The row numbers of the cells of this codec's time."""
-        return rows_at_time(adata, self.time_key, self.time, "the model's time")
+        return rows_of(adata, self.settings, self.time, "the model's time")
 
     def contexts_in(self, adata: Any, rows: np.ndarray) -> np.ndarray | None:
         """Places in `context_names`, or -1 for a context that the model does not know. None if it has none."""
@@ -95,14 +131,24 @@ class CellCodec(Codec):
 
     def state(self) -> CodecState:
         space = self.space.state()
-        config = {key: getattr(self, key) for key in ("time", "label_names", "context_names", "trained_on")}
+        config = {
+            key: getattr(self, key)
+            for key in ("time", "label_names", "context_names", "trained_on", "is_smooth")
+        }
         config |= {"space": space.config, "settings": self.settings.model_dump()}
         if self.middle:
             middle = [{"time": codec.time, "label_names": codec.label_names} for codec in self.middle]
             config |= {"middle": middle, "spans": self.spans}
-        names = [codec.reference_names for codec in (self, *self.middle)]
-        documents = {_NAMES_FILE: json.dumps(names)} if self.reference_names else {}
-        return CodecState(config, space.tensors | self.state_dict(), space.documents | documents)
+        tensors = space.tensors | ({} if self.volatility is None else {"volatility": self.volatility})
+        for place, codec in enumerate([self, *self.middle], -1):
+            prefix = f"middle.{place}." * (place >= 0)
+            parts = {
+                "population": codec.population.tensors(),
+                "noise": noise_tensors(codec.noise) if codec.noise else {},
+            }
+            tensors |= {f"{prefix}{part}.{name}": own[name] for part, own in parts.items() for name in own}
+        documents = {_CONDITIONS_FILE: json.dumps(self.conditions.state())} if self.conditions else {}
+        return CodecState(config, tensors, space.documents | documents)
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:
@@ -112,17 +158,18 @@ class CellCodec(Codec):
         space = kind.from_state(CodecState(config.pop("space"), tensors, state.documents))
         middle, spans = config.pop("middle", []), config.pop("spans", [(0, 1)])
 
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)}
+
         def of_time(prefix: str, own: dict[str, Any]) -> Any:
-            reference, labels = tensors[f"{prefix}reference"], tensors[f"{prefix}reference_labels"]
-            noise = CountNoise.stored_in(tensors, f"{prefix}noise.")
-            return cls(space, reference, labels, settings, **(config | own), noise=noise)
+            population = Population.from_tensors(under(f"{prefix}population."))
+            return cls(space, population, stored_noise(under(f"{prefix}noise.")), settings, **(config | own))
 
         codec = of_time("", {})
-        codec.middle.extend(of_time(f"middle.{place}.", own) for place, own in enumerate(middle))
-        codec.spans = [(start, end) for start, end in spans]
-        names = json.loads(state.documents.get(_NAMES_FILE, "[]"))
-        for each, own in zip([codec, *codec.middle], names, strict=False):
-            each.reference_names = own
+        codec.middle = [of_time(f"middle.{place}.", own) for place, own in enumerate(middle)]
+        codec.spans, codec.volatility = [(start, end) for start, end in spans], tensors.get("volatility")
+        if _CONDITIONS_FILE in state.documents:
+            codec.conditions = Conditions.from_state(json.loads(state.documents[_CONDITIONS_FILE]))
         return codec
 
 
@@ -130,7 +177,7 @@ def codecs_in_time(codecs: Codecs) -> list[CellCodec]:
     """One for each time of a model, in order."""
     first, last = codecs
     assert isinstance(first, CellCodec) and isinstance(last, CellCodec)
-    return [first, *(codec for codec in last.middle if isinstance(codec, CellCodec)), last]
+    return [first, *last.middle, last]
 
 
 def encode_cells(

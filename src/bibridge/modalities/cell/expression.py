@@ -21,7 +21,7 @@ LARGEST_LOG = 25.0
 """Even log2 of counts per million stays below 20."""
 _CELLS_TO_JUDGE_BY = 500
 _CENTRED = 0.25
-"""The sum of the negative values over that of the positive ones. It is 1 for z-scores, and 0 for logs."""
+"""Of `negative_share`, which is 1 for z-scores and 0 for logs."""
 _GENE_TYPES = ("gene expression", "gex", "rna")
 _TAG = re.compile(
     r"total-?seq|^(adt|hto)[_.-]|[_.-](adt|hto)$|^hashtag|\|pabo$|^chr\w+[:-]\d+-\d+$", re.IGNORECASE
@@ -73,12 +73,21 @@ class Expression:
             yield block
 
     def has_negatives(self) -> bool:
-        return bool((self._overview.data < 0).any())
+        return bool((self.overview.data < 0).any())
+
+    def negative_share(self) -> float:
+        """The sum of the negative values over that of the positive ones."""
+        values = self.overview.data
+        return float(-values.clip(max=0).sum() / (values.clip(min=0).sum() or 1e-9))
+
+    def sample(self, rows: np.ndarray) -> sparse.csr_array:
+        """Enough of the ascending `rows` to judge them by."""
+        return sparse.vstack(list(self.blocks(_spread_out(rows))), format="csr")
 
     def is_scaled(self) -> bool:
         """Whether each gene was centred, or divided by its spread. Batch correction leaves far fewer negatives."""
-        sample = self._overview
-        if -sample.data.clip(max=0).sum() > _CENTRED * sample.data.clip(min=0).sum():
+        sample = self.overview
+        if self.negative_share() > _CENTRED:
             return True
         # scanpy notes the spreads that it divided by. They stay there if the user puts the old values back.
         if "std" not in self.var or self.var["std"].dtype.kind != "f" or (sample.data % 1 == 0).all():
@@ -87,7 +96,7 @@ class Expression:
         return bool(np.abs(now - 1).sum() < np.abs(now - before).sum() / 2)
 
     @cached_property
-    def _overview(self) -> sparse.csr_array:
+    def overview(self) -> sparse.csr_array:
         """Cells of all times, since genes are scaled over the whole file. Those that go unused may hold NaN."""
         blocks = [block for _, block in row_blocks(self.matrix, _spread_out(np.arange(len(self.cells))))]
         sample = sparse.vstack(blocks or [sparse.csr_array((1, len(self.var)))], format="csr")
@@ -96,7 +105,7 @@ class Expression:
 
     def detect_scale(self, rows: np.ndarray) -> Scale:
         """Counts, raw or normalised, are whole, or large, or add up to the same total in every cell."""
-        sample = sparse.vstack(list(self.blocks(_spread_out(rows))), format="csr")
+        sample = self.sample(rows)
         values, totals = sample.data, sample.sum(1)
         if (values < 0).any():
             return "logged"

@@ -19,14 +19,17 @@ from bibridge.modalities.cell.expression import (
     read_embedding,
     stand_in_for_x,
 )
+from bibridge.modalities.cell.logs import Logs, unlogged
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.model.codec import CodecState
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn
 
 _CELL_TOTAL = 1e4
-_MOST_MISSING = 0.25
+_MOST_MISSING, _CELLS_FOR_A_MEDIAN = 0.25, 20
+_ARRAYS = ("shares", "variable", "variances")
 _WITHIN_REACH, _MARGIN = 0.99, 1.1
+_SAME_TOTAL, _LIKE_TOTAL, _SLIGHTLY_NEGATIVE = 1.01, 1.5, 0.01
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,12 @@ class GeneSpace:
     """Whether each gene of the training data had been z-scored."""
     reach: float | None = None
     """The distance from the mean that nearly all training cells stay within, over all variable genes."""
+    log_base: float | None = None
+    """The natural logarithm of the base of the model's logs, where the training data showed it."""
+    total_range: list[float] | None = None
+    """What nearly all training cells add up to, once their logs are undone."""
+    variances: np.ndarray | None = None
+    """(width,) of the codes."""
 
     @classmethod
     def fit(cls, adata: Any, rows: np.ndarray, settings: CellSettings) -> Self:
@@ -105,17 +114,27 @@ class GeneSpace:
         if len(genes) < len(expression.genes):
             say(f"Added up the genes that share a name ({len(expression.genes) - len(genes):,} repeats).")
         gather = _gathering(expression.genes, genes)
+        logs = Logs.of(expression.sample(rows)) if scale == "logged" else Logs(1.0, True)
+        # Counts that come later must be put on the scale that the user logged these at.
+        cell_total, is_mixed = _CELL_TOTAL, False
+        if scale == "logged" and logs.is_normalised:
+            sums = unlogged(expression.sample(rows), logs.base).sum(1)
+            cell_total = float(np.median(sums[sums > 0]))
+            if is_mixed := settings.tidy and not _are_near(sums[sums > 0], cell_total, _SAME_TOTAL):
+                say(f"The cells were logged at several totals, so all are brought to {cell_total:,.0f}.")
         blocks, totals, shares = [], [], np.zeros(len(genes))
         for block in expression.blocks(rows):
             block = block @ gather
-            amounts = block if scale == "counts" else block.minimum(50).expm1().maximum(0)
+            amounts = block if scale == "counts" else unlogged(block, logs.base)
             totals.append(amounts.sum(1))
             shares += _inverse(totals[-1]) @ amounts
-            if scale == "counts":
-                block = _log_normalised(block, None if paper else _CELL_TOTAL, totals[-1], expression)
+            if scale == "counts" or is_mixed:
+                block = _log_normalised(amounts, None if paper else cell_total, totals[-1], expression)
+                block = block / (logs.base or 1)
             blocks.append(block)
-        # Counts that come later must be put on the scale that the user logged these at.
-        cell_total = float(np.median(np.concatenate(totals))) if scale == "logged" else _CELL_TOTAL
+        low = high = cell_total
+        if not logs.is_normalised:
+            low, cell_total, high = np.quantile(np.concatenate(totals), [0.01, 0.5, 0.99]).tolist()
         variable = _most_variable(blocks, settings.genes)
         values = sparse.vstack([block[:, variable] for block in blocks], format="csr")
         del blocks
@@ -134,16 +153,35 @@ class GeneSpace:
             settings.tidy,
             expression.is_scaled(),
             reach if settings.tidy and projection.scale is not None else None,
+            logs.base,
+            None if paper else [low, high],
+            projection.encode(values).var(0),
         )
+
+    @property
+    def is_normalised(self) -> bool:
+        """Whether every training cell has the same total."""
+        return self.total_range is not None and self.total_range[0] == self.total_range[1]
 
     @property
     def columns(self) -> list[str]:
         return [self.genes[place] for place in self.variable]
 
     def encode(self, adata: Any, rows: np.ndarray, scale: Scale | None, layer: str | None) -> np.ndarray:
-        return np.concatenate(
-            [self.projection.encode(*block) for block in self._logs(adata, rows, scale, layer)]
-        )
+        return np.concatenate([self._codes(*block) for block in self._logs(adata, rows, scale, layer)])
+
+    def _codes(self, values: sparse.csr_array, absent: np.ndarray) -> np.ndarray:
+        """A missing gene takes its expectation given the others, as in probabilistic PCA (Tipping and Bishop 1999)."""
+        codes = self.projection.encode(values, absent)
+        if not absent.any() or self.variances is None or self.projection.axes is None:
+            return codes
+        lost = self.projection.axes[absent].T @ self.projection.axes[absent]
+        precision = np.eye(len(lost)) - lost + np.diag(self.variances.min() / self.variances)
+        return codes + np.linalg.solve(precision, codes.T).T @ lost
+
+    def values(self, adata: Any, rows: np.ndarray, scale: Scale | None) -> sparse.csr_array:
+        """(rows, columns): the cells' own expression, in the units of `decode`."""
+        return sparse.vstack([values for values, _ in self._logs(adata, rows, scale, None)], format="csr")
 
     def left_out(self, adata: Any, rows: np.ndarray, scale: Scale | None, layer: str | None) -> np.ndarray:
         """(rows,): the length of the part of each cell that its code does not hold, in the units of `reach`."""
@@ -165,13 +203,50 @@ class GeneSpace:
         self._report_missing(absent, expression)
         scale = scale or self.judge_scale(expression, rows)
         gather = _gathering(expression.genes, self.columns)
-        known = _gathering(expression.genes, self.genes).sum(1)
-        covered = self.shares[[gene in present for gene in self.genes]].sum() * _inverse(self.shares.sum())
+        known, covered = self._coverage(expression)
+        base = Logs.of(expression.overview).base if scale == "logged" and self.log_base else None
+        renormalising = scale == "counts" or self._needs_normalising(expression, base)
         for block in expression.blocks(rows):
-            values = block @ gather
-            if scale == "counts":
-                values = _log_normalised(values, self.cell_total, block @ known / (covered or 1), expression)
-            yield values, absent
+            if renormalising:
+                counts = block if scale == "counts" else unlogged(block, base)
+                logs = _log_normalised(counts @ gather, self.cell_total, counts @ known / covered, expression)
+                yield logs / (self.log_base or 1), absent
+            else:
+                yield block @ gather * (base / self.log_base if base and self.log_base else 1), absent
+
+    def _coverage(self, expression: Expression) -> tuple[np.ndarray, float]:
+        """Which of the file's genes count towards a cell's total, and the share of a total that they have."""
+        present = set(expression.genes)
+        covered = self.shares[[gene in present for gene in self.genes]].sum() * _inverse(self.shares.sum())
+        return _gathering(expression.genes, self.genes).sum(1), float(covered) or 1.0
+
+    def _totals(self, expression: Expression, base: float | None) -> np.ndarray:
+        known, covered = self._coverage(expression)
+        totals = unlogged(expression.overview, base) @ known / covered
+        return totals[totals > 0]
+
+    def _needs_normalising(self, expression: Expression, base: float | None) -> bool:
+        """Whether these logs can be undone, and are at another total than all the training cells were."""
+        if not (base and self.is_normalised and self.cell_total):
+            return False
+        totals = self._totals(expression, base)
+        if self._coverage(expression)[1] < 1 / _SAME_TOTAL:  # Each cell's total is then only an estimate.
+            return not _are_near(np.quantile(totals, [0.25, 0.75]), self.cell_total, _LIKE_TOTAL)
+        return not _are_near(totals, self.cell_total, _SAME_TOTAL)
+
+    def _require_like_totals(self, expression: Expression) -> None:
+        base = Logs.of(expression.overview).base if self.log_base else None
+        totals = self._totals(expression, base or self.log_base)
+        if not (self.total_range and self.non_negative and len(totals)) or (base and self.is_normalised):
+            return
+        (low, high), total = self.total_range, np.median(totals)
+        margin = _LIKE_TOTAL if len(totals) >= _CELLS_FOR_A_MEDIAN else 10
+        if not low / margin <= total <= high * margin:
+            raise BibridgeError(
+                f"Without their logarithm, the cells' {expression.name} has totals of about {total:,.0f}, and the "
+                f"training cells had {self.cell_total:,.0f}. Normalise and log them as the training cells were, or "
+                "give counts. If they were, add --expression logged."
+            )
 
     def judge_scale(self, expression: Expression, rows: np.ndarray) -> Scale:
         """Whether new cells hold counts or logs. Says which."""
@@ -181,6 +256,13 @@ class GeneSpace:
         scale = self.scale if detected == self.detected else detected
         cure = "fates and translate take --expression " if scale == detected else None
         _say_scale(expression, scale, cure)
+        if scale == "logged":
+            self._require_like_totals(expression)
+        elif not self.non_negative:
+            raise BibridgeError(
+                f"The cells' {expression.name} holds counts, and the model was trained on values that were transformed "
+                "or corrected, as their negative ones show. Treat these cells alike, or train on counts."
+            )
         return scale
 
     def expression_of(self, adata: Any, layer: str | None = None) -> Expression:
@@ -211,10 +293,10 @@ class GeneSpace:
                 f"The model was trained on scaled (z-scored) genes, and the cells' {expression.name} is not "
                 f"scaled. Train again on counts or logs. Or name values that were scaled with the training cells {cure}"
             )
-        if negative == self.non_negative:
-            warn(
-                f"The cells' {expression.name} has {'' if negative else 'no '}negative values, unlike the training "
-                "data. If only one of the two was scaled or batch-corrected, the results are wrong."
+        if self.non_negative and expression.negative_share() > _SLIGHTLY_NEGATIVE:
+            raise BibridgeError(
+                f"The cells' {expression.name} has negative values, unlike the training data, so it was "
+                f"batch-corrected or transformed otherwise. Name the counts or logs {cure}"
             )
 
     def _report_missing(self, absent: np.ndarray, expression: Expression) -> None:
@@ -228,7 +310,8 @@ class GeneSpace:
                 f"{', '.join(expression.genes[:3])}. Use the same kind of names, and do not filter the genes."
             )
         if missing:
-            warn(f"{counted}. Each counts as its average in training.")
+            estimate = "its average in training" if self.variances is None else "what the other genes predict"
+            warn(f"{counted}. Each counts as {estimate}.")
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         values = self.projection.decode(codes)
@@ -237,19 +320,22 @@ class GeneSpace:
         return np.maximum(values, 0, out=values) if self.non_negative else values
 
     def state(self) -> CodecState:
+        arrays = {key: value for key in _ARRAYS if (value := getattr(self, key)) is not None}
         config = {
-            key: getattr(self, key) for key in ("layer", "cell_total", "detected", "scale", "non_negative")
+            key: value for key, value in vars(self).items() if key not in (*_ARRAYS, "genes", "projection")
         }
-        # Left out where they are unset, so that the first release's spaces keep their fingerprints.
-        config |= {key: value for key in ("genes_only", "scaled", "reach") if (value := getattr(self, key))}
-        tensors = {"shares": torch.tensor(self.shares), "variable": torch.tensor(self.variable)}
-        return CodecState(config, tensors | self.projection.tensors(), {"genes.json": json.dumps(self.genes)})
+        tensors = {key: torch.tensor(value) for key, value in arrays.items()} | self.projection.tensors()
+        return CodecState(config, tensors, {"genes.json": json.dumps(self.genes)})
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:
-        genes, tensors = json.loads(state.documents["genes.json"]), state.tensors
-        shares, variable = tensors["shares"].numpy(), tensors["variable"].numpy()
-        return cls(genes, shares, variable, Projection.from_tensors(tensors), **state.config)
+        arrays = {key: state.tensors[key].numpy() for key in _ARRAYS if key in state.tensors}
+        genes, projection = json.loads(state.documents["genes.json"]), Projection.from_tensors(state.tensors)
+        return cls(genes, projection=projection, **arrays, **state.config)
+
+
+def _are_near(totals: np.ndarray, total: float, factor: float) -> bool:
+    return bool(((total / factor <= totals) & (totals <= total * factor)).all())
 
 
 def _training_expression(adata: Any, settings: CellSettings) -> Expression:

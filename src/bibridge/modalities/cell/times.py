@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bibridge.modalities.cell.conditions import find
 from bibridge.modalities.cell.obs import read_categories
+from bibridge.modalities.cell.settings import TREATED, CellSettings
 from bibridge.modalities.table.sheet import as_texts
 from bibridge.runtime.errors import BibridgeError, some_of
 
@@ -46,6 +48,18 @@ def rows_at_time(adata: Any, key: str, time: str | float, flag: str = "--from-ti
             f"Its times are: {some_of(labels, limit=30)}."
         )
     return np.flatnonzero(np.isin(ids, found))
+
+
+def rows_of(adata: Any, settings: CellSettings, time: str, flag: str) -> np.ndarray:
+    """The row numbers of the cells of a time or, in a screen, of a condition, whose name must match."""
+    if not settings.condition_key:
+        return rows_at_time(adata, settings.key, time, flag)
+    ids, names = read_categories(adata, settings.key, "--condition-key")
+    place = find(names, str(settings.control) if time == TREATED else time)
+    rows = np.flatnonzero((ids >= 0) & ((ids == place) != (time == TREATED)))
+    if not len(rows):
+        raise BibridgeError(f"No cell has {time} in obs[{settings.key!r}]. It has: {some_of(names, 30)}.")
+    return rows
 
 
 def _matching(labels: Sequence[str], time: str | float, where: str, flag: str) -> list[int]:

@@ -12,7 +12,14 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from bibridge.data.anndata_files import is_annotated, is_cell_path, matrix_slots, open_annotated
+from bibridge.data.anndata_files import (
+    is_annotated,
+    is_cell_path,
+    is_multimodal,
+    matrix_slots,
+    open_whole,
+    with_shared_obs,
+)
 from bibridge.data.workbooks import WORKBOOK_SUFFIXES
 from bibridge.modalities.table.frames import array_sheet, arrow_sheet, frame_sheet, is_frame, read_parquet
 from bibridge.modalities.table.ids import as_texts, name_key
@@ -33,7 +40,7 @@ def open_numbers(data: Any, name: str = "the table", reading: Reading = _AS_IT_I
         return data, name
     path = Path(data).expanduser()
     if is_cell_path(path):
-        return open_annotated(path), str(path)
+        return open_whole(path), str(path)
     if not path.is_file():
         raise BibridgeError(
             f"{path} is {'a folder' if path.is_dir() else 'missing'}. Name a file of numbers."
@@ -61,6 +68,11 @@ def pick(
     """The part of what `open_numbers` gave that a user asked for with `flag`, or else its `known` columns."""
     if (slots := slots_of(content)) is not None:
         slot = _find_slot(slots, name, slot, flag)
+        if is_multimodal(content) and slot in content.mod:
+            modality = with_shared_obs(content, slot)
+            return replace(
+                pick(modality, f"modality {slot!r} of {name}", "X", flag, reading, known), slot=slot
+            )
         with _numpy_errors(name := f"slot {slot!r} of {name}"):
             values, headers = _slot(content, slot)
             table = pick(values, name, None, flag, reading, known)

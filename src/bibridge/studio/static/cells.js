@@ -7,6 +7,7 @@ import { change, fieldOf, lookUp, run, setValue, state, valueOf } from "./state.
 // More dots than this make zooming slow. Each zoom draws others, so every cell can be reached.
 const MOST_DOTS = { own: 1500, others: 1500 };
 const REACH_PIXELS = 22;
+const SAMPLE_PIXELS = 9;
 const MOST_MATCHES = 6;
 const LEAST_BAR = 0.005;
 
@@ -51,20 +52,20 @@ export function cellMap(tab, shownRun) {
   const ways = Object.keys(cells.colourings);
   const way = state.view.colouring ?? ways[0];
   const colouring = cells.colourings[way];
-  const colourBy = (own) => button(`By ${own}`, () => change({ colouring: own }, state.view), { "aria-pressed": String(own === way) });
+  const colourBy = (own) => button(`By ${own === "time" ? cells.noun : own}`, () => change({ colouring: own }, state.view), { "aria-pressed": String(own === way) });
   const swatch = ([name, colour]) => h("span", null, h("i", { class: "swatch", style: `background: ${colour}` }), name);
   const scene = { tab, cells, colouring, range, picked, kin, at, ink: getComputedStyle(document.body).color };
   const tools = [
     button("+", zoom(0.5), { "aria-label": "Zoom in" }),
     button("−", zoom(2), { "aria-label": "Zoom out" }),
     button("All", () => setRange(undefined)),
-    button("Save", () => saveMap(kin?.stem ?? "cells"), { class: "save" }),
+    button("Save", () => saveMap(scene), { class: "save" }),
   ];
   return h(
     "div",
     { class: "atlas" },
     h("div", { class: "toolbar" }, h("div", { class: "tools" }, ways.length > 1 && ways.map(colourBy)), h("div", { class: "tools" }, tools)),
-    h("div", { class: "map" }, h("div", { class: "plot", draw: (plot) => draw(plot, scene, setRange), ...pointing(scene) }), tip(cells)),
+    h("div", { class: "map" }, h("div", { class: "plot", draw: (plot) => draw(plot, scene, setRange), ...pointing(scene) }), tip(scene)),
     kin && timeline(kin.moments, at, (moment) => change({ moment }, shownRun)),
     h("div", { class: "legend" }, colouring.legend.map(swatch)),
     h("small", null, cells.about, kin && " Diamonds are samples, in the colour of the type that each ends as."),
@@ -84,21 +85,23 @@ function dotsIn({ tab, cells, range: [[left, right], [bottom, top]] }) {
 
 /** Hover and click go by the same nearest dot, whereas Plotly's click takes the last hover that it got round to. */
 function pointing(scene) {
-  const { tab, cells, range: [[left, right], [bottom, top]] } = scene;
-  function nearest(plot, event) {
+  const { tab, cells, kin, at, range: [[left, right], [bottom, top]] } = scene;
+  /** The nearest of these dots within reach, where `x` and `y` have the place of each. */
+  function among(dots, { x, y }, plot, event, reach = REACH_PIXELS) {
     const box = plot.getBoundingClientRect();
-    const place = (cell) => [((cells.x[cell] - left) / (right - left)) * box.width, ((top - cells.y[cell]) / (top - bottom)) * box.height];
+    const places = dots.map((dot) => [((x[dot] - left) / (right - left)) * box.width, ((top - y[dot]) / (top - bottom)) * box.height]);
+    const distances = places.map(([across, down]) => Math.hypot(box.left + across - event.clientX, box.top + down - event.clientY));
+    const best = distances.indexOf(Math.min(...distances));
+    return distances[best] <= reach ? { dot: dots[best], place: places[best], box } : null;
+  }
+  function nearest(plot, event) {
     const { own, others } = dotsIn(scene);
-    for (const dots of [own, others]) {
-      const distances = dots.map(place).map(([x, y]) => Math.hypot(box.left + x - event.clientX, box.top + y - event.clientY));
-      const least = Math.min(...distances);
-      const cell = dots[distances.indexOf(least)];
-      if (least <= REACH_PIXELS) return { cell, place: place(cell), box };
-    }
-    return null;
+    const sample = kin && among([...kin.types.keys()], kin.moments[at], plot, event, SAMPLE_PIXELS);
+    return sample ? { ...sample, isSample: true } : (among(own, cells, plot, event) ?? among(others, cells, plot, event));
   }
   function hover(hovered) {
-    if (hovered?.cell !== state.view.hovered?.cell) change({ hovered }, state.view);
+    const before = state.view.hovered;
+    if (hovered?.dot !== before?.dot || hovered?.isSample !== before?.isSample) change({ hovered }, state.view);
   }
   return {
     onpointermove: (event) => hover(event.buttons || event.pointerType === "touch" ? null : nearest(event.currentTarget, event)),
@@ -107,19 +110,21 @@ function pointing(scene) {
       // During a press, Plotly covers the page with an element of its own.
       const released = (event) => {
         const found = Math.hypot(event.clientX - clientX, event.clientY - clientY) < 6 && nearest(plot, event);
-        if (found) canBePicked(tab, cells, found.cell) ? pick(tab, cells.names[found.cell]) : hover(found);
+        if (found) !found.isSample && canBePicked(tab, cells, found.dot) ? pick(tab, cells.names[found.dot]) : hover(found);
       };
       addEventListener("pointerup", released, { once: true });
     },
   };
 }
 
-function tip(cells) {
-  if (!state.view.hovered) return "";
-  const { cell, place: [x, y], box } = state.view.hovered;
+function tip({ cells, kin, at }) {
+  const { dot, isSample, place: [x, y] = [], box } = state.view.hovered ?? {};
+  if (!box || (isSample && !kin?.types[dot])) return "";
   const style = `left: ${x}px; top: ${y}px; translate: ${x < box.width / 2 ? "10px" : "calc(-100% - 10px)"} -50%`;
-  const facts = Object.values(cells.colourings).map((colouring) => entryOf(colouring, cell)[0]);
-  return h("div", { class: "tip", style }, h("b", null, cells.names[cell]), h("small", null, facts.join(" · ")));
+  const [name, facts] = isSample
+    ? [`Sample ${dot + 1}`, [(at < kin.moments.length - 1 ? "ends as " : "") + kin.types[dot], kin.moments[at].label]]
+    : [cells.names[dot], Object.values(cells.colourings).map((colouring) => entryOf(colouring, dot)[0])];
+  return h("div", { class: "tip", style }, h("b", null, name), h("small", null, facts.join(" · ")));
 }
 
 async function draw(plot, scene, setRange) {
@@ -160,7 +165,19 @@ async function draw(plot, scene, setRange) {
   if (isNew) plot.on("plotly_relayout", () => setRange([[...plot.layout.xaxis.range], [...plot.layout.yaxis.range]]));
 }
 
-const saveMap = (stem) => Plotly.downloadImage(document.querySelector(".plot"), { format: "png", filename: `${stem}-map`, scale: 2, width: null, height: null });
+/** The page's title and legend are no part of the plot, so the picture gets its own. */
+function saveMap({ colouring, kin, at, ink }) {
+  const { data, layout } = document.querySelector(".plot");
+  const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+  const entry = (symbol) => ([name, color]) => ({ name: asText(name), x: [null], y: [null], mode: "markers", marker: { color, symbol, size: 10 } });
+  const samples = new Map(kin?.types.map((type, sample) => [`Sample: ${type}`, kin.colours[sample]]));
+  const title = { text: asText(kin ? `${kin.title}, at ${kin.moments[at].label}` : ""), font: { size: 15 } };
+  const figure = {
+    data: [...data.map((trace) => ({ ...trace, showlegend: false })), ...colouring.legend.map(entry("circle")), ...[...samples].map(entry("diamond"))],
+    layout: { ...layout, title, showlegend: true, font: { color: ink }, margin: { l: 0, r: 0, t: 48, b: 0 } },
+  };
+  Plotly.downloadImage(figure, { format: "png", filename: `${kin?.stem ?? "cells"}-map`, scale: 2, width: 900, height: 640 });
+}
 
 export function fateBars({ fates, heading }) {
   const bar = ({ name, chance, colour }) => [

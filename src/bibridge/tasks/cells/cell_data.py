@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from bibridge.data.batches import PairStream, TrainingData
-from bibridge.data.matrices import digest
+from bibridge.data.matrices import Matrix, digest
 from bibridge.data.shuffled_rows import ShuffledRows
 from bibridge.data.sources import SPLITS
+from bibridge.modalities.cell.expression import read_embedding
 from bibridge.modalities.cell.settings import CellSettings
+from bibridge.modalities.cell.spaces import EmbeddingSpace
 from bibridge.model.codec import Codecs
-from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.tasks.cells.pairing.barcode_test import BarcodeVerdict, ClonePairing
-from bibridge.tasks.cells.pairing.couplings import COUPLINGS, Coupling, Span
+from bibridge.tasks.cells.pairing.couplings import COUPLINGS, ByCondition, Coupling, Span
 from bibridge.tasks.cells.pairing.pair_streams import MixedPairs
 from bibridge.tasks.cells.timepoints import Cells, linked_by_clone
 
@@ -56,6 +58,7 @@ class CellData:
     contents: list[object]
     """What the fingerprint takes in."""
     seed: int
+    adata: Any
 
     @property
     def codecs(self) -> Codecs:
@@ -88,7 +91,9 @@ class CellData:
 
     @cached_property
     def coupling(self) -> Coupling:
-        return COUPLINGS[self.settings.coupling](self.timepoints)
+        return (ByCondition if self.settings.condition_key else COUPLINGS[self.settings.coupling])(
+            self.timepoints
+        )
 
     @cached_property
     def barcodes(self) -> BarcodeVerdict | None:
@@ -101,6 +106,20 @@ class CellData:
         early, late = self.coupling.cells(span, "train")
         pairing = ClonePairing.of((early.clones, late.clones), (early.groups, late.groups))
         return BarcodeVerdict.of(pairing, early.endpoints, late.endpoints)
+
+    @property
+    def space_name(self) -> str:
+        codec, rep = self.all_late.codec, self.settings.rep
+        return f"{codec.width} " + (
+            f"axes of {rep}" if rep else f"components of {len(codec.columns):,} genes"
+        )
+
+    def values(self, rows: np.ndarray) -> Matrix:
+        """(rows, columns) for ascending rows of obs: as they were measured, and not as the components hold them."""
+        if isinstance(space := self.all_late.codec.space, EmbeddingSpace):
+            table = read_embedding(self.adata, space.rep, rows)
+            return table.matching(space.names, space.projection.width).values
+        return space.values(self.adata, rows, None)
 
     def fixed_pairs(self, split: str = "test") -> CellPairs:
         """The same number of pairs from each clone of a split, drawn and ordered as the paper's are."""
@@ -137,12 +156,12 @@ class CellData:
         settings, first, last = self.settings, self.timepoints[0], self.timepoints[-1]
         is_paper = settings.protocol == "paper"
         return {
-            "times": f"{settings.time_key} {' to '.join(settings.observed_times)}",
+            "times": f"{settings.key} {' to '.join(settings.observed_times)}",
+            **({"conditions": some_of(last.codec.conditions.names, 30)} if last.codec.conditions else {}),
             "protocol": settings.protocol,
             "coupling": settings.coupling + f", within {settings.within}" * bool(settings.within),
             **({"barcodes": str(self.barcodes)} if self.barcodes else {}),
-            "cell_space": settings.rep
-            or f"{last.codec.width} components of {len(last.codec.columns):,} genes",
+            "cell_space": settings.rep or self.space_name,
             **{f"{split}_clones": int((self.clone_splits == split).sum()) for split in SPLITS},
             "early_training_cells": int((first.splits == "train").sum()),
             "late_training_cells": int((last.splits == "train").sum()),
@@ -170,6 +189,8 @@ class CellData:
         assert train is not None
         labels = len(codec.spans) * max(1, len(codec.context_names))
         network = {"labels": labels} if codec.middle or codec.context_names else {}
+        if codec.conditions:
+            network = {"labels": 1, "label_features": codec.conditions.width}
         validation = self._stream("validation", 0)
         return TrainingData(
             self.codecs, train, validation, digest(self.contents), self.facts(), network, self.contents

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from bibridge.core.direction import Direction
 from bibridge.modalities.cell.codec import codecs_in_time
+from bibridge.modalities.cell.conditions import find
 from bibridge.modalities.cell.obs import Categories, read_categories, read_labels
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.model.bridge_model import BridgeModel
@@ -19,13 +20,11 @@ from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import NO_CONTEXT, Sources
 from bibridge.tasks.cells.fates.handoff import own_colours, scanpy_colours
 from bibridge.tasks.cells.fates.plots import Embedding, require_basis
-from bibridge.tasks.cells.fates.probabilities import fate_classifier
-from bibridge.tasks.cells.novelty import distances_from_training
-from bibridge.tasks.cells.sources import read_sources
-from bibridge.tasks.cells.tracing import even_moments
+from bibridge.tasks.cells.sources import distances_from_training, sources_at
 from bibridge.tasks.cells.trajectories import Trajectory
 
 _STEPS_IN_TIME = range(20, 41)
+_MOST_SIMULATED = 600
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class CellMap(ABC):
         self._known_types = list(
             dict.fromkeys(name for each in self.codecs[::-1] for name in each.label_names)
         )
-        self._classifiers: dict[str, tuple[list[str], nn.Module]] = {}
+        self.conditions = self.codecs[-1].conditions
 
     @abstractmethod
     def _source(self, cell: int, trajectory: Trajectory) -> Sources: ...
@@ -78,37 +77,45 @@ class CellMap(ABC):
         ]
 
     def follow(
-        self, sampling: Sampling, name: str, direction: Direction, to_time: str | None, count: int
+        self, sampling: Sampling, name: str, direction: Direction, to: str | None, count: int
     ) -> Relatives:
+        """`to` is a time, or a screen's condition."""
         if name not in self.names:
             raise BibridgeError(
                 f"No cell is named {name!r}. Choose one from the list, or click one on the map."
             )
         cell = self.names.index(name)
-        trajectory = self._trajectory(int(self.times.ids[cell]), direction, to_time)
+        trajectory = self._trajectory(int(self.times.ids[cell]), direction, to)
         source = self._source(cell, trajectory)
-        if trajectory.target.time not in self._classifiers:
-            self._classifiers[trajectory.target.time] = fate_classifier(trajectory.target)
-        fates, classifier = self._classifiers[trajectory.target.time]
+        fates, population = trajectory.target.type_names, trajectory.target.population
         ((_, targets),) = trajectory.targets(sampling, source, count, stratified=True)
-        chances = classifier(targets[0].cpu()).softmax(-1).mean(0).tolist()
+        chances = population.probabilities(targets[0]).mean(0).tolist()
 
         # The slider should be able to stop at the observed times.
-        steps = max(_STEPS_IN_TIME, key=lambda steps: _are_whole(even_moments(trajectory, steps)[1]).sum())
-        moments, positions = even_moments(trajectory, steps)
+        steps = max(_STEPS_IN_TIME, key=lambda steps: _are_whole(trajectory.even_moments(steps)[1]).sum())
+        moments, positions = trajectory.even_moments(steps)
         positions = np.where(_are_whole(positions), positions.round(), positions)
         paths = trajectory.paths(
             replace(sampling, checks_sources=False), self._repeated(source, count), positions
         )
         places = self._placed(paths.flatten(0, 1)).reshape(len(moments), count, 2)
         places[0] = self.places[cell]
-        types = [fates[fate] for fate in classifier(paths[-1]).argmax(-1).tolist()]
+        types = [fates[fate] for fate in population.probabilities(paths[-1]).argmax(-1).tolist()]
         return Relatives(
             trajectory, moments, positions, places, types, dict(zip(fates, chances, strict=True))
         )
 
     def _trajectory(self, time: int, direction: Direction, to_time: str | None) -> Trajectory:
         own = self.times.names[time] if time >= 0 else None
+        if self.conditions:
+            is_control = own is None or find([self.codecs[0].time], own) is not None
+            if is_control != (direction is Direction.FORWARD):
+                raise BibridgeError(
+                    f"This cell is {'a' if is_control else 'no'} control. Choose another cell."
+                )
+            return Trajectory.of(
+                self.model, direction, to=(to_time or self.conditions.names[0]) if is_control else own
+            )
         beyond = "a later" if direction is Direction.FORWARD else "an earlier"
         wrong_way = f"This cell is of time {own}. Choose another cell, or {beyond} time."
         if refusal(lambda: Trajectory.of(self.model, direction, own, to_time)):
@@ -126,22 +133,22 @@ class CellMap(ABC):
         return Sources(source.endpoints.expand(count, -1), contexts=contexts)
 
 
-class TrainingCells(CellMap):
-    """Those that the model carries, on its own 2-D embedding or else on their first two principal axes."""
+class SimulatedCells(CellMap):
+    """Drawn from the model's clusters, on its own 2-D embedding or else on their first two principal axes."""
 
     def __init__(self, model: BridgeModel) -> None:
         super().__init__(model)
         codecs, known = self.codecs, self._known_types
-        self._endpoints = torch.cat([codec.reference.cpu() for codec in codecs])
-        sizes = [len(codec.reference) for codec in codecs]
-        self.times = Categories(np.arange(len(codecs)).repeat(sizes), [codec.time for codec in codecs])
-        labels = [
-            np.array([*map(known.index, codec.label_names), -1])[codec.reference_labels.cpu().long()]
-            for codec in codecs
-        ]
-        self.types, self.colours = Categories(np.concatenate(labels), known), own_colours(len(known))
-        names = [name for codec in codecs for name in codec.reference_names or ()]
-        self.names = _distinct(names) or [f"unnamed {number + 1}" for number in range(sum(sizes))]
+        examples = [codec.population.examples(codec.label_names, known) for codec in codecs]
+        cells, types = (
+            np.concatenate([each[:_MOST_SIMULATED] for each in side]) for side in zip(*examples, strict=True)
+        )
+        self._endpoints = torch.from_numpy(cells)
+        self.times = Categories(
+            np.arange(len(codecs)).repeat(_MOST_SIMULATED), [codec.time for codec in codecs]
+        )
+        self.types, self.colours = Categories(types, known), own_colours(len(known))
+        self.names = [f"simulated {number + 1}" for number in range(len(cells))]
 
         space = codecs[0].space
         rep = space.rep if isinstance(space, EmbeddingSpace) and len(space.columns) == 2 else None
@@ -149,9 +156,10 @@ class TrainingCells(CellMap):
         axes = torch.linalg.svd(self._endpoints - self._centre, full_matrices=False).Vh[:2]
         self._axes = None if rep else nn.functional.pad(axes.T, (0, 2 - len(axes)))
         self.places = self._placed(self._endpoints)
-        self.about = f"The model's training cells, on {rep or 'their first two principal axes'}."
-        if not names:
-            self.about += " This model is too old to have kept their names, so they are only numbered here."
+        self.about = (
+            f"Cells simulated from clusters of the training data, on {rep or 'their first two principal axes'}. "
+            "A model holds no real cell. To see yours, start the studio with --data."
+        )
 
     def _source(self, cell: int, trajectory: Trajectory) -> Sources:
         contexts = torch.tensor([NO_CONTEXT]) if trajectory.source.context_key else None
@@ -176,11 +184,13 @@ class UsersCells(CellMap):
             # One cell says too little of whether the matrix is logged.
             expression = codec.space.judge_scale(codec.space.expression_of(adata, None), rows)
         self._adata, self._reading = adata, dict[str, Any](expression=expression, layer=None)
-        self._atlas = atlas = Embedding.of(adata, codec, basis, self._reading)
-        endpoints = atlas.endpoints if atlas.basis else torch.from_numpy(codec.store(adata, **self._reading))
-        self.places = atlas.of_cells(rows, endpoints)
+        self._embedding = embedding = Embedding.of(adata, codec, basis, self._reading)
+        endpoints = (
+            embedding.endpoints if embedding.basis else torch.from_numpy(codec.store(adata, **self._reading))
+        )
+        self.places = embedding.of_cells(rows, endpoints)
         self.names = _distinct([*map(str, adata.obs_names)])
-        self.about = f"Your cells, on {atlas.name}."
+        self.about = f"Your cells, on {embedding.name}."
 
         none, key = Categories(np.full(adata.n_obs, -1), []), codec.label_key
         has_times = codec.time_key in adata.obs
@@ -191,13 +201,12 @@ class UsersCells(CellMap):
         self.colours = scanpy_colours(adata, key, self.types.names) or own_colours(len(self.types.names))
 
     def _source(self, cell: int, trajectory: Trajectory) -> Sources:
-        alone = self._adata[[cell]]
-        source = read_sources(trajectory.source, alone, **self._reading)
-        distances_from_training(trajectory.source, alone, source, self._reading)
+        source = sources_at(trajectory.source, self._adata, np.array([cell]), self._reading)
+        distances_from_training(trajectory.source, self._adata, source, self._reading)
         return source
 
     def _placed(self, endpoints: Tensor) -> np.ndarray:
-        return self._atlas.of_states(endpoints)
+        return self._embedding.of_states(endpoints)
 
 
 def _distinct(names: list[str]) -> list[str]:

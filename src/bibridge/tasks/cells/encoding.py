@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from bibridge.config.recipe import Recipe
 from bibridge.data.matrices import digest
 from bibridge.modalities.cell.codec import CellCodec, CellSpace, codecs_in_time, encode_cells
-from bibridge.modalities.cell.counts import MEASURED_CELLS, CountNoise
 from bibridge.modalities.cell.expression import read_embedding
+from bibridge.modalities.cell.noise import fit_noise
 from bibridge.modalities.cell.obs import Categories, read_categories, read_labels
+from bibridge.modalities.cell.population import Population
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.model.codec import Codecs
@@ -23,35 +23,33 @@ from bibridge.tasks.cells.keys import observed_place, resolve_keys
 from bibridge.tasks.cells.pairing.couplings import Span
 from bibridge.tasks.cells.pairing.growth import read_growth
 from bibridge.tasks.cells.pairing.lineages import Lineages, trace_lineages
+from bibridge.tasks.cells.screens import with_conditions
 from bibridge.tasks.cells.timepoints import Cells
 
-LARGEST_REFERENCE = 20_000
-_MOST_CELLS_TO_FIT_ON, _CELLS_KEPT_OF_EVERY_TYPE = 10_000, 100
+_MOST_CELLS_TO_FIT_ON = 10_000
 
 
 def prepare_cells(
-    data: Any, recipe: Recipe, codecs: Codecs | None = None, fine_tuning: bool = False
+    data: Any, recipe: Recipe, codecs: Codecs | None = None, fine_tuning: bool = False, features: Any = None
 ) -> CellData:
     """With a trained model's `codecs`, nothing is fitted, and its settings stand where the recipe has defaults.
 
-    For `fine_tuning` the recipe stands whole, and the codecs take note of the new clones and their split.
+    For `fine_tuning` the recipe stands whole, and the codecs take note of the new split, types and conditions.
+    `features` describe a screen's conditions.
     """
     fitted, asked = codecs_in_time(codecs) if codecs else [], recipe[CellSettings]
-    adata = open_cells(data)
-    settings, scored = _as_trained(fitted, asked) if fitted and not fine_tuning else (asked, None)
+    adata, scoring = open_cells(data), bool(fitted) and not fine_tuning
+    settings, scored = _as_trained(fitted, asked) if scoring else (asked, None)
     settings, lineages = _with_lineages(adata, settings)
+    if features is not None and not settings.condition_key:
+        raise BibridgeError("--condition-features describes the values of --condition-key. Give that too.")
     labels, groups = _read_labels(adata, settings), _read_groups(adata, settings)
     training = [rows[lineages.cell_splits[rows] == "train"] for rows in lineages.rows]
-    trained_on = digest(
-        [name for name, split in zip(lineages.names, lineages.splits, strict=True) if split == "train"]
-        or sorted(map(str, adata.obs_names[np.concatenate(training)]))
-    )
     used = np.sort(np.concatenate(lineages.rows))
+    if scoring and lineages.split_digest != fitted[0].trained_on:
+        _require_named_split(lineages)
 
-    for codec in fitted if fine_tuning else ():
-        codec.settings, codec.trained_on = settings, trained_on
     if fitted:
-        _warn_of_other_training(fitted[0], trained_on, "clones" if lineages.names else "cells")
         space = fitted[0].space
         encoded = encode_cells(space, adata, used, asked.expression, asked.layer)
     else:
@@ -60,15 +58,20 @@ def prepare_cells(
         contexts = _context_names(adata, lineages, settings)
         for time, rows in zip(settings.observed_times, training, strict=True):
             (ids, names), endpoints = labels.of(rows), encoded[np.searchsorted(used, rows)]
-            kept, noise = (
-                _reference_places(ids, settings),
-                _count_noise(space, adata, rows, endpoints, settings),
+            noise = (
+                fit_noise(space, adata, rows, endpoints)
+                if isinstance(space, GeneSpace) and settings.all_cells
+                else None
             )
-            stage = (settings, time, names, contexts, trained_on, noise)
+            summaries = Population.of_sample(endpoints, ids, len(names), len(training)), noise
             fitted.append(
-                CellCodec(space, torch.from_numpy(endpoints[kept]), torch.from_numpy(ids[kept]), *stage)
+                CellCodec(space, *summaries, settings, time, names, contexts, lineages.split_digest)
             )
-            fitted[-1].reference_names = [str(name) for name in adata.obs_names[rows[kept]]]
+    for codec, rows in zip(fitted, training, strict=True) if fine_tuning else ():
+        codec.settings, codec.trained_on, codec.volatility = settings, lineages.split_digest, None
+        codec.is_smooth, (ids, names) = False, labels.of(rows, codec.label_names)
+        if names != codec.label_names:
+            codec.learn_types(encoded[np.searchsorted(used, rows)], ids, names)
 
     timepoints = []
     for place, (codec, rows) in enumerate(zip(fitted, lineages.rows, strict=True)):
@@ -92,12 +95,17 @@ def prepare_cells(
         )
     for cells in timepoints[-1:] if settings.protocol == "paper" else timepoints[:-1]:
         _require_contexts(adata, cells)
-    clones = lineages.names, lineages.families, lineages.splits
-    contents = _contents(adata, space, timepoints, settings)
-    prepared = CellData(settings, timepoints, (0, len(timepoints) - 1), *clones, contents, recipe.train.seed)
+    if settings.condition_key:
+        timepoints[1] = with_conditions(adata, timepoints[0], timepoints[1], groups.names, features, scoring)
+    clones, contents = (
+        (lineages.names, lineages.families, lineages.splits),
+        _contents(adata, space, timepoints, settings),
+    )
+    prepared = CellData(
+        settings, timepoints, (0, len(timepoints) - 1), *clones, contents, recipe.train.seed, adata
+    )
     if codecs is None:
-        fitted[-1].middle.extend(fitted[1:-1])
-        fitted[-1].spans = prepared.coupling.spans()
+        fitted[-1].middle, fitted[-1].spans = fitted[1:-1], prepared.coupling.spans()
     _report(prepared, groups.names, codecs is None)
     if scored is None:
         return prepared
@@ -130,7 +138,9 @@ def _with_lineages(adata: Any, asked: CellSettings) -> tuple[CellSettings, Linea
             raise BibridgeError(
                 "The paper's protocol pairs by clone alone. Leave out --within and cells.coupling."
             )
-        settings = settings.model_copy(update={"coupling": "clones", "all_cells": False})
+        settings = settings.model_copy(
+            update={"coupling": "clones", "all_cells": False, "split_by": "position"}
+        )
     if settings.coupling != "clones":
         settings = settings.model_copy(update={"all_cells": True})
     elif settings.growth:
@@ -146,12 +156,14 @@ def _with_lineages(adata: Any, asked: CellSettings) -> tuple[CellSettings, Linea
     return settings, lineages
 
 
-def _warn_of_other_training(codec: CellCodec, trained_on: str, units: str) -> None:
-    if trained_on != codec.trained_on:
-        warn(
-            f"These are not the {units} and the split that the model was trained with. "
-            f"If they include its training {units}, scores on held-out {units} will be too good."
+def _require_named_split(lineages: Lineages) -> None:
+    problem = "These are not the cells and the split that the model was trained with"
+    if not lineages.names_test_cells:
+        raise BibridgeError(
+            f"{problem}, so its training cells cannot be told from the others. Give the file that it was trained "
+            "on, or write test in obs['split'] for cells that it never saw, and train for those that baselines may use."
         )
+    warn(f"{problem}. The scores hold only if it never saw those that obs marks as test.")
 
 
 def _read_labels(adata: Any, settings: CellSettings) -> Categories:
@@ -164,28 +176,6 @@ def _read_groups(adata: Any, settings: CellSettings) -> Categories:
     if settings.within:
         return read_categories(adata, settings.within, "--within")
     return Categories(np.zeros(adata.n_obs, np.int64), [])
-
-
-def _some(count: int, most: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
-
-
-def _reference_places(labels: np.ndarray, settings: CellSettings) -> np.ndarray:
-    """A random sample, and enough of every rare type for it to be named."""
-    kept = [_some(len(labels), LARGEST_REFERENCE)]
-    for label in np.unique(labels[labels >= 0]) if settings.all_cells else ():
-        if (labels[kept[0]] == label).sum() < _CELLS_KEPT_OF_EVERY_TYPE:
-            kept.append(np.flatnonzero(labels == label)[:_CELLS_KEPT_OF_EVERY_TYPE])
-    return np.unique(np.concatenate(kept))
-
-
-def _count_noise(
-    space: CellSpace, adata: Any, rows: np.ndarray, endpoints: np.ndarray, settings: CellSettings
-) -> CountNoise | None:
-    if not (isinstance(space, GeneSpace) and settings.all_cells):
-        return None
-    some = _some(len(rows), MEASURED_CELLS)
-    return CountNoise.measured(space, adata, rows[some], endpoints[some])
 
 
 def _fit_space(
@@ -204,7 +194,7 @@ def _fit_space(
             )
     rows = np.sort(np.concatenate(training))
     if settings.all_cells:
-        rows = rows[_some(len(rows), _MOST_CELLS_TO_FIT_ON)]
+        rows = np.sort(rows[np.random.default_rng(0).permutation(len(rows))[:_MOST_CELLS_TO_FIT_ON]])
     if settings.protocol == "paper":
         say("As in the paper, the cell space is fitted on all barcoded cells, held-out clones included.")
         rows = lineages.barcoded_rows
@@ -231,16 +221,17 @@ def _require_contexts(adata: Any, cells: Cells) -> None:
 
 def _report(data: CellData, group_names: list[str], is_new: bool) -> None:
     settings, late, codec = data.settings, data.all_late, data.all_late.codec
-    if settings.rep:
-        say(f"Cell space: the {codec.width} axes of {settings.rep}.")
-    else:
-        say(f"Cell space: {codec.width} components of {len(codec.columns):,} variable genes.")
+    say(f"Cell space: {data.space_name}.")
+    if codec.conditions:
+        say(
+            f"Conditions in {settings.key}, beside {settings.control}: {some_of(codec.conditions.names, 12)}."
+        )
     if settings.label_key:
         unlabelled = f" {count:,} late cells have none." if (count := (late.labels < 0).sum()) else ""
         say(f"Fates in {settings.label_key}: {some_of(codec.label_names, 12)}.{unlabelled}")
         if is_new and (lost := late.label_names[len(codec.label_names) :]):
             warn(
-                f"No training cell of time {codec.time} is {some_of(lost, 12)}, so the model will never name that."
+                f"No training cell of {codec.title} is {some_of(lost, 12)}, so the model will never name that."
             )
     if codec.context_key:
         side = "late" if settings.protocol == "paper" else "early"
@@ -282,4 +273,6 @@ def _contents(adata: Any, space: CellSpace, timepoints: list[Cells], settings: C
         parts += [cells.members, cells.splits, cells.labels, cells.label_names, cells.contexts]
         parts += [cells.groups] * bool(settings.within)
         parts += [cells.growth] * (settings.growth not in (None, "clones"))
+        if conditions := cells.codec.conditions:
+            parts += [conditions.names, conditions.features]
     return parts

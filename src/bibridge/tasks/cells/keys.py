@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from bibridge.modalities.cell.conditions import find
+from bibridge.modalities.cell.obs import read_categories
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.modalities.cell.times import (
     as_numbers,
@@ -18,6 +20,20 @@ from bibridge.runtime.limits import Limit, require_within
 _TIME_KEYS = ("day", "timeinfo", "time", "timepoint")
 _CLONE_KEYS = ("clone", "cloneid", "xclone")
 _LABEL_KEYS = ("celltype", "stateinfo", "celltypeannotation")
+_CONTROLS = (
+    *(
+        "control",
+        "ctrl",
+        "dmso",
+        "vehicle",
+        "untreated",
+        "unstimulated",
+        "nontargeting",
+        "nt",
+        "ntc",
+        "reference",
+    ),
+)
 _PAPER_CONTEXT_KEYS = ("condition", "cytokine", "treatment", "well", "startingpopulation")
 
 
@@ -26,6 +42,12 @@ def resolve_keys(adata: Any, settings: CellSettings) -> CellSettings:
 
     `from_time` and `to_time` are the first and the last time, and `times` is a list only where it has more.
     """
+    if settings.label_key is None:
+        settings = settings.model_copy(update={"label_key": _usual(_LABEL_KEYS, adata.obs)})
+    if settings.condition_key:
+        return _of_screen(adata, settings)
+    if settings.control is not None:
+        raise BibridgeError("--control is a value of the column that --condition-key names. Give that too.")
     time_key = settings.time_key or _require(_TIME_KEYS, list(adata.obs), "--time-key")
     clone_key, slots = settings.clone_key, [*adata.obs, *adata.obsm]
     if settings.protocol == "paper" or settings.coupling in ("clones", "both"):
@@ -40,11 +62,33 @@ def resolve_keys(adata: Any, settings: CellSettings) -> CellSettings:
         "times": tuple(times) if len(times) > 2 else None,
         "clone_key": clone_key,
     }
-    if settings.label_key is None:
-        found["label_key"] = _usual(_LABEL_KEYS, adata.obs)
     if settings.context_key is None:
         found["context_key"] = _usual(_PAPER_CONTEXT_KEYS, adata.obs) if settings.protocol == "paper" else ""
     return settings.model_copy(update=found)
+
+
+def _of_screen(adata: Any, settings: CellSettings) -> CellSettings:
+    of_times = ("time_key", "from_time", "to_time", "times", "clone_key", "growth", "context_key")
+    if given := [name for name in of_times if getattr(settings, name)]:
+        raise BibridgeError(
+            f"{', '.join(given)} cannot be used with --condition-key, which pairs controls with treated cells. "
+            "To keep times apart, give their column as --within, or make each time and treatment a condition."
+        )
+    if settings.protocol == "paper" or settings.coupling in ("clones", "both"):
+        raise BibridgeError(
+            "Conditions are paired by optimal transport. Leave out --recipe and cells.coupling."
+        )
+    names = read_categories(adata, settings.key, "--condition-key").names
+    control = _usual(_CONTROLS, names) if settings.control is None else settings.control
+    if (place := find(names, control)) is None:
+        raise BibridgeError(
+            f"Give --control one of the values in obs[{settings.key!r}]: {some_of(names, 40)}."
+        )
+    cure = "Check that --condition-key names the treatments, and not the cells."
+    require_within(Limit.CONDITIONS, f"The number of values in obs[{settings.key!r}]", len(names), cure)
+    return settings.model_copy(
+        update={"control": names[place], "clone_key": "", "context_key": "", "coupling": "ot"}
+    )
 
 
 def _chosen_times(adata: Any, key: str, settings: CellSettings, has_clones: bool) -> list[str]:
@@ -88,6 +132,6 @@ def _require(names: tuple[str, ...], keys: list[str], flag: str) -> str:
     if not (key := _usual(names, keys)):
         raise BibridgeError(
             f"Give {flag}. The cells have: {some_of(keys, limit=40) or 'no annotations'}. "
-            "To pair two measurements of the same cells instead, give --source and --target."
+            "For a screen, give --condition-key. For two modalities of the same cells, give --source and --target."
         )
     return key

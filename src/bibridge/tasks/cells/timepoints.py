@@ -25,7 +25,7 @@ class Cells:
     label_names: list[str]
     """The codec's, followed by any that only held-out cells have."""
     contexts: np.ndarray | None
-    """Places in the codec's `context_names`, or -1 for another."""
+    """Places in the codec's `context_names`, or -1 for another. Treated cells have their conditions here."""
     groups: np.ndarray
     """Only cells of one group are paired. All are 0 without `within`, and -1 marks a cell of no group."""
     growth: np.ndarray | None
@@ -44,6 +44,16 @@ class Cells:
     def clones(self) -> np.ndarray:
         """Places in `CellData.clone_names`, or -1. For a cell in several clones, the first."""
         return first_clones(self.members)
+
+    def blocks(self) -> dict[tuple[int, int], np.ndarray]:
+        """The places of the cells of each context and group, for those that have both."""
+        assert self.contexts is not None
+        known = np.flatnonzero((self.contexts >= 0) & (self.groups >= 0))
+        keys, of_cell = np.unique(np.c_[self.contexts, self.groups][known], axis=0, return_inverse=True)
+        members = np.split(
+            known[np.argsort(of_cell.ravel(), kind="stable")], np.bincount(of_cell.ravel()).cumsum()
+        )
+        return {(context, group): own for (context, group), own in zip(keys.tolist(), members, strict=False)}
 
 
 def linked_by_clone(early: Cells, late: Cells, by_group: bool = False) -> tuple[Cells, Cells]:

@@ -1,10 +1,10 @@
-"""Carrying cells from any time of a model to any other, in biological time."""
+"""Carrying cells from any time of a model to any other, or between the control and a condition."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil, floor
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,21 +12,21 @@ from torch import Tensor
 
 from bibridge.core.direction import Direction
 from bibridge.core.integrate import integrate
-from bibridge.core.noise import Noise
+from bibridge.core.noise import Noise, NoNoise
 from bibridge.core.times import time_at_log_noise
 from bibridge.core.transport import BrownianBridge
 from bibridge.modalities.cell.codec import CellCodec, codecs_in_time
-from bibridge.modalities.cell.times import place_among
+from bibridge.modalities.cell.conditions import Conditions
+from bibridge.modalities.cell.times import clock, place_among
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.errors import BibridgeError, some_of
+from bibridge.runtime.registry import MIGRATIONS
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources, sample_targets
 
-_CELLS_FOR_VOLATILITY = 1000
-
 
 class Segment(NamedTuple):
-    """One crossing of the network. Places count the model's times from 0, and may lie between two."""
+    """One run of the sampler. Places count the model's times from 0, and may lie between two."""
 
     span: int
     """Its place among the model's spans."""
@@ -41,7 +41,8 @@ class Trajectory:
     end: float
     source: CellCodec
     target: CellCodec
-    _volatilities: dict[int, Tensor] = field(default_factory=dict, init=False, compare=False, repr=False)
+    told: Tensor | None = None
+    """(1, features): what the network is told of a screen's condition."""
 
     @classmethod
     def of(
@@ -50,9 +51,22 @@ class Trajectory:
         direction: Direction,
         from_time: str | float | None = None,
         to_time: str | float | None = None,
+        to: Any = None,
     ) -> Self:
-        """A time that is left out is the model's first or last, as `direction` says."""
+        """A time that is left out is the model's first or last, as `direction` says. `to` is a condition."""
         codecs = codecs_in_time(model.codecs)
+        if conditions := codecs[-1].conditions:
+            if (from_time, to_time) != (None, None):
+                raise BibridgeError("This model has conditions, and no times. Name one with --to.")
+            if to is None and len(conditions.names) > 1:
+                raise BibridgeError(f"Give --to one of the conditions: {some_of(conditions.names, 200)}.")
+            return cls.under(
+                model,
+                direction,
+                *conditions.choosing(conditions.names[0] if to is None else to, codecs[0].time),
+            )
+        if to is not None:
+            raise BibridgeError("--to names a condition, and this model has times. Give --to-time.")
         times = [codec.time for codec in codecs]
         first, last = direction.order(0, len(times) - 1)
         start = first if from_time is None else place_among(times, from_time, "--from-time")
@@ -73,13 +87,34 @@ class Trajectory:
             model.require_state_only("Starting between two observed times")
         return trajectory
 
+    @classmethod
+    def under(
+        cls, model: BridgeModel, direction: Direction, conditions: Conditions | None, place: int
+    ) -> Self:
+        """From the control to the condition at `place`, or back."""
+        assert conditions is not None
+        model.require(direction)
+        control, treated = codecs_in_time(model.codecs)
+        ends = direction.order(control, treated.named(conditions.names[place]))
+        return cls(model, *direction.order(0, 1), *ends, conditions.told(torch.tensor([place])))
+
     @property
     def direction(self) -> Direction:
         return Direction.of(self.end < self.start)
 
-    def reversed(self) -> Self:
-        self.model.require(self.direction.opposite)
-        return type(self)(self.model, self.end, self.start, self.target, self.source)
+    def nearest(self, place: float) -> CellCodec:
+        return codecs_in_time(self.model.codecs)[round(place)]
+
+    def even_moments(self, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """`steps` + 1 times in the units of the data, and their places among the model's times."""
+        times = [codec.time for codec in codecs_in_time(self.model.codecs)]
+        numbers, observed = clock(times), np.arange(len(times))
+        numbers = observed if numbers is None else numbers
+        first, last = np.interp([self.start, self.end], observed, numbers)
+        moments = np.linspace(first, last, steps + 1)
+        places = np.interp(moments, np.sort(numbers), numbers.argsort())
+        places[[0, -1]] = self.start, self.end
+        return moments, places
 
     def targets(
         self, sampling: Sampling, sources: Sources, count: int, stratified: bool = False
@@ -152,19 +187,18 @@ class Trajectory:
                 arrived = self._join(sampling, segment, cells, label, noise)
             else:
                 arrived = sampling.cross(cells, self.direction, first_row, label, noise)
-            here = segment.start
+            at = None
             while places and abs(places[0] - segment.start) < abs(segment.end - segment.start):
-                # A Brownian bridge to where the cell arrives (Eq. 44), whose clock is biological time.
+                at = at or self._interpolation(segment, cells, arrived, label, between)
                 place, *places = places
-                share = (place - here) / (segment.end - here)
-                spread = self._volatility(segment) * (abs(place - here) * (1 - share)) ** 0.5
-                cells, here = torch.lerp(cells, arrived, share) + spread * between.normal(cells), place
-                yield cells
+                yield at(place)
             cells = arrived
         yield from [cells] * len(places)
 
     def _label(self, segment: Segment, contexts: Tensor | None, cells: Tensor) -> Tensor | None:
         """The network has a label for each context of each span."""
+        if self.told is not None:
+            return self.told.to(cells.device)
         if len(codecs_in_time(self.model.codecs)) == 2:
             return contexts
         count = max(1, len(self.source.context_names))
@@ -190,35 +224,42 @@ class Trajectory:
         grid = torch.linspace(first, direction.order(0.0, 1.0)[1], sampling.steps + 1, dtype=torch.float64)
         return integrate(sampling.predictor(label), cells, grid, sampling.stepper, noise)
 
-    def _volatility(self, segment: Segment) -> Tensor:
-        """(width,): how much the displacements of cells differ across the gap between two neighbouring times.
+    def _interpolation(
+        self, segment: Segment, cells: Tensor, arrived: Tensor, label: Tensor | None, noise: Noise
+    ) -> Callable[[float], Tensor]:
+        """Gives the cells at a place within the segment.
 
-        At the share p of straight lines from x to y, a population has p (1 - p) Var(y - x) less variance than
-        (1 - p) Var(x) + p Var(y). A Brownian bridge of this volatility puts exactly that back.
+        At the share p of a straight line from x to y, what is random in y given x counts p^2 times, and likewise in
+        x given y, so the population is too narrow. Scaling the two by sqrt(p) and sqrt(1 - p) puts that variance
+        back, along directions in which this very cell varies: a gene that is silent in its lineage stays silent.
         """
-        if segment.span not in self._volatilities:
-            codec = codecs_in_time(self.model.codecs)[
-                segment.end - (1 if segment.start < segment.end else -1)
-            ]
-            cells = codec.reference[:: -(-len(codec.reference) // _CELLS_FOR_VOLATILITY)]
-            contexts = torch.arange(len(cells), device=cells.device) % max(1, len(codec.context_names))
-            label = self._label(segment, contexts if codec.context_names else None, cells)
-            arrived = Sampling.of(self.model).cross(cells, self.direction, label=label)
-            self._volatilities[segment.span] = (arrived - cells).std(0, correction=0)
-        return self._volatilities[segment.span]
+        if (volatility := codecs_in_time(self.model.codecs)[-1].volatility) is not None:
+            return MIGRATIONS["cell path"](cells, arrived, segment.start, segment.end, volatility, noise)
+
+        def residual(end: Tensor, given: Tensor, direction: Direction) -> Tensor | float:
+            model = self.model
+            if (
+                segment.start % 1
+                or direction not in model.predictor.directions
+                or "multistep" not in model.transport.samplers
+            ):
+                return 0.0
+            return end - Sampling.of(model, 0, "multistep", 1, 0.0).cross(
+                given, direction, 0, label, NoNoise()
+            )
+
+        late, early = (
+            residual(arrived, cells, self.direction),
+            residual(cells, arrived, self.direction.opposite),
+        )
+
+        def at(place: float) -> Tensor:
+            p = (place - segment.start) / (segment.end - segment.start)
+            return torch.lerp(cells, arrived, p) + (p**0.5 - p) * late + ((1 - p) ** 0.5 - (1 - p)) * early
+
+        return at
 
 
 def _codec_at(codecs: list[CellCodec], place: float, time: str | float | None) -> CellCodec:
-    """Between two times, one that knows the cells and the types of both."""
     before, after = codecs[floor(place)], codecs[ceil(place)]
-    if before is after:
-        return before
-    names = list(dict.fromkeys(before.label_names + after.label_names))
-    labels = [
-        torch.tensor([*map(names.index, codec.label_names), -1])[codec.reference_labels.cpu().long()]
-        for codec in (before, after)
-    ]
-    reference = torch.cat([before.reference, after.reference])
-    stage = (before.settings, str(time), names, before.context_names, before.trained_on)
-    nearer = before if place % 1 < 0.5 else after
-    return CellCodec(before.space, reference, torch.cat(labels), *stage, nearer.noise).to(before.device)
+    return before if before is after else before.towards(after, place % 1, str(time))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from bibridge.data.anndata_files import is_multimodal, with_common_cells
 from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.reading import open_numbers, pick, slots_of
@@ -30,6 +31,8 @@ def read_sides(data: Any, settings: TableSettings) -> tuple[NumericTable, Numeri
     if not all(slots):
         known = f" It has: {some_of(found, limit=40)}." if (found := slots_of(content)) else ""
         raise BibridgeError(f"Name the two sides of {name} with --source and --target.{known}")
+    if is_multimodal(content):
+        content = with_common_cells(content, slots)
     first, second = (
         pick(content, name, slots[0], "--source", reading),
         pick(content, name, slots[1], "--target", reading),

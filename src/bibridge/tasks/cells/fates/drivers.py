@@ -80,6 +80,18 @@ def fdr_by_cells(correlations: np.ndarray, cells: int) -> np.ndarray:
     return _false_discovery_rates(stats.norm.sf(scores))
 
 
+def weighted_means(
+    expression: Expression, scale: Scale, rows: np.ndarray, weights: np.ndarray, genes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(genes, fates) means of log-normalised expression under `weights` (rows, fates), and their standard errors."""
+    values = np.vstack([block[:, genes].toarray() for _, block in _logged_blocks(expression, scale, rows)])
+    weights = weights / weights.sum(0).clip(min=1e-12)
+    means, squares = values.T @ weights, np.square(weights)
+    variances = np.square(values).T @ squares - 2 * means * (values.T @ squares) + means**2 * squares.sum(0)
+    # With few cells that count, the deviations from their own mean are too small by this factor.
+    return means, np.sqrt(variances.clip(min=0) / (1 - squares.sum(0)).clip(min=1e-9))
+
+
 def top_genes(correlations: Any, rates: Any, count: int) -> dict[str, list[str]]:
     """From DataFrames of genes by fates."""
     passing = correlations.where((rates.to_numpy() <= FDR) & (correlations.to_numpy() > 0))

@@ -13,9 +13,7 @@ from bibridge.evaluation.similarity import nearest_rows
 from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.table.sheet import as_texts
 from bibridge.runtime.errors import import_extra
-
-Slots = dict[tuple[str, str], Any]
-"""Values by the part of an AnnData that holds them, and their key there."""
+from bibridge.tasks.cells.fates.slots import Slots
 
 _NEIGHBOURS, _MOST_ANCHORS = 10, 8_000
 _SAMPLES_PLACED, _FEWEST_SAMPLES_PLACED = 400_000, 8

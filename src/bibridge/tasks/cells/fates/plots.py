@@ -1,4 +1,4 @@
-"""Pictures of a cell model: fate maps, sampled paths, and real beside generated cells."""
+"""Pictures of a cell model: fate maps, sampled paths, real beside generated cells, and gene trends."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,18 +15,20 @@ from torch import Tensor
 from bibridge.modalities.cell.codec import CellCodec
 from bibridge.modalities.cell.expression import read_embedding
 from bibridge.modalities.cell.spaces import EmbeddingSpace
+from bibridge.modalities.cell.times import clock
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources
+from bibridge.tasks.cells.fates.genes import FateGenes
 from bibridge.tasks.cells.fates.handoff import fate_colours
 from bibridge.tasks.cells.fates.probabilities import Cohort, Fates
 from bibridge.tasks.cells.fates.query import FateQuery
 
-PLOT_FILES = ("fate-maps.png", "paths.png", "real-and-generated.png")
+PLOT_FILES = ("fate-maps.png", "paths.png", "real-and-generated.png", "gene-trends.png")
 _USUAL_BASES = ("X_umap", "X_spring", "X_emb", "X_draw_graph_fa", "X_tsne", "X_phate")
 _MOST_CELLS = 8_000
-_NEIGHBOURS = 5
+_NEIGHBOURS, _MOST_TICKS = 5, 6
 _PATHS_PER_CELL, _MOST_PATH_CELLS, _PATH_STEPS = 12, 6, 40
 _PATH_SMOOTHING = 2.0
 # With a colour scale all of its own, a fate of 2% would look as sure as one of 99%.
@@ -96,22 +98,73 @@ def require_basis(adata: Any, basis: str | None) -> None:
 
 
 def write_plots(
-    folder: Path, embedding: Embedding, sampling: Sampling, query: FateQuery, fates: Fates
+    folder: Path,
+    embedding: Embedding,
+    sampling: Sampling,
+    query: FateQuery,
+    fates: Fates,
+    real: np.ndarray,
+    genes: FateGenes | None,
 ) -> None:
-    first = query.cohorts[0]
-    figures = (
+    """`real` are the endpoints of the user's cells of the time that is reached."""
+    first, colours = query.cohorts[0], fate_colours(query.adata, query.trajectory.target, len(fates.names))
+    figures = [
         _fate_maps(embedding, query, fates),
         _paths(embedding, sampling, first, fates),
-        _real_and_generated(embedding, sampling, first, fates),
-    )
-    for name, figure in zip(PLOT_FILES, figures, strict=True):
+        _real_and_generated(embedding, sampling, first, dict(zip(fates.names, colours, strict=True)), real),
+    ]
+    if genes and len(genes.trends):
+        figures.append(
+            _gene_trends(
+                genes.trends, first.trajectory.source.time_key, dict(zip(fates.names, colours, strict=True))
+            )
+        )
+    for name, figure in zip(PLOT_FILES, figures, strict=False):
         with atomic(folder / name) as scratch:
             figure.savefig(scratch, dpi=110)
 
 
+def _gene_trends(trends: Any, time_key: str, colours: dict[str, str]) -> Figure:
+    """A line of panels for each fate, with its own trend drawn over those of the others."""
+    times, lines = list(trends.time.unique()), list(trends.groupby("chosen_for", sort=False))
+    numbers = clock(times)
+    places = dict(zip(times, range(len(times)) if numbers is None else numbers, strict=True))
+    columns = max(own.gene.nunique() for _, own in lines)
+    figure = Figure(figsize=(max(7, 3 * columns), 2.3 * len(lines) + 1.1), layout="constrained")
+    figure.suptitle("Mean expression along each fate, with 95% bands over cells")
+    for line, (driven, own) in enumerate(lines):
+        for column, (gene, rows) in enumerate(own.groupby("gene", sort=False), start=1):
+            axes = figure.add_subplot(len(lines), columns, line * columns + column)
+            for fate, trend in rows.groupby("fate", sort=False):
+                x, mean, margin = trend.time.map(places), trend["mean"], 1.96 * trend.standard_error
+                is_own, colour = fate == driven, colours[fate]
+                axes.plot(x, mean, "o-", color=colour, ms=3, lw=2.2 if is_own else 0.9, zorder=2 + is_own)
+                axes.fill_between(
+                    x, mean - margin, mean + margin, color=colour, alpha=0.3 if is_own else 0.12, lw=0
+                )
+            passed = "" if rows.passes.iloc[0] else " (not significant)"
+            axes.set_title(f"{gene}, for {driven}{passed}", fontsize=9, parse_math=False)
+            axes.spines[["top", "right"]].set_visible(False)
+            if numbers is None or len(times) <= _MOST_TICKS:
+                axes.set_xticks([*places.values()], times, parse_math=False)
+            axes.set_xlabel(time_key if line == len(lines) - 1 else "", parse_math=False)
+            axes.set_ylabel("log expression" if column == 1 else "")
+    _add_legend(figure, colours)
+    return figure
+
+
+def _add_legend(figure: Figure, colours: dict[str, str]) -> None:
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours.values()]
+    legend = figure.legend(marks, colours, loc="outside lower center", ncols=4, frameon=False, fontsize=8)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
 def _fate_maps(embedding: Embedding, query: FateQuery, fates: Fates) -> Figure:
+    error = np.sqrt(np.square(fates.errors).mean())
     figure, panels = embedding.panels(
-        fates.names, f"The probability of each type at time {query.trajectory.target.time}"
+        fates.names,
+        f"The probability of each type at {query.trajectory.target.title} (standard error {error:.2f})",
     )
     places = embedding.of_cells(query.rows, torch.from_numpy(query.endpoints))
     for axes, values in zip(panels, fates.probabilities.T, strict=True):
@@ -150,30 +203,33 @@ def _paths(embedding: Embedding, sampling: Sampling, cohort: Cohort, fates: Fate
     return figure
 
 
-def _real_and_generated(embedding: Embedding, sampling: Sampling, cohort: Cohort, fates: Fates) -> Figure:
+def _real_and_generated(
+    embedding: Embedding, sampling: Sampling, cohort: Cohort, colours: dict[str, str], cells: np.ndarray
+) -> Figure:
     """Both kinds are placed in the same way, so that the placing favours neither.
 
     Each has the colour of the type that the classifier gives it, which also shows what a k-means cluster is.
     """
     trajectory, sources = cohort
     codec = trajectory.target
-    real = codec.reference.cpu()[_some(np.arange(len(codec.reference)))]
+    real = torch.from_numpy(
+        cells[_some(np.arange(len(cells)))] if len(cells) else codec.population.simulate()
+    )
     some = _chosen(
         sources, np.resize(np.random.default_rng(0).permutation(len(sources.endpoints)), len(real))
     )
     generated = torch.cat([targets[:, 0] for _, targets in trajectory.targets(sampling, some, 1)])
-    known = "Real, of the times on either side" if trajectory.end % 1 else "Real, from training"
-    figure, panels = embedding.panels([known, "Generated"], f"Cells of time {codec.time}")
-    colours = fate_colours(embedding.adata, codec, len(fates.names))
+    known = "Real" if len(cells) else "Simulated from clusters of the training cells"
+    figure, panels = embedding.panels([known, "Generated"], f"Cells of {codec.title}")
     for axes, states in zip(panels, (real, generated), strict=True):
-        places = embedding.of_states(states)
-        types = fates.classifier(states.cpu()).argmax(1).numpy()
-        axes.scatter(*_xy(places), s=_dot_size(places), c=colours[types], linewidths=0, alpha=0.8)
-    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
-    legend = figure.legend(marks, fates.names, loc="outside lower center", ncols=4, frameon=False, fontsize=8)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    figure.set_size_inches(9, 4.6 + 0.2 * len(fates.names) / 4)
+        places, types = (
+            embedding.of_states(states),
+            codec.population.probabilities(states.cpu()).argmax(1).numpy(),
+        )
+        shades = np.array([*colours.values()])[types]
+        axes.scatter(*_xy(places), s=_dot_size(places), c=shades, linewidths=0, alpha=0.8)
+    _add_legend(figure, colours)
+    figure.set_size_inches(9, 4.6 + 0.2 * len(colours) / 4)
     panels[1].sharex(panels[0])
     panels[1].sharey(panels[0])
     return figure

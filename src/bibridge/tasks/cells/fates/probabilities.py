@@ -2,25 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from bibridge.modalities.cell.codec import CellCodec
-from bibridge.networks.layers import linear
-from bibridge.runtime.devices import seeded
-from bibridge.runtime.errors import import_extra, warn
+from bibridge.runtime.errors import warn
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources
 from bibridge.tasks.cells.trajectories import Trajectory
 
-_CLUSTERS = 8
-_CLASSIFIER_WIDTH, _CLASSIFIER_STEPS, _CLASSIFIER_BATCH = 64, 1000, 256
-# In many dimensions a generated cell lies off the real ones, and the classifier must name it all the same.
-_JITTER = 0.03
+_BLOCKS = 4
 
 
 class Cohort(NamedTuple):
@@ -35,20 +28,17 @@ class Fates:
     names: list[str]
     probabilities: np.ndarray
     """(sources, names), for one cohort after another."""
+    errors: np.ndarray
+    """Their standard errors from sampling, or NaN for a single sample."""
     mean_targets: Tensor
     """(sources, width) endpoints."""
-    classifier: nn.Module
-    """On the CPU: from endpoints of the target to the logits of `names`."""
 
-    def frame(self, adata: Any, rows: np.ndarray) -> Any:
-        """A DataFrame with a row for every cell of `adata`, NaN but in `rows`."""
-        values = np.full((adata.n_obs, len(self.names)), np.nan)
-        values[rows] = self.probabilities
-        return import_extra("pandas", "cells").DataFrame(values, adata.obs_names, self.names)
-
-    def types_of(self, endpoints: np.ndarray) -> np.ndarray:
-        """(cells, names): the probabilities of what cells of the target's time already are."""
-        return self.classifier(torch.from_numpy(endpoints)).double().softmax(-1).numpy()
+    def noise_share(self, places: slice) -> float:
+        """How much of the variance between these sources' probabilities is due to sampling."""
+        variance = self.probabilities[places].var(0).sum()
+        return (
+            float(min(np.square(self.errors[places]).mean(0).sum() / variance, 1)) if variance > 1e-6 else 0.0
+        )
 
 
 def sample_fates(
@@ -62,60 +52,31 @@ def sample_fates(
     `seen` is shown the samples (some sources, count, width), in order.
     """
     target = cohorts[0].trajectory.target
-    names, classifier = fate_classifier(target)
-    classifier.to(sampling.model.device)
-    chances, means = [torch.zeros(0, len(names))], [torch.zeros(0, target.width)]
+    if not target.label_names:
+        warn(
+            f"The model was trained without --label-key, so its fates are {target.population.types} k-means "
+            "clusters of its cells."
+        )
+    parts = []
     for trajectory, sources in cohorts:
         for _, targets in trajectory.targets(sampling, sources, count, stratified=True):
-            chances.append(classifier(targets).softmax(-1).mean(1).float().cpu())
-            means.append(targets.mean(1).float().cpu())
+            chances = target.population.probabilities(targets)
+            parts.append(
+                [part.float().cpu() for part in (chances.mean(1), _errors(chances), targets.mean(1))]
+            )
             seen(targets)
-    probabilities = torch.cat(chances).double().numpy()
+    means, errors, states = map(torch.cat, zip(*parts, strict=True))
+    probabilities = means.double().numpy()
     return Fates(
-        names, probabilities / probabilities.sum(1, keepdims=True), torch.cat(means), classifier.cpu()
+        target.type_names,
+        probabilities / probabilities.sum(1, keepdims=True),
+        errors.double().numpy(),
+        states,
     )
 
 
-def fate_classifier(codec: CellCodec) -> tuple[list[str], nn.Module]:
-    """The names of the types, and a network on the CPU from endpoints to their logits."""
-    names, labels = _reference_types(codec)
-    known = labels >= 0
-    return names, _fit_classifier(codec.reference.cpu()[known], labels[known], len(names))
-
-
-def _reference_types(codec: CellCodec) -> tuple[list[str], Tensor]:
-    if codec.label_names:
-        return codec.label_names, codec.reference_labels.cpu().long()
-    cells = codec.reference.cpu().numpy()
-    count = min(_CLUSTERS, len(np.unique(cells, axis=0)))
-    warn(
-        f"The model was trained without --label-key, so its fates are {count} k-means clusters of its cells."
-    )
-    clusters = (
-        import_extra("sklearn.cluster", "cells").KMeans(count, n_init=3, random_state=0).fit_predict(cells)
-    )
-    return [f"cluster {number + 1}" for number in range(count)], torch.from_numpy(clusters).long()
-
-
-def _fit_classifier(cells: Tensor, labels: Tensor, types: int) -> nn.Module:
-    """A small MLP on the training cells. Nearest neighbours would cost more than sampling does."""
-    with seeded(0), torch.enable_grad():
-        width = _CLASSIFIER_WIDTH
-        classifier = nn.Sequential(
-            nn.Linear(cells.shape[1], width),
-            nn.ReLU(),
-            nn.Linear(width, width),
-            nn.ReLU(),
-            linear(width, types, zero=True),
-        )
-        optimiser = torch.optim.AdamW(classifier.parameters(), weight_decay=0.05, fused=True)
-        jitter = _JITTER * cells.shape[1] ** 0.5
-        for step in range(_CLASSIFIER_STEPS):
-            optimiser.param_groups[0]["lr"] = 0.01 * (1 - step / _CLASSIFIER_STEPS)
-            rows = torch.randint(len(cells), (_CLASSIFIER_BATCH,))
-            F.cross_entropy(
-                classifier(cells[rows] + jitter * torch.randn_like(cells[rows])), labels[rows]
-            ).backward()
-            optimiser.step()
-            optimiser.zero_grad()
-    return classifier.requires_grad_(False)
+def _errors(chances: Tensor) -> Tensor:
+    """(sources, count, types) -> (sources, types), by batch means, since each run of Sobol points is stratified too."""
+    if (blocks := min(_BLOCKS, chances.shape[1])) < 2:
+        return torch.full_like(chances[:, 0], torch.nan)
+    return torch.stack([block.mean(1) for block in chances.tensor_split(blocks, 1)]).std(0) / blocks**0.5

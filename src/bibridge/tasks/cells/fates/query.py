@@ -1,6 +1,6 @@
-"""A user's cells as a query of fate: who sets out, how their genes are read, and what was seen of them."""
+"""A user's cells whose fates are asked for: which are followed, how their genes are read, and what was seen of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,13 +9,15 @@ import numpy as np
 from bibridge.modalities.cell.codec import CellCodec, codecs_in_time
 from bibridge.modalities.cell.obs import read_categories, read_labels
 from bibridge.modalities.cell.spaces import GeneSpace
-from bibridge.runtime.errors import BibridgeError, refusal, some_of, warn
+from bibridge.runtime.errors import BibridgeError, import_extra, refusal, some_of, warn
 from bibridge.tasks.cells.fates.probabilities import Cohort
-from bibridge.tasks.cells.novelty import distances_from_training
 from bibridge.tasks.cells.pairing.barcode_test import ClonePairing
 from bibridge.tasks.cells.pairing.clones import first_clones, read_clones
-from bibridge.tasks.cells.sources import read_sources
+from bibridge.tasks.cells.sources import distances_from_training, read_sources
 from bibridge.tasks.cells.trajectories import Trajectory
+
+Placed = tuple[np.ndarray, np.ndarray]
+"""Rows of obs, and their endpoints."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,18 @@ class FateQuery:
         """Places in the target codec's `label_names`, more for a type that it lacks, and -1 for none."""
         return self._target_types[0]
 
+    @property
+    def cohort_places(self) -> list[slice]:
+        """Of each cohort, in `rows`."""
+        ends = np.cumsum([len(sources.endpoints) for _, sources in self.cohorts]).tolist()
+        return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
+
+    def frame(self, values: np.ndarray, columns: list[str]) -> Any:
+        """A DataFrame with a row for every cell, NaN but in `rows`."""
+        whole = np.full((self.adata.n_obs, len(columns)), np.nan)
+        whole[self.rows] = values
+        return import_extra("pandas", "cells").DataFrame(whole, self.adata.obs_names, columns)
+
     def encoded(self, rows: np.ndarray, which: str) -> tuple[np.ndarray, np.ndarray]:
         """`rows` and their endpoints, or no rows if they cannot be read, since the fates do not need them."""
         try:
@@ -109,19 +123,19 @@ class FateQuery:
         codec, (ids, names) = self.trajectory.target, self._target_types
         if unknown := names[len(codec.label_names) :]:
             warn(
-                f"The model saw no {some_of(unknown, 12)} at time {codec.time}, so it cannot name them, though "
+                f"The model saw no {some_of(unknown, 12)} at {codec.title}, so it cannot name them, though "
                 f"{(ids >= len(codec.label_names)).sum():,} of these cells are. To have them, train it again on these."
             )
 
 
 def _present(adata: Any, trajectory: Trajectory) -> list[Trajectory]:
     """To the same end, from each of the model's times on the way that the cells have."""
-    sign, codecs = (
-        1 if trajectory.start < trajectory.end else -1,
-        list(enumerate(codecs_in_time(trajectory.model.codecs))),
-    )
+    if trajectory.told is not None:
+        return [trajectory]
+    sign = 1 if trajectory.start < trajectory.end else -1
+    codecs = list(enumerate(codecs_in_time(trajectory.model.codecs)))
     trajectories = [
-        Trajectory(trajectory.model, place, trajectory.end, codec, trajectory.target)
+        replace(trajectory, start=place, source=codec)
         for place, codec in codecs[::sign]
         if sign * place < sign * trajectory.end and len(_rows_of(codec, adata))
     ]

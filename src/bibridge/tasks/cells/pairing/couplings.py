@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import torch
 
 from bibridge.data.batches import PairStream
 from bibridge.modalities.cell.times import clock
+from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.cells.pairing.fate_regression import FateRegression, States
 from bibridge.tasks.cells.pairing.pair_streams import ClonePairs, ListedPairs, MixedPairs
 from bibridge.tasks.cells.pairing.transport_plans import balanced, draw_columns, transport_pairs
@@ -20,6 +22,7 @@ _CLONES_FOR_HALF_THE_PAIRS = 2000
 _CLONES_THAT_OUTWEIGH_THE_POPULATION = 600
 _WANTED_PAIRS, _ROUNDS = 20_000, (2, 16)
 _CELLS_PER_PLAN, _PARTNERS = 5000, 32
+_STRAY_SHARE, _CROSSING_SHARE, _PAIRS_OF_A_BLOCK = 0.01, 0.1, 4000
 
 
 class Coupling(ABC):
@@ -55,8 +58,34 @@ class Coupling(ABC):
     def groups(self, span: Span, split: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Places in `cells`, for each group that has some at both times."""
         early, late = self.cells(span, split)
-        for group in np.intersect1d(early.groups[early.groups >= 0], late.groups):
-            yield np.flatnonzero(early.groups == group), np.flatnonzero(late.groups == group)
+        before, after = early.groups, late.groups
+        if early.contexts is not None and late.contexts is not None and self._contexts_last(span):
+            count = len(early.codec.context_names)
+            before, after = (
+                np.where((groups >= 0) & (contexts >= 0), groups * count + contexts, -1)
+                for groups, contexts in ((before, early.contexts), (after, late.contexts))
+            )
+        for group in np.intersect1d(before[before >= 0], after):
+            yield np.flatnonzero(before == group), np.flatnonzero(after == group)
+
+    def _contexts_last(self, span: Span) -> bool:
+        """Whether a cell keeps its context, as it does a drug or a dish, so that no pair may join two of them."""
+        early, late = self.cells(span, "train")
+        assert early.contexts is not None and late.contexts is not None
+        settings, shared = early.codec.settings, np.isin(late.contexts, early.contexts)
+        if settings.within == settings.context_key or not shared.any():
+            return False
+        if self.training_clones(span) >= _FEWEST_CLONES_TO_GENERALISE:
+            links = (early.members @ late.members.T).tocoo()
+            return bool((early.contexts[links.row] != late.contexts[links.col]).mean() < _CROSSING_SHARE)
+        if shared.mean() < 1 - _STRAY_SHARE:
+            raise BibridgeError(
+                f"{(~shared).sum():,} cells of {late.codec.title} have a {settings.context_key} that none of "
+                f"{early.codec.title} has, so it is unclear whether cells keep theirs. If they do, add --within "
+                f"{settings.context_key}. If not, empty it for the late cells. "
+                "For shared controls, use --condition-key."
+            )
+        return True
 
     def training_clones(self, span: Span) -> int:
         return len(np.unique(linked_by_clone(*self.cells(span, "train"), by_group=True)[0].members.indices))
@@ -101,6 +130,41 @@ class ByTransport(Coupling):
             )
             pairs.append(np.stack([sources[drawn[0]], targets[drawn[1]]]))
         return _listed(early, late, pairs, seed)
+
+
+class ByCondition(ByTransport):
+    """Transport from the controls of a group to its cells under each condition, so one control has many partners."""
+
+    description = "by optimal transport from the controls to each condition"
+
+    def count(self, span: Span) -> int:
+        return sum(len(targets) for _, targets in self.groups(span, "train"))
+
+    def groups(self, span: Span, split: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        controls, treated = self.cells(span, split)
+        of_group = {group: np.flatnonzero(controls.groups == group) for group in np.unique(controls.groups)}
+        return ((of_group[group], own) for (_, group), own in treated.blocks().items() if group in of_group)
+
+    def pairs(self, span: Span, split: str, seed: int) -> PairStream | None:
+        (controls, treated), random = self.cells(span, split), np.random.default_rng(seed % 2**63)
+        conditions, places, pairs = treated.codec.conditions, treated.contexts, []
+        assert conditions is not None and places is not None
+        for sources, targets in self.groups(span, split):
+            rounds = int(np.clip(_PAIRS_OF_A_BLOCK // len(targets), *_ROUNDS)) if split == "train" else 2
+            for _ in range(rounds):
+                # As many controls as treated cells, so that the time does not grow with controls times conditions.
+                some = random.choice(sources, min(len(sources), len(targets)), replace=False)
+                drawn = transport_pairs(controls.endpoints[some], treated.endpoints[targets], 1, random)
+                pairs.append(np.stack([some[drawn[0]], targets[drawn[1]]]))
+        if not pairs:
+            return None
+        ends = controls.endpoints, treated.endpoints
+        return ListedPairs(
+            *ends,
+            np.concatenate(pairs, 1),
+            seed,
+            lambda _, late: conditions.told(torch.from_numpy(places[late])),
+        )
 
 
 class ByBoth(Coupling):
@@ -203,7 +267,11 @@ def _margin(predicted: np.ndarray, population: np.ndarray, trust: np.ndarray) ->
 def _listed(early: Cells, late: Cells, pairs: list[np.ndarray], seed: int) -> PairStream | None:
     if not pairs:
         return None
-    return ListedPairs(early.endpoints, late.endpoints, np.concatenate(pairs, axis=1), seed, early.contexts)
+
+    def labels(places: np.ndarray, _: np.ndarray) -> torch.Tensor | None:
+        return None if early.contexts is None else torch.from_numpy(early.contexts[places])
+
+    return ListedPairs(early.endpoints, late.endpoints, np.concatenate(pairs, axis=1), seed, labels)
 
 
 COUPLINGS: dict[str, type[Coupling]] = {"clones": ByClone, "ot": ByTransport, "both": ByBoth}

@@ -1,6 +1,6 @@
 """Endless streams of pairs of cells, each drawn afresh from its position alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -9,6 +9,8 @@ from scipy import sparse
 from bibridge.data.batches import Batch, PairStream
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+Labels = Callable[[np.ndarray, np.ndarray], torch.Tensor | None]
+"""What the network is told of the pairs of these early and late places."""
 
 
 class _InMemory:
@@ -49,19 +51,18 @@ class ClonePairs(_InMemory):
 class ListedPairs(_InMemory):
     """`PairStream`: one of the pairs that a coupling has drawn in advance, uniformly."""
 
-    def __init__(
-        self, x0: np.ndarray, x1: np.ndarray, pairs: np.ndarray, seed: int, contexts: np.ndarray | None
-    ) -> None:
+    def __init__(self, x0: np.ndarray, x1: np.ndarray, pairs: np.ndarray, seed: int, labels: Labels) -> None:
         """`pairs` is (2, pairs): places in x0 and in x1."""
-        self._x0, self._x1, self._pairs, self._contexts, self._keys = x0, x1, pairs, contexts, _keys(seed, 1)
+        self._x0, self._x1, self._pairs, self._labels, self._keys = x0, x1, pairs, labels, _keys(seed, 1)
 
     def __len__(self) -> int:
         return self._pairs.shape[1]
 
     def take(self, positions: np.ndarray) -> Batch:
         early, late = self._pairs[:, _draws(self._keys, positions)[0] % len(self)]
-        contexts = None if self._contexts is None else torch.from_numpy(self._contexts[early])
-        return Batch(torch.from_numpy(self._x0[early]), torch.from_numpy(self._x1[late]), contexts)
+        return Batch(
+            torch.from_numpy(self._x0[early]), torch.from_numpy(self._x1[late]), self._labels(early, late)
+        )
 
 
 class MixedPairs(_InMemory):

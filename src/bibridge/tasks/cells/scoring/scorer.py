@@ -38,6 +38,7 @@ class CellScoreOptions:
     split: str
     protocol: str = "clean"
     count: int = defaults.COUNT
+    leave_out: str | float | None = None
 
     def __post_init__(self) -> None:
         require_choice("protocol", self.protocol, _PROTOCOLS)
@@ -85,20 +86,14 @@ class CellScorer(EndpointScorer):
         self.planes = {"late": Plane(title, late.endpoints[late.splits == "train"], np.asarray(real))}
         self.settings |= {"protocol": options.protocol, "training_protocol": data.settings.protocol}
         settings, codec = data.settings, late.codec
-        space = f"axes of {settings.rep}" if settings.rep else f"components of {len(codec.columns):,} genes"
         self.notes.append(
-            f"Forward is {settings.time_key} {settings.from_time} to {settings.to_time}. "
-            f"Distances are in the {codec.width} scaled {space}."
+            f"Forward is {settings.key} {settings.from_time} to {settings.to_time}. "
+            f"Distances are in the {data.space_name}, scaled to unit variance."
         )
         if self._population:
             self._describe_population(self._population)
         if self._pairs:
             self._describe_pairs(self._pairs, options.protocol)
-        else:
-            self.notes.append(
-                "No held-out clone links these times, so the scores show whether the right cells are generated, "
-                "and not whether each comes from the right progenitor. Nothing here confirms a fate probability."
-            )
         if settings.protocol == "paper":
             context = f", and the model is told each descendant's {codec.context_key}" * bool(
                 codec.context_key
@@ -254,6 +249,24 @@ class CellScorer(EndpointScorer):
                 f"The average rank is among the {len(models)} networks alone, over {ranked} metrics. {which}"
             )
         return about
+
+    def report(
+        self, models: Sequence[Result], baselines: Sequence[Result], against: str, **about: Any
+    ) -> Report:
+        """What no score can show is said with the first answer, where it cannot be missed."""
+        report, caveats = super().report(models, baselines, against, **about), []
+        if self.data.settings.coupling == "ot":
+            caveats.append(
+                "Without barcodes, the model assumes that cells change as little as they can (optimal transport)."
+            )
+        if not self._pairs:
+            caveats.append(
+                "No held-out clone links these times, so the scores show whether the right cells are generated, "
+                "and not whether each comes from the right progenitor. Nothing here confirms a fate probability."
+            )
+        for answer in report["conclusion"]["answers"][:1]:
+            answer["answer"] = " ".join([answer["answer"], *caveats])
+        return report
 
     def figures(self, report: Report, results: Sequence[Result]) -> Figures:
         figures = super().figures(report, results)
