@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pandas as pd
 import pytest
 from browsing import PHONE
@@ -9,6 +7,11 @@ from toy_cells import FATES, branching_cells
 import bibridge
 
 _TRACE = "return document.querySelector('.plot').data?.find(({name}) => name === arguments[0])"
+_NOTE_SAVED = """const save = Plotly.downloadImage;
+    Plotly.downloadImage = ({data, layout}, options) => {
+        const listed = data.filter((trace) => layout.showlegend && trace.showlegend !== false);
+        window.saved = [layout.title.text, listed.map((trace) => trace.name)];
+        return save({data, layout}, options)}"""
 _SHARES = """const {xaxis, yaxis} = document.querySelector('.plot').layout;
     return [xaxis, yaxis].map(({range: [low, high]}, axis) => (arguments[axis] - low) / (high - low))"""
 
@@ -20,7 +23,6 @@ def cells():
 
 @pytest.fixture(scope="module")
 def course(cells, tmp_path_factory):
-    """Saved and opened again, since the names of its cells must outlast that."""
     out = tmp_path_factory.mktemp("models") / "course"
     settings = {"train.ema": 0.9, "network.width": 32, "network.depth": 1, "train.warmup_steps": 10}
     keys = {"time_key": "day", "times": "all", "clone_key": "clone", "label_key": "cell_type"}
@@ -60,11 +62,15 @@ def test_a_cell_is_known_by_its_name_and_followed_through_biological_time(studio
         assert dict(zip(saved.type, saved.probability, strict=True)) == pytest.approx(
             dict(expected[FATES]), abs=1e-4
         )
+        assert (set(saved.from_day), set(saved.to_day)) == ({2}, {6})
         slider = page.find(".timeline input")
         for share, label in ((0, "day 2"), (0.25, "day 3"), (0.5, "day 4"), (1, "day 6")):
             page.slide(slider, share * int(slider.get_attribute("max")))
             assert page.texts(".timeline output") == [label]
+        page.script(_NOTE_SAVED)
         assert Image.open(page.save("Save", f"{name}-descendants-seed1-map.png")).width > 1000
+        title, legend = page.script("return window.saved")
+        assert title.endswith("at day 6") and {*FATES, "Progenitor"} < set(legend)
 
         for typed, said in (
             ("500", "No cell is named '500'"),
@@ -78,7 +84,7 @@ def test_a_cell_is_known_by_its_name_and_followed_through_biological_time(studio
 
 
 def test_on_a_dark_phone_dots_are_large_and_types_keep_their_colours(studio, course, cells):
-    with studio(course) as page:
+    with studio(course, data=cells, basis="X_emb") as page:
         page.look(PHONE, "dark")
         legends = []
         for title in ("Descendants", "Progenitors"):
@@ -99,8 +105,28 @@ def test_on_a_dark_phone_dots_are_large_and_types_keep_their_colours(studio, cou
         page.until(lambda: len(page.script(_TRACE, "own")["x"]) < before)
 
 
-def test_a_model_from_before_names_were_kept_says_so(studio):
-    with studio(bibridge.Pipeline.from_pretrained(Path(__file__).parents[1] / "formats/v1/cells")) as page:
-        page.find(".atlas small", "too old to have kept their names")
-        page.press("unnamed")
-        page.find(".fates")
+def test_hovering_over_a_sampled_progenitor_shows_its_own_time_and_type(studio, course):
+    with studio(course) as page:
+        page.tab("Progenitors")
+        page.find(".atlas small", "A model holds no real cell")
+        page.type("Cell", "simulated 1800")
+        page.run()
+        point_at(page, dots(page, "samples"), 0, press=False)
+        page.find(".tip b", "Sample")
+        assert page.texts(".tip small") == ["Progenitor · day 2"]
+
+
+def test_a_screens_condition_is_chosen(studio, cells, tmp_path):
+    cells = cells.copy()
+    cells.obs["drug"] = cells.obs.day.map({2: "DMSO", 4: "low", 6: "<b>high"})
+    pipe = bibridge.train(
+        cells, tmp_path, steps=2, rep="X_emb", condition_key="drug", set={"network.width": 8}
+    )
+    with studio(pipe, data=cells) as page:
+        page.type("Cell", name := cells.obs_names[cells.obs.day == 2][0])
+        for drug in ("low", "<b>high"):
+            page.press(drug)
+            page.run()
+            page.find(".result b", f"The chance of each type at {drug}")
+        saved = pd.read_csv(page.save("Save the chances", f"{name}-treated-cells-seed1.csv"))
+        assert (set(saved.from_drug), set(saved.to_drug)) == ({"DMSO"}, {"<b>high"})

@@ -122,9 +122,13 @@ def test_what_cannot_be_scored_is_not_applicable(tmp_path):
     }
     assert "--label-key" in missing["fate_knn"] and "never learned" in missing["cycle_mse_early"]
     assert "need 10 clone families, and there are 9" in report["notes"][-1]
-    with pytest.warns(bibridge.BibridgeWarning, match="not the clones and the split"):
-        other = bibridge.evaluate(adata[adata.obs.clone != "c0"].copy(), model=model, clone_key="clone")
-    assert "not the clones and the split" in other["warnings"][0]
+    adata = adata[adata.obs.clone != "c0"].copy()
+    with pytest.raises(bibridge.BibridgeError, match="training cells cannot be told from the others"):
+        bibridge.evaluate(adata, model=model)
+    adata.obs["split"] = ["test" if clone in ("c1", "c2") else "train" for clone in adata.obs.clone]
+    with pytest.warns(bibridge.BibridgeWarning, match="not the cells and the split"):
+        other = bibridge.evaluate(adata, model=model, clone_key="clone")
+    assert "not the cells and the split" in other["warnings"][0]
 
 
 def test_cell_methods_are_ranked_apart_from_the_trivial_baselines(cells, tmp_path, capsys):

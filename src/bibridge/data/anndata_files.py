@@ -13,7 +13,7 @@ from bibridge.data.ten_x import is_ten_x_folder, read_ten_x
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, first_line, import_extra, some_of
 
-_GENE_MODALITIES = ("rna", "gex", "gene expression")
+GENE_MODALITIES = ("rna", "gex", "gene expression")
 _FROM_R = "In R, for a Seurat object or a SingleCellExperiment: anndataR::write_h5ad(%s, {new})"
 _CONVERSIONS = {
     ".rds": _FROM_R % "readRDS({old})",
@@ -47,7 +47,7 @@ def open_annotated(data: Any) -> Any:
     whole = open_whole(data)
     if not is_multimodal(whole):
         return whole
-    names = [name for name in whole.mod if name.casefold() in _GENE_MODALITIES] or list(whole.mod)
+    names = [name for name in whole.mod if name.casefold() in GENE_MODALITIES] or list(whole.mod)
     if len(names) != 1:
         raise BibridgeError(
             f"These cells have the modalities {some_of(whole.mod, 12) or 'none'}, and none is named rna. "

@@ -107,9 +107,8 @@ def test_overlapping_clones_do_not_straddle_a_split(shared_data):
 
 
 def test_real_genes(shared_data):
-    data = prepare_cells(
-        shared_data / "cells/larry_cospar_781.h5ad", recipe_type()(cells=CLONES_ALONE | {"from_time": 4})
-    )
+    recipe = recipe_type()(cells=CLONES_ALONE | {"from_time": 4})
+    data = prepare_cells(shared_data / "cells/larry_cospar_781.h5ad", recipe)
     codec = data.late.codec
     assert (len(data.clone_names), codec.shape, codec.space.scale) == (113, (64,), "counts")
     assert len(codec.columns) == 2000

@@ -13,6 +13,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from bibridge.data.anndata_files import (
+    GENE_MODALITIES,
     is_annotated,
     is_cell_path,
     is_multimodal,
@@ -92,6 +93,8 @@ def pick_again(
 ) -> NumericTable:
     """The part that a model was trained on, in data that may be laid out otherwise or hold that part alone."""
     slots = slots_of(content) or []
+    if slot and slot not in slots and slot.casefold() in GENE_MODALITIES and "X" in slots:
+        slot = "X"  # A model of a MuData, for cells that have only their genes.
     if slot and slot not in slots and len(slots) > 1:
         raise BibridgeError(
             f"{name} has no slot {slot!r}, which the model reads. It has: {some_of(slots, limit=40)}. "
