@@ -61,7 +61,8 @@ class Compass(Task):
     def claims(self, data):
         return str(data).endswith(".compass")
 
-    def read(self, data, *, capitals=False):
+    def read(self, data, *, capitals=False, notes=""):
+        assert not notes or Path(notes).exists()
         words, degrees = zip(*json.loads(Path(data).read_text()), strict=True)
         return bibridge.Pairs(
             [word.upper() if capitals else word for word in words], degrees, ("text", "angle")

@@ -52,6 +52,13 @@ def test_a_new_modality_translates_both_ways_after_saving_and_loading(model, tmp
         pipe.imagine("east")
 
 
+def test_a_path_that_a_task_reads_stays_in_the_run_and_out_of_its_copies(compass, tmp_path):
+    pipe = bibridge.train(compass, tmp_path / "run", steps=1, set={"compass.notes": str(compass)})
+    assert bibridge.evaluate(compass, model=tmp_path / "run", count=2)["results"]
+    pipe.save_pretrained(tmp_path / "copy")
+    assert str(compass.parent) not in (tmp_path / "copy" / "config.json").read_text()
+
+
 def test_its_task_is_inspected_evaluated_and_compared(model, compass, tmp_path, cli):
     assert bibridge.inspect(compass)["splits"] == {"train": 160, "validation": 20, "test": 20}
     report = bibridge.evaluate(compass, model=model, out=tmp_path / "report", count=4)

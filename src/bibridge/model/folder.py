@@ -51,6 +51,9 @@ def save_model(
     }
     providers = {"task": TASKS.provider(model.task), "network": NETWORKS.provider(model.config.network.kind)}
     header["plugins"] = {part: module for part, module in providers.items() if module}
+    if weights and providers["task"] and model.task in model.history["recipe"]:
+        # A run's own folder is not passed on, and `evaluate` reads the data again with these settings.
+        header["history"]["recipe"][model.task] = model.history["recipe"][model.task]
     card = model_card(model, card or read_card(folder))
     if card != read_card(folder):
         write_bytes(folder / CARD_FILE, card)
