@@ -12,10 +12,10 @@ from bibridge.evaluation import defaults
 from bibridge.evaluation.bootstrap import bootstrap
 from bibridge.evaluation.conclusions import Question
 from bibridge.evaluation.mmd import median_bandwidth, squared_mmd
-from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.regression_scores import mean_correlation, r_squared, squared_errors, varying_columns
 from bibridge.evaluation.results import Metric, Result
 from bibridge.evaluation.ridge import Rows, tuned_ridge
+from bibridge.evaluation.scatter_plots import Plane
 from bibridge.evaluation.scorer import EndpointScorer, unless_impossible
 from bibridge.evaluation.similarity import retrieval_ranks
 from bibridge.runtime.errors import BibridgeError, require_count

@@ -11,8 +11,8 @@ import numpy as np
 from bibridge.data.sources import SPLITS
 from bibridge.evaluation.bootstrap import FEWEST_ROWS
 from bibridge.evaluation.conclusions import Question, conclusion
-from bibridge.evaluation.planes import Plane, cloud_plots
 from bibridge.evaluation.results import Metric, Report, Result, build_report
+from bibridge.evaluation.scatter_plots import Plane, cloud_plots
 from bibridge.evaluation.score_tables import ScoreTable, score_tables
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, did_you_mean

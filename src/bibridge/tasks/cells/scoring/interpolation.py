@@ -5,8 +5,8 @@ import numpy as np
 from bibridge.core.direction import Direction
 from bibridge.evaluation.bootstrap import bootstrap
 from bibridge.evaluation.conclusions import Question
-from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.results import Result
+from bibridge.evaluation.scatter_plots import Plane
 from bibridge.evaluation.scorer import EndpointScorer
 from bibridge.modalities.cell.times import place_among, rows_of
 from bibridge.runtime.errors import BibridgeError

@@ -7,9 +7,9 @@ import numpy as np
 from bibridge.core.direction import Direction
 from bibridge.evaluation.bootstrap import Score, bootstrap_groups
 from bibridge.evaluation.mmd import median_bandwidth, squared_mmd
-from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.regression_scores import squared_errors
 from bibridge.evaluation.results import Metric, Result
+from bibridge.evaluation.scatter_plots import Plane
 from bibridge.evaluation.scorer import unless_impossible
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.cells.cell_data import CellData

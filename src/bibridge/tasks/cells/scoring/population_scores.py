@@ -6,8 +6,8 @@ from scipy import stats
 from bibridge.core.direction import Direction
 from bibridge.evaluation.bootstrap import FEWEST_ROWS, Score, bootstrap
 from bibridge.evaluation.mmd import median_bandwidth, squared_mmd
-from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.results import Metric, Result
+from bibridge.evaluation.scatter_plots import Plane
 from bibridge.evaluation.scorer import unless_impossible
 from bibridge.evaluation.similarity import distance_to_nearest
 from bibridge.runtime.errors import BibridgeError, import_extra

@@ -11,9 +11,9 @@ from bibridge.core.direction import Direction
 from bibridge.evaluation import defaults
 from bibridge.evaluation.bootstrap import Score
 from bibridge.evaluation.conclusions import Question, counted
-from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.ranking import average_ranks
 from bibridge.evaluation.results import Metric, Report, Result
+from bibridge.evaluation.scatter_plots import Plane
 from bibridge.evaluation.score_plots import calibration_panels
 from bibridge.evaluation.scorer import EndpointScorer, Figures
 from bibridge.runtime.errors import BibridgeError, require_choice

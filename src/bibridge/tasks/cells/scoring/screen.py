@@ -13,8 +13,8 @@ from scipy import stats
 from bibridge.core.direction import Direction
 from bibridge.evaluation.bootstrap import bootstrap
 from bibridge.evaluation.conclusions import Question, counted
-from bibridge.evaluation.planes import Plane
 from bibridge.evaluation.results import Report, Result
+from bibridge.evaluation.scatter_plots import Plane
 from bibridge.evaluation.score_plots import change_panel
 from bibridge.evaluation.scorer import EndpointScorer, Figures
 from bibridge.runtime.errors import BibridgeError, some_of
