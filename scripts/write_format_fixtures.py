@@ -25,6 +25,7 @@ from formats import packed, recording
 
 _DATA = ("v1/data", "v2/pairs")
 _WIDE_LAYER = 512
+_MOST_BYTES = 2_000_000
 
 
 def stop_halfway(step: bibridge.TrainingStep) -> None:
@@ -58,11 +59,14 @@ def write_run(name: str, out: Path) -> dict:
     packed.train(name, resumed, None, Path())
     with tarfile.open(out / f"{name}.tar.xz", "w:xz") as archive:
         archive.add(name, filter=_kept)
+    if (size := Path(archive.name).stat().st_size) > _MOST_BYTES:
+        sys.exit(f"{name} packs to {size:,} bytes. Give it smaller settings in tests/formats/packed.py.")
     return {"outputs": packed.outputs(name, Path(name)), "losses": recording.losses(resumed)}
 
 
 def _kept(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return None if entry.name.endswith((".png", ".lock")) else entry.replace(uname="", gname="")
+    entry.uname = entry.gname = ""
+    return None if entry.name.endswith((".png", ".lock")) else entry
 
 
 def main(folder: Path) -> None:

@@ -10,10 +10,6 @@ import tifffile
 from toy_cells import branching_cells
 from toy_pictures import label_map, write_pairs
 
-from bibridge.config.presets import flatten
-from bibridge.config.recipe import default_recipe
-from bibridge.runtime.registry import SECTIONS
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -71,16 +67,6 @@ def test_the_guide_to_extending():
     names = run_python_blocks("docs/extending.md")
     assert len(names["made"]) == 6 and re.fullmatch("#[0-9a-f]{6}", names["colours"][3])
     assert names["report"]["metrics"][0]["label"] == "Named rightly"
-
-
-def test_every_setting_is_explained():
-    page = (ROOT / "docs" / "recipes.md").read_text(encoding="utf-8")
-    ours = {
-        name: section
-        for name, section in default_recipe().model_dump().items()
-        if not SECTIONS.provider(name)
-    }
-    assert [key for key in flatten(ours) if f"`{key.split('.')[1]}`" not in page] == []
 
 
 def anchors(page):

@@ -5,10 +5,11 @@ import tarfile
 
 import numpy as np
 from formats import recording
-from toy_data import CAPTIONS, draw_shape
+from toy_data import CAPTIONS, TINY, draw_shape
 from toy_pictures import label_map
 
 import bibridge
+from bibridge.config.presets import flatten
 
 NAMES = (
     *("captions", "captions-fine-tuned", "compact", "compact-fine-tuned", "picture-pairs", "distilled-pairs"),
@@ -52,9 +53,13 @@ def train(name, out, origin=None, fixtures=recording.HERE, **given):
         ]
         return bibridge.train(shapes, from_model=origin, set=_QUICK, **given)
     given["set"] = _QUICK | _NETWORK
-    if name in ("captions", "compact"):
-        given["set"] |= {"image.size": 8 if name == "compact" else 16}
-        return bibridge.train(pairs / "shapes", recipe="compact" if name == "compact" else None, **given)
+    if name == "captions":
+        # TINY follows the default recipe, which a run that has begun does not.
+        given["set"] = {} if out.exists() else flatten(TINY) | given["set"]
+        return bibridge.train(pairs / "shapes", **given)
+    if name == "compact":
+        given["set"] |= {"image.size": 8}
+        return bibridge.train(pairs / "shapes", recipe="compact", **given)
     if name == "picture-pairs":
         return bibridge.train(**pictures, **given)
     if name == "cell-fates":

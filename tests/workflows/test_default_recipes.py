@@ -19,8 +19,8 @@ pytestmark = pytest.mark.usefixtures("no_loss_plots")
 @pytest.fixture
 def change_preset(tmp_path, monkeypatch):
     """Stands for a later release, in which a preset has one more base above it."""
-    folder = shutil.copytree(presets._PRESETS, tmp_path / "presets")
-    monkeypatch.setattr(presets, "_PRESETS", folder)
+    folder = shutil.copytree(presets.FOLDER, tmp_path / "presets")
+    monkeypatch.setattr(presets, "FOLDER", folder)
 
     def change(name, text):
         (folder / f"{name}.toml").rename(folder / "before.toml")

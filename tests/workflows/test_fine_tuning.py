@@ -205,7 +205,7 @@ def test_a_gpu_recipe_is_fitted_to_a_cpu_once(crosses, shapes_model, tmp_path):
         (["--set", "network.width=128"], "network.width is 64, not '128'"),
         (["--set", "network.size=small"], "network.depth is 1, not 6"),
         (["--set", "transport.kind=flow"], "transport.kind is 'bridge', not 'flow'"),
-        (["--set", "image.size=64"], "image.size is 16, not 64"),
+        (["--set", "image.size=64"], "image.size is 16, not '64'"),
         (["--set", "network.widht=64"], "Did you mean 'network.width'"),
         (["--set", "repa.weight=0.5"], "no head for REPA"),
         (["--time-key", "day"], "--time-key cannot be used with images"),
@@ -263,7 +263,8 @@ def test_a_preset_tunes_a_model_that_has_a_network_for_each_direction(tmp_path):
     (tmp_path / "mine.toml").write_text('base = "tables"')
     (tmp_path / "one.toml").write_text('base = "tables"\nnetwork.shared = true')
     for number, recipe in enumerate(["tables", tmp_path / "mine.toml"]):
-        tuned = tune(None, tmp_path / str(number), tmp_path / "base", steps=1, recipe=recipe, **sides)
+        with pytest.warns(bibridge.BibridgeWarning, match="keeps network.shared of base"):
+            tuned = tune(None, tmp_path / str(number), tmp_path / "base", steps=1, recipe=recipe, **sides)
         assert len(tuned._model.predictor.networks) == 2
     with pytest.raises(bibridge.BibridgeError, match="network.shared"):
         tune(None, tmp_path / "m", tmp_path / "base", steps=1, recipe=tmp_path / "one.toml", **sides)

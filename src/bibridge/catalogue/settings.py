@@ -16,8 +16,6 @@ class CompactSettings(Settings):
 
     whole: bool = False
     """Holds each picture as one vector of 352 numbers, with a decoder that learns beside the bridge."""
-    decoder_share: Annotated[float, Field(gt=0, le=1)] = 0.375
-    """The share of each batch that this decoder learns from."""
     lexicon: bool = False
     """Gives words the meanings of a built-in table of English, so that prompts may use words that no caption has."""
     phrasings: str | None = None

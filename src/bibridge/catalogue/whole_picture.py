@@ -1,6 +1,5 @@
 """A picture as one short vector, and a decoder that learns to draw it sharply while the bridge trains."""
 
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bibridge.catalogue.palette import colour_shares, fit_palette, recoloured
-from bibridge.catalogue.settings import CompactSettings
 from bibridge.catalogue.sharpener import Sharpener
 from bibridge.config.recipe import Recipe
 from bibridge.core.broadcast import per_row
@@ -24,6 +22,8 @@ COMPONENTS, COLOURS = 256, 96
 CODE = COLOURS + COMPONENTS
 _THUMBNAIL = 32
 _SHARE_JITTERED = 0.3
+_DECODER_SHARE = 0.375
+"""Of each batch, for the decoder to learn from."""
 _COLOUR_CAST = 0.015
 _CODE_NOISE = 0.4
 _LEAST_DEVIATION = 0.05
@@ -122,18 +122,17 @@ class WholeImageCodec(ImageCodec):
         return torch.lerp(endpoints, result, per_row(chosen, endpoints))
 
     def auxiliary_loss(self, recipe: Recipe) -> AuxiliaryLoss:
-        share = recipe[CompactSettings].decoder_share
         return AuxiliaryLoss(
             "pixels",
             self.decoder.requires_grad_(True),
             None,
-            lambda stored: share * len(stored),
-            partial(self._pixel_loss, share),
+            lambda stored: _DECODER_SHARE * len(stored),
+            self._pixel_loss,
         )
 
-    def _pixel_loss(self, share: float, stored: Tensor, transport: Transport, noise: SeededNoise) -> Tensor:
+    def _pixel_loss(self, stored: Tensor, transport: Transport, noise: SeededNoise) -> Tensor:
         """From codes under noise, so that the decoder also mends what the bridge gets slightly wrong."""
-        chosen, codes = noise.uniform() < share, stored[:, :CODE, 0, 0].float()
+        chosen, codes = noise.uniform() < _DECODER_SHARE, stored[:, :CODE, 0, 0].float()
         errors = _CODE_NOISE * per_row(noise.uniform(), codes) * self.deviations.sqrt() * noise.normal(codes)
         rows = _worth_computing(chosen, codes)
         drawn, pixels = self.expand((codes + errors)[rows]).float(), self._pixels(stored[rows])

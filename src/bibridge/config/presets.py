@@ -12,7 +12,7 @@ from bibridge.config.recipe import Recipe, default_recipe, recipe_type
 from bibridge.runtime.errors import BibridgeError, did_you_mean, warn
 from bibridge.runtime.limits import parse_nested
 
-_PRESETS = Path(__file__).with_name("recipes")
+FOLDER = Path(__file__).with_name("recipes")
 # depth, width, heads. All but "tiny" and "small" are the authors'.
 NETWORK_SIZES = {
     "tiny": (1, 128, 4),
@@ -30,7 +30,7 @@ Overrides = Mapping[str, Any] | Iterable[str]
 
 
 def preset_names() -> list[str]:
-    return sorted(file.stem for file in _PRESETS.glob("*.toml"))
+    return sorted(file.stem for file in FOLDER.glob("*.toml"))
 
 
 def load_recipe(name_or_path: str | Path, overrides: Overrides = ()) -> Recipe:
@@ -128,7 +128,7 @@ def _parse_value(text: str) -> Any:
 def _preset_settings(name: str | None) -> dict[str, Any]:
     if name is None:
         return {}
-    settings = _read_toml(_PRESETS / f"{name}.toml")
+    settings = _read_toml(FOLDER / f"{name}.toml")
     return layered(_preset_settings(settings.pop("base", None)), settings)
 
 

@@ -19,7 +19,9 @@ _FEWEST_TO_SPLIT = 5
 
 class HoldOutSettings(Settings):
     validation_share: ProperShare = 0.1
+    """The share that is held out for validation, unless the data names such a split."""
     test_share: ProperShare = 0.1
+    """The same for the test split."""
     split_seed: NonNegativeInt = 0
     """Apart from train.seed, so that runs with different seeds are tested on the same data."""
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bibridge.config.presets import flatten, nested, preset_names
-from bibridge.older.settings import RENAMED, migrated
+from bibridge.older.settings import migrated
 
 Header = dict[str, Any]
 
@@ -57,8 +57,6 @@ def run(header: Header) -> Header:
 def store(header: Header) -> Header:
     of_captions = "text.tokens" in header["settings"]
     settings = migrated(header["settings"], ("text", "image", "encoders") if of_captions else ("pictures",))
-    # The one setting of those sections that never shaped a store, and so stays free to choose.
-    settings.pop(RENAMED.get("image.decoder_share", "image.decoder_share"), None)
     return header | {
         "leaves_out_copies": False,
         "settings": settings,

@@ -10,7 +10,6 @@ from bibridge.config.presets import flatten
 
 RENAMED: dict[str, str] = {
     "data.replay": "compact.replay",
-    "image.decoder_share": "compact.decoder_share",
     "image.whole": "compact.whole",
     "sampling.familiar_within": "compact.familiar_within",
     "sampling.farthest_turn": "compact.farthest_turn",

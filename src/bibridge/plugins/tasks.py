@@ -21,7 +21,7 @@ class Task(ABC):
     """A kind of data that `train`, `inspect`, `evaluate` and `compare` then recognise. It is made with no arguments."""
 
     defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
-    """Its changes to the `pairs` preset, as {"network.width": 512}, for runs that name no recipe."""
+    """Its changes to the `pairs` preset, as {"network.width": 512}, for runs that name no preset."""
 
     @abstractmethod
     def claims(self, data: Any) -> bool:

@@ -67,7 +67,7 @@ def _from_preset(preset: str | None, own: Recipe, kept: set[str], model: str) ->
         )
         return {}
     if unlike := [key for key in settings if key in kept and _changes(own, key, settings[key])]:
-        warn(f"Fine-tuning keeps {some_of(unlike)} as {model} has them, and takes the rest from {preset}.")
+        warn(f"Fine-tuning keeps {some_of(unlike)} of {model}, and takes the other settings from {preset}.")
     return {key: value for key, value in settings.items() if key not in kept}
 
 

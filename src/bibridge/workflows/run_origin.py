@@ -21,10 +21,6 @@ def origin_of(run: RunFolder, named: str | Path | Pipeline | None, is_teacher: b
         raise BibridgeError(
             f"{run.root} was started by `bibridge {command}`. Resume it with that, or choose another --out."
         )
-    if header and not before and named is not None:
-        raise BibridgeError(
-            f"{run.root} was started without --from. Leave that out to resume, or choose another --out."
-        )
     try:
         given = _opened(named, is_teacher)
     except BibridgeError:
@@ -36,6 +32,10 @@ def origin_of(run: RunFolder, named: str | Path | Pipeline | None, is_teacher: b
         job = "Distilling" if is_teacher else "Fine-tuning"
         raise BibridgeError(f"{job} never changes {named}. Choose an --out outside that folder.")
     if not before:
+        if header and given:
+            raise BibridgeError(
+                f"{run.root} was started without --from. Leave that out to resume, or choose another --out."
+            )
         return given
     if given and given.fingerprint == before["fingerprint"]:
         model = given.model

@@ -11,10 +11,15 @@ class CaptionSettings(Settings):
     not_inherited = EVERY
 
     validation_share: ProperShare = 0.01
+    """The share that is held out of 1,000 images or more that have no validation rows."""
     image_column: str | None = None
+    """As --image-column."""
     text_column: str | None = None
+    """As --text-column."""
     image_root: str | None = None
+    """As --image-root."""
     encoding: str | None = None
+    """As --encoding."""
     dino_folder: str | None = None
     """The REPA features that go with one of the authors' encoded folders."""
 
@@ -24,5 +29,8 @@ class EncoderSettings(Settings):
     kept = EVERY
 
     text: str | None = None
+    """A Hugging Face sentence model. Its mean hidden state is what the network is told of a prompt."""
     image: str | None = None
+    """A vision transformer. Its class token and mean patch are what the network is told of a picture."""
     image_size: PositiveInt = 112
+    """The size at which it sees a picture."""

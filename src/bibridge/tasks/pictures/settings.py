@@ -19,8 +19,11 @@ class PictureSettings(HoldOutSettings):
     limits: ClassVar = dict.fromkeys(("size", "crop"), Limit.IMAGE_SIZE)
 
     source: str | None = None
+    """As --source."""
     target: str | None = None
+    """As --target."""
     side_by_side: bool = False
+    """As --side-by-side."""
     encoding: str | None = None
     pages: Literal["channels", "slices"] | None = None
     """What the pages of a TIFF are, where it does not say."""
