@@ -39,7 +39,7 @@ def fine_tuning_recipe(origin: Origin, inheritance: Inheritance, job: Job, devic
     recipe = changed(recipe, inheritance.suggested | inheritance.pinned)
     kept = (recipe.marked("kept") | inheritance.pinned.keys()) - set(inheritance.released)
     own = flatten(recipe.model_dump())
-    asked = layered(_from_preset(job.named_preset, recipe, kept, origin.name), job.asked)
+    asked = layered(_from_preset(job, recipe, kept, origin.name), job.asked)
     # A saved model keeps only the last name of a path.
     kept -= {key for key in asked if own.get(key) == without_paths(asked[key])}
     if clashes := [key for key in asked if key in kept and _changes(recipe, key, asked[key])]:
@@ -57,16 +57,17 @@ def fine_tuning_recipe(origin: Origin, inheritance: Inheritance, job: Job, devic
     return recipe
 
 
-def _from_preset(preset: str | None, own: Recipe, kept: set[str], model: str) -> dict[str, Any]:
+def _from_preset(job: Job, own: Recipe, kept: set[str], model: str) -> dict[str, Any]:
     """A preset describes a new model, and changes between releases, so it only says how to train this one."""
-    settings = written_settings(preset)
+    preset, settings = job.named_preset, written_settings(job.named_preset)
     kind = settings.get("network.kind", default_recipe().network.kind)
     if preset and kind != own.network.kind:
         warn(
             f"The recipe {preset} is for the network {kind}, and {model} has {own.network.kind}, so it is left out."
         )
         return {}
-    if unlike := [key for key in settings if key in kept and _changes(own, key, settings[key])]:
+    overruled = sorted(kept & settings.keys() - job.asked.keys())
+    if unlike := [key for key in overruled if _changes(own, key, settings[key])]:
         warn(f"Fine-tuning keeps {some_of(unlike)} of {model}, and takes the other settings from {preset}.")
     return {key: value for key, value in settings.items() if key not in kept}
 
