@@ -20,7 +20,12 @@ RENAMED: dict[str, str] = {
 }
 """Old dotted key -> today's, which may be in another section."""
 
-DROPPED: set[str] = {"image.autoencoder_steps"}
+DROPPED: set[str] = {
+    "image.autoencoder_steps",
+    "image.decoder_share",
+    "train.feature_dropout",
+    "train.teacher_steps",
+}
 """Old keys that no longer make a difference to a stored model or run."""
 
 ADDED: dict[str, Any] = {

@@ -26,7 +26,7 @@ from bibridge.training.objective import CRITIC, FINISH, Objective
 
 _UNDECIDED = (0.75, 0.28, 0.13, 0.05)
 """For each stage: the share of a target's variance that the teacher has yet to settle at its noise level."""
-_PROFILE_STEPS = 24
+_PROFILE_STEPS, _TEACHER_STEPS = 24, 10
 _LEAST_DROP = 0.4
 """Of the log noise level from stage to stage, since that is all that tells the stages apart."""
 _LATE_SHARE = 4
@@ -88,7 +88,7 @@ class Distilling(Objective):
         sums: dict[str, Tensor] = defaultdict(lambda: batch.x0.new_zeros((), dtype=torch.float32))
         for query in _queries(self._models[0], batch, self.recipe, noise):
             z, is_late = _draw(self._models[0], query, noise), noise.uniform() < 1 / _LATE_SHARE
-            goal = _teacher_path(self._models[0], query, z, self.recipe.train.teacher_steps)[-1][1]
+            goal = _teacher_path(self._models[0], query, z, _TEACHER_STEPS)[-1][1]
             estimate, total = torch.zeros_like(z), z.new_zeros(())
             for stage in range(STAGES):
                 if stage == 2:

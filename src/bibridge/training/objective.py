@@ -20,6 +20,8 @@ from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.registry import NETWORKS
 
+_FEATURE_DROPOUT = 0.1
+"""How often an encoder's features are blank, which guidance needs."""
 _EXTRA, FINISH, CRITIC = "extra", "finish", "critic"
 _SHARE_FINISHED = 0.5
 
@@ -178,7 +180,7 @@ class Objective(nn.Module):
         features, settings = direction.order(batch.x0_features, batch.x1_features)[0], self.recipe.train
         assert features is not None
         features = features.float() + settings.feature_noise * noise.normal(features.float())
-        return features * per_row(noise.uniform() >= settings.feature_dropout, features)
+        return features * per_row(noise.uniform() >= _FEATURE_DROPOUT, features)
 
     def _labels(self, batch: Batch, noise: SeededNoise) -> Tensor | None:
         network = self.recipe.network

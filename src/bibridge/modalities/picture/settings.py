@@ -15,11 +15,15 @@ class ImageSettings(Settings):
     limits: ClassVar = {"size": Limit.IMAGE_SIZE}
 
     vae: str | None = None
+    """A diffusers `AutoencoderKL` that encodes the images."""
     size: PositiveInt = 32
+    """Images are scaled and centre-cropped to this square."""
     grid: PositiveInt | None = None
+    """Without a VAE, the patches along a side. By default the size decides."""
     channels: PositiveInt | None = None
     """The principal components that stand for a patch. Without it or `grid`, pictures stay pixels."""
     smallest_side: PositiveInt = 1
+    """Smaller images are skipped."""
 
     @property
     def keeps_pixels(self) -> bool:

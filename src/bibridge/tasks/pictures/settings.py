@@ -25,6 +25,7 @@ class PictureSettings(HoldOutSettings):
     side_by_side: bool = False
     """As --side-by-side."""
     encoding: str | None = None
+    """As --encoding."""
     pages: Literal["channels", "slices"] | None = None
     """What the pages of a TIFF are, where it does not say."""
     source_kind: Kind = "auto"
