@@ -113,7 +113,7 @@ def test_edit_writes_a_strip_and_an_animation(run, shapes):
         (["imagine", "fox", "--model", "absent"], "no such folder"),
         (["imagine", "", "--model", "MODEL"], "empty"),
         (["caption", "absent.png", "--model", "MODEL"], "absent.png"),
-        (["caption", ".", "--model", "MODEL"], "no readable images"),
+        (["caption", ".", "--model", "MODEL"], "no images in"),
         (["vary", "--model", "MODEL"], "IMAGE or --text"),
         (["import", "absent.pt", "--out", "m"], "no file absent.pt"),
     ],

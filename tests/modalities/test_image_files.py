@@ -8,7 +8,9 @@ import pytest
 from caption_files import png, write
 from PIL import Image
 
-from bibridge.modalities.picture.files import UnreadableImage, find_images, open_image, to_square
+from bibridge.layouts.two_folders import files_in
+from bibridge.modalities.picture.files import UnreadableImage, open_image, to_square
+from bibridge.tasks.captions.reading import caption_sides
 
 
 def saved(image, format="PNG", **options):
@@ -25,7 +27,8 @@ def png_claiming(width, height):
 
 
 def test_real_awkward_images_are_plain_rgb(shared_data):
-    images = {path.name: open_image(path) for path in find_images(shared_data / "formats" / "awkward")}
+    folder = shared_data / "formats" / "awkward"
+    images = {name: open_image(folder / name) for name in files_in(folder, caption_sides().files)}
     assert len(images) == 17
     assert {image.mode for image in images.values()} == {"RGB"}
     upright = to_square(images["exif_Portrait_1.jpg"], 32).astype(int)
@@ -99,10 +102,10 @@ def test_to_square_averages_and_crops_the_centre():
     assert to_square(Image.new("RGB", (1, 100_000)), 256).shape == (256, 256, 3)
 
 
-def test_find_images_passes_over_litter_and_loops(tmp_path):
+def test_finding_images_passes_over_litter_and_loops(tmp_path):
     write(
         tmp_path,
         dict.fromkeys(["b.PNG", "a/c.jpeg", "._b.PNG", "__MACOSX/d.png", ".cache/e.png", "f.txt"], 1),
     )
     (tmp_path / "a" / "up").symlink_to(tmp_path)
-    assert find_images(tmp_path) == [tmp_path / "a/c.jpeg", tmp_path / "b.PNG"]
+    assert files_in(tmp_path, caption_sides().files) == ["a/c.jpeg", "b.PNG"]

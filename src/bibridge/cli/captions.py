@@ -190,12 +190,14 @@ def _verbs_and_choices(
 
 def _images_at(path: Path) -> list[Path]:
     """A named file must be readable. In a folder, one bad file costs only its own caption."""
-    from bibridge.modalities.picture.files import UnreadableImage, find_images, open_image
+    from bibridge.layouts.two_folders import files_in
+    from bibridge.modalities.picture.files import UnreadableImage, open_image
+    from bibridge.tasks.captions.reading import caption_sides
 
     if not path.is_dir():
         return [path]
     readable = []
-    for found in find_images(path):
+    for found in (path / name for name in files_in(path, caption_sides().files)):
         try:
             open_image(found)
             readable.append(found)

@@ -43,9 +43,8 @@ def open_sidecars(name: str, root: Path, samples: Sequence[list[Member]], sides:
                 if isinstance(row, Skip):
                     yield replace(row, item=skips.printable(row.item))
                 else:
-                    yield from checked(
-                        sides, skips.printable(row.where), list(row.fields.values()), row.split
-                    )
+                    cells = [row.fields[key] for key in (sides.first.key, sides.second.key, "split")]
+                    yield from checked(sides, skips.printable(row.where), cells, row.split)
 
     def encoded_texts() -> Iterator[bytes]:
         contents = (content(member) for sample in paired for member in sample if member.is_partner)

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -117,12 +118,12 @@ class Sides:
     root: Path | None = None
     """Where the files are, if not near their table."""
 
-    @property
+    @cached_property
     def inline(self) -> InlineModality | None:
         modality = self.second.modality
         return modality if isinstance(modality, InlineModality) else None
 
-    @property
+    @cached_property
     def in_files(self) -> list[FileModality]:
         return [side.modality for side in self.both if isinstance(side.modality, FileModality)]
 

@@ -73,7 +73,7 @@ def files_in(folder: Path, modality: FileModality) -> list[str]:
     if others := [
         name for name in files if modality.may_be_file(name) and name.rpartition(".")[0] not in stems
     ]:
-        warn(f"{folder}: left out {some_of(others)}, as no such format is read.")
+        warn(f"{folder}: left out {some_of(others)}, as no such format is read. Export them as PNG.")
     return names
 
 

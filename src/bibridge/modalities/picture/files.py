@@ -13,7 +13,6 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image, ImageOps
 
-from bibridge.data.folders import list_files
 from bibridge.modalities.picture.arrays import is_array, picture_of_array
 from bibridge.modalities.picture.colours import in_srgb
 from bibridge.modalities.picture.picture import (
@@ -26,7 +25,7 @@ from bibridge.modalities.picture.picture import (
     UnreadableImage,
 )
 from bibridge.modalities.picture.tiff import read_tiff, write_tiff
-from bibridge.runtime.errors import BibridgeError, first_line, some_of, warn
+from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import atomic
 from bibridge.runtime.limits import Limit
 
@@ -166,19 +165,6 @@ def lossless_suffix(image: Any) -> str:
     return LOSSLESS_SUFFIXES[
         not _fits_png(picture) or picture.calibration.is_known or picture.fill is not None
     ]
-
-
-def find_images(folder: str | Path) -> list[Path]:
-    """Every image file in a folder and below it, sorted. Those that may be pictures of other formats get a word."""
-    names = list_files(Path(folder))
-    stems = {name.rpartition(".")[0] for name in names if is_image_name(name)}
-    # A raw file beside its JPEG is no loss.
-    if others := [name for name in names if may_be_image(name) and name.rpartition(".")[0] not in stems]:
-        warn(
-            f"{folder}: left out {some_of(others)}, as no such format is read. Export any pictures among them as "
-            "JPEG, PNG or TIFF."
-        )
-    return [Path(folder, name) for name in names if is_image_name(name)]
 
 
 def may_be_image(name: str) -> bool:
