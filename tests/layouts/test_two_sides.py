@@ -3,7 +3,7 @@
 import io
 import itertools
 import json
-import textwrap
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -103,17 +103,10 @@ def test_two_sides_are_not_taken_for_classes(tmp_path):
 
 
 def test_a_new_layout_is_one_file(tmp_path, monkeypatch):
-    source = """
-        from bibridge.layouts.layout import Layout, Row
-
-        class Equations(Layout):
-            format, suffixes = "list of equations", (".eq",)
-
-            def rows(self, path):
-                for number, line in enumerate(path.read_text().splitlines(), start=1):
-                    yield Row(f"line {number}", dict(each.split("=") for each in line.split(";")))
-    """
-    write(tmp_path, {"code/equations.py": textwrap.dedent(source)})
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
+    write(
+        tmp_path, {"code/equations.py": re.search(r"a file layout.*?```python(.*?)```", page, re.DOTALL)[1]}
+    )
     write(
         tmp_path / "data",
         FILES | {"t.eq": "image=in/1.png;text=a cat", "p/p.eq": "a=../in/2.png;b=../out/2.png"},
