@@ -61,6 +61,7 @@ def train(name, out, origin=None, fixtures=recording.HERE, **given):
         given["set"] |= {"image.size": 8}
         return bibridge.train(pairs / "shapes", recipe="compact", **given)
     if name == "picture-pairs":
+        given["set"] |= {"finish.features": None}  # Random ones need no download.
         return bibridge.train(**pictures, **given)
     if name == "cell-fates":
         given["set"] |= {"cells.components": 3}

@@ -52,7 +52,7 @@ _NO_JUDGES = {"judge": "all=none", "sources": 2, "variations": 2, "strength": [0
 def as_recorded(preset):
     """Every setting of a preset as it was when the losses were recorded, so that today's has no say."""
     own = {"laptop": ("data", "text", "image", "encoders")}.get(preset, (preset,))
-    sections = (*own, "repa", "transport", "network", "times", "train", "sampling")
+    sections = (*own, "repa", "transport", "network", "times", "train", "sampling", "finish")
     written = flatten(tomllib.loads((HERE / "recipes" / f"{preset}.toml").read_text()))
     every = flatten(default_recipe().model_dump()) | migrated(written)
     return {key: value for key, value in every.items() if key.split(".")[0] in sections}
