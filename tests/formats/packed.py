@@ -27,6 +27,7 @@ _QUICK = {
     "train.precision": "float32",
     "train.validate_every": 3,
 }
+_WRITER = {"network.writer_width": 8, "network.writer_depth": 1, "network.source_mlp": 8}
 _NETWORK = {"network.width": 8, "network.depth": 1, "network.heads": 1}
 
 
@@ -55,13 +56,13 @@ def train(name, out, origin=None, fixtures=recording.HERE, **given):
     given["set"] = _QUICK | _NETWORK
     if name == "captions":
         # TINY follows the default recipe, which a run that has begun does not.
-        given["set"] = {} if out.exists() else flatten(TINY) | given["set"]
+        given["set"] = {} if out.exists() else flatten(TINY) | given["set"] | _WRITER
         return bibridge.train(pairs / "shapes", **given)
     if name == "compact":
         given["set"] |= {"image.size": 8}
         return bibridge.train(pairs / "shapes", recipe="compact", **given)
     if name == "picture-pairs":
-        given["set"] |= {"finish.features": None}  # Random ones need no download.
+        given["set"] |= {"finish.share": 0}  # The critic alone would take 4 MB.
         return bibridge.train(**pictures, **given)
     if name == "cell-fates":
         given["set"] |= {"cells.components": 3}
