@@ -151,13 +151,13 @@ class _Tabs:
         )
         title, stem = f"{picture.name} as {made.name}", f"{picture.stem} {made.name}"
         count = count if result == "samples" else 1
-        verbs.checked([picture], direction, count)
+        sources = verbs.checked([picture], direction, count)
         if result == "interval":
-            (bounds,) = verbs.estimates([picture], direction, rounded=True)
+            (bounds,) = verbs.estimates(sources, direction, rounded=True)
             captions = ["Expected", "Low end", "High end"]
             return pictures.result(title, file_stem(stem), bounds, captions, endings=["", "-low", "-high"])
         choices = choices if result == "samples" else Choices(choices.seed, steps=1)
-        images = list(verbs.translations([picture], direction, count, choices))
+        images = list(verbs.translations(sources, direction, count, choices))
         return pictures.result(title, seeded_stem(stem, choices), images, [""] * count)
 
     def vary(self, choices: Choices, side: str, strength: float, count: int, **given: Any) -> Shown:

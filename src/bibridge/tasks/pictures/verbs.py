@@ -1,11 +1,10 @@
 """Translating, estimating, varying, editing and tracing pictures, each at its own size."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +28,18 @@ from bibridge.tasks.states import State
 from bibridge.tasks.verbs import Verbs
 
 _SCALES = (1e-3, 100)
+
+
+class Source(NamedTuple):
+    """A picture that has been checked, and is not held."""
+
+    item: Any
+    codec: PictureCodec
+    zoom: float
+    signed: bool
+
+    def opened(self) -> Given:
+        return Given.of(*self)
 
 
 class PictureVerbs(Verbs):
@@ -81,10 +92,10 @@ class PictureVerbs(Verbs):
             pictures = self.translations(kept, direction, count, choices)
         else:
             pictures = (each for bounds in self.estimates(kept, direction, rounded=True) for each in bounds)
-        destination.of_only(kept).write(pictures)
+        destination.of_only([each.item for each in kept]).write(pictures)
 
     def translations(
-        self, items: Sequence[Any], direction: Direction, count: int, choices: Choices
+        self, items: Sequence[Source], direction: Direction, count: int, choices: Choices
     ) -> Iterator[Picture]:
         """`count` for each item."""
         sampling, target = Sampling.of(self.model, *choices), self._codecs(direction)[1]
@@ -94,11 +105,13 @@ class PictureVerbs(Verbs):
             partial(crossed, sampling, direction),
             lambda given, pixels, size: [_marking_gaps(target.content, given).values(pixels, size)],
         )
-        sources = (given for given in self._opened(items, direction) for _ in range(count))
+        sources = (given for given in map(Source.opened, items) for _ in range(count))
         for given, (values,) in tiling.results(sources, len(items) * count):
             yield _marking_gaps(target.content, given).picture(values, given.picture)
 
-    def estimates(self, items: Sequence[Any], direction: Direction, rounded: bool) -> Iterator[list[Picture]]:
+    def estimates(
+        self, items: Sequence[Source], direction: Direction, rounded: bool
+    ) -> Iterator[list[Picture]]:
         """The mean, low and high of each item, as floats or `rounded` to the target's type."""
         intervals, level = Intervals.of(self.model, direction), self._level
         target: Any = self._codecs(direction)[1]
@@ -121,7 +134,7 @@ class PictureVerbs(Verbs):
             lambda pixels, _: first_step(self.model, pixels, direction),
             finish,
         )
-        for given, layers in tiling.results(self._opened(items, direction), len(items)):
+        for given, layers in tiling.results(map(Source.opened, items), len(items)):
             yield [_marking_gaps(target.content, given).picture(values, given.picture) for values in layers]
 
     def vary(
@@ -205,10 +218,6 @@ class PictureVerbs(Verbs):
             data, content, out, endings if self._level is None else ["", "-low", "-high"], count
         )
 
-    def _opened(self, items: Sequence[Any], direction: Direction) -> Iterator[Given]:
-        signed = are_signed(items)
-        return (Given.of(item, self._codecs(direction)[0], self._scale, signed) for item in items)
-
     def checked(
         self,
         items: Sequence[Any],
@@ -216,7 +225,7 @@ class PictureVerbs(Verbs):
         count: int,
         streamed: bool = False,
         skipping: bool = False,
-    ) -> list[Any]:
+    ) -> list[Source]:
         """All are looked at before any is drawn. In a folder, one bad file costs only its own translation."""
         require_result(len(items), "pictures", count, (1, 1, 1), streamed)
         self.model.require(direction)
@@ -224,8 +233,7 @@ class PictureVerbs(Verbs):
         kept, refusals, numbers = [], [], 0
         for item in items:
             try:
-                with warnings.catch_warnings(action="ignore"):
-                    given = Given.of(item, source, self._scale, signed)
+                given = Given.of(item, source, self._scale, signed)
                 width, height = given.size_on(target)
                 if self._level is not None and given.is_resampled:
                     raise BibridgeError(
@@ -239,7 +247,7 @@ class PictureVerbs(Verbs):
                     raise
                 refusals.append(error)
                 continue
-            kept.append(item)
+            kept.append(Source(item, source, given.zoom, signed))
             numbers += len(given.slices) * width * height * max(3, target.channels)
             require_result(len(kept), "pictures", count, [numbers // len(kept)], streamed)
         if refusals and not kept:
