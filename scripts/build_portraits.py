@@ -8,7 +8,6 @@ Needs resvg-py. The names of the parts are model-labelled. Parts that look alike
 
 import argparse
 import io
-import json
 import random
 import re
 from collections.abc import Iterator
@@ -301,7 +300,7 @@ def main() -> None:
                 {"image": image, "text": caption, "split": split}
                 | {part: visible.get(part) for part in PARTS}
             )
-    table = pa.Table.from_pylist(rows).replace_schema_metadata({"held_out": json.dumps(HELD_OUT)})
+    table = pa.Table.from_pylist(rows)
     options.out.parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table, options.out, row_group_size=1000)
     print(f"Wrote {len(rows):,} portraits of {options.size} x {options.size} pixels to {options.out}")
