@@ -13,6 +13,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[1]
+LARGEST_WHEEL_MB = 45
 
 
 def required(package: Distribution, extras: set[str], found: dict[str, Distribution]) -> None:
@@ -29,8 +30,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         venv.create(Path(scratch, "bare"), symlinks=True)
         python, (packages,) = Path(scratch, "bare/bin/python"), Path(scratch).glob("bare/lib/*/site-packages")
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", packages, ROOT]
-        subprocess.run(pip, check=True)
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", scratch, ROOT], check=True)
+        (wheel,) = Path(scratch).glob("*.whl")
+        if (size := wheel.stat().st_size / 1e6) > LARGEST_WHEEL_MB:
+            sys.exit(f"The wheel has {size:.1f} MB, and may have {LARGEST_WHEEL_MB}.")
+        subprocess.run([*pip, "install", "--no-deps", "--target", packages, wheel], check=True)
+        for config in ROOT.glob("src/bibridge/model/*/config.json"):
+            if not (packages / config.relative_to(ROOT / "src")).exists():
+                sys.exit(f"The wheel lacks the built-in model in {config.parent}.")
         found: dict[str, Distribution] = {}
         required(Distribution.at(next(packages.glob("bibridge-*.dist-info"))), set(), found)
         for package in found.values():
@@ -38,7 +46,7 @@ def main() -> None:
                 if not (packages / top).exists():
                     (packages / top).symlink_to(str(package.locate_file(top)))
         subprocess.run([python, "-I", ROOT / "scripts" / "main_jobs.py"], check=True)
-    print(f"The wheel works with its {len(found)} requirements alone.")
+    print(f"The wheel has {size:.1f} MB, and works with its {len(found)} requirements alone.")
 
 
 if __name__ == "__main__":

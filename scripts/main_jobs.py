@@ -15,6 +15,7 @@ from PIL import Image
 
 import bibridge
 from bibridge.cli import app
+from bibridge.model.hub import built_in_models
 
 RANDOM = np.random.default_rng(0)
 BRIEFLY = "--steps 2 --set train.batch_size=4"
@@ -24,6 +25,12 @@ def run(command: str) -> None:
     print("$ bibridge", command, flush=True)
     if status := app(command.split(), standalone_mode=False):
         sys.exit(status)
+
+
+def built_in() -> None:
+    for name in built_in_models():
+        run(f"imagine person --model {name} --out {name}.png")
+        run(f"caption {name}.png --model {name}")
 
 
 def captions() -> None:
@@ -121,5 +128,5 @@ def pretrained() -> None:
 if __name__ == "__main__":
     extras = {job.__name__: job for job in (cells, studio, pretrained)}
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for job in (captions, picture_pairs, tables, *(extras[name] for name in sys.argv[1:])):
+        for job in (built_in, captions, picture_pairs, tables, *(extras[name] for name in sys.argv[1:])):
             job()

@@ -4,10 +4,13 @@ import io
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import bibridge
 from bibridge.config.presets import flatten, load_recipe
+from bibridge.sampling.sampling import Sampling
+from bibridge.sampling.trajectory import sample_trajectory
 
 NAMES = ["fox", "pizza", "flag: Japan"]
 
@@ -84,6 +87,45 @@ def test_more_variations_leave_the_source_as_the_strength_grows(pipe, originals)
 
 def test_variations_are_related_to_their_source(pipe):
     assert sum("heart" in text for text in pipe.vary("red heart", count=8)) >= 6
+
+
+@pytest.mark.parametrize("name", ["fox", "hammer"])
+def test_four_variations_differ_and_do_not_depend_on_the_count(pipe, originals, name):
+    made = [nearest(image, originals) for image in pipe.vary(originals[name])]
+    assert len({name, *made}) == 5
+    assert nearest(pipe.vary(originals[name], count=1)[0], originals) == made[0]
+
+
+def test_the_variations_of_a_picture_are_of_its_kind(pipe, originals):
+    made = [nearest(image, originals) for image in pipe.vary(originals["guitar"])]
+    instruments = {
+        "banjo",
+        "violin",
+        "saxophone",
+        "trumpet",
+        "accordion",
+        "drum",
+        "long drum",
+        "flute",
+        "maracas",
+    }
+    assert sum(name in instruments or "music" in name for name in made) >= 3
+
+
+def test_suggestions_are_near_in_meaning_or_none(pipe):
+    suggest = pipe._verbs.nearest_captions
+    assert {"dog face", "poodle"} <= set(suggest("a puppy")) and "pleading face" not in suggest("a puppy")
+    assert [suggest(prompt) for prompt in ("pizz", "xqzt", "the", "fo", " ")] == [[]] * 5
+
+
+def test_a_picture_emerges_over_several_moments_of_a_trajectory(pipe):
+    path = sample_trajectory(Sampling.along_path(pipe._model), *pipe._verbs.departure("fox", True))
+    distances = (path.states - path.states[-1]).flatten(1).square().mean(1).sqrt()
+    assert path.progress == sorted(set(path.progress)) and (path.progress[0], path.progress[-1]) == (0, 1)
+    # What is left is the bridge's own noise, whose variance is that still to come.
+    left = pipe._model.transport.schedule.variance(torch.tensor(path.progress[-5:-1]).double(), 1.0)
+    assert distances[-5:-1].tolist() == pytest.approx(left.sqrt().tolist(), rel=0.15)
+    assert distances[-2] < 0.2
 
 
 def test_it_was_trained_by_the_committed_recipe_on_the_training_rows(pipe):

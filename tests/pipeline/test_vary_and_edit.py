@@ -82,7 +82,7 @@ def test_an_edit_goes_from_the_source_to_the_new_caption(shapes_pipeline, change
 def test_an_unedited_caption_gives_back_the_latent(shapes_pipeline, sampler, steps, guidance):
     model = shapes_pipeline._model
     latent, (tokens,) = model.x1.encode([DISC]), model.x0.tokenize(["small blue disc"])
-    _, frames = edit_frames(Sampling.of(model, 0, sampler, steps, guidance), latent, tokens, tokens, 3, True)
+    frames = edit_frames(Sampling.of(model, 0, sampler, steps, guidance), latent, tokens, tokens, 3, True)
     assert (frames - latent).abs().max() < 1e-5
 
 

@@ -2,6 +2,7 @@
 
 import zipfile
 
+import numpy as np
 import pytest
 from browsing import PHONE
 from PIL import Image
@@ -66,8 +67,12 @@ def test_examples_can_be_clicked_and_each_press_has_a_new_seed_until_one_is_pinn
     with studio(shapes_pipeline, seed=5, data=shapes) as page:
         assert set(page.texts(".chip")) <= set(TRAIN_CAPTIONS)
         page.type("Prompt", "smal gren discs")
-        page.find(".ideas", "nearest captions")
+        page.find(".ideas", "Captions with these words")
         page.until(lambda: page.texts(".chip")[0] == "small green disc")
+        page.type("Prompt", "discount redwood")
+        page.find(".ideas", "Examples")
+        page.type("Prompt", "small green di")
+        page.find(".ideas", "Captions with these words")
         page.press("small green disc")
         assert page.value("Prompt") == "small green disc"
 
@@ -102,6 +107,38 @@ def test_nothing_of_the_last_picture_stays_but_what_was_typed(page, shapes, tmp_
     assert not page.all(".result :is(.texts, .save)")
 
 
+def test_an_edit_that_changes_nothing_says_so_and_labels_its_frames(page, shapes):
+    page.tab("Edit")
+    page.upload("Picture", shapes / "large-red-disc.png")
+    page.type("Its caption", "large red disc")
+    page.type("New caption", " Large  RED disc")
+    page.run()
+    assert page.texts(".result h2") == ["Unchanged: large red disc"]
+    assert page.texts("figcaption") == ["large red disc"] * 4 and len(set(raw(page.pictures()))) == 1
+
+
+def test_the_gallery_brings_an_upload_back_and_drops_none(page, shapes):
+    page.tab("Bridge")
+    page.type("Text", "small blue square")
+    page.run()
+    page.tab("Caption")
+    page.upload("Picture", shapes / "large-red-disc.png")
+    page.run()
+    page.upload("Picture", shapes / "small-green-disc.png")
+    for result in ("Captions of", "From small blue square"):
+        page.find(".gallery button", result).click()
+        page.find(".result h2", result)
+        page.tab("Caption")
+        assert nearest_shape(page.pictures(".frame img")[0]) == "large red disc"
+
+
+def test_the_first_page_offers_the_prompts_of_the_models_folder(studio, shapes_pipeline, monkeypatch):
+    prompts = ["small red disc", "large black square"]
+    monkeypatch.setitem(shapes_pipeline._model.history, "examples", {"prompts": prompts})
+    with studio(shapes_pipeline) as page:
+        assert sorted(page.texts(".chip")) == sorted(prompts) and page.value("Prompt") == prompts[0]
+
+
 def test_a_late_answer_does_not_land_beside_another_prompt(page, held_jobs):
     page.type("Prompt", "large red disc")
     with held_jobs:
@@ -128,7 +165,7 @@ def test_mistakes_and_unknown_words_are_said_and_text_stays_text(page):
     assert not page.all(".result .save")
 
 
-def test_a_crossing_shows_both_ends_beside_the_noisy_state(page):
+def test_the_bridge_names_its_source_throughout_and_a_picture_emerges(page):
     page.tab("Bridge")
     page.type("Text", "small blue square")
     page.run()
@@ -137,9 +174,15 @@ def test_a_crossing_shows_both_ends_beside_the_noisy_state(page):
     assert nearest_shape(page.pictures(".gallery img")[0]) == "small blue square"
     page.find(".timeline input").send_keys(Keys.HOME)
     assert page.texts(".timeline output") + page.texts(".view p") == ["0% of the way", "small blue square"]
-    page.all(".stops button")[-1].click()
+    states = []
+    for stop in page.all(".stops button"):
+        stop.click()
+        assert page.texts(".view p") == ["small blue square"]
+        states.append(np.asarray(page.pictures()[0], float))
+    *_, far, nearer, near, _ = (np.abs(state - states[-1]).mean() for state in states)
+    assert far > nearer > near > 0
     assert len(set(raw(page.pictures()))) == 1
-    assert Image.open(page.save("Save the animation", "small-blue-square-crossing-seed0.gif")).n_frames > 4
+    assert Image.open(page.save("Save the animation", "small-blue-square-bridge-seed0.gif")).n_frames > 4
 
 
 def test_on_a_phone_every_result_and_error_comes_into_view(page, shapes):

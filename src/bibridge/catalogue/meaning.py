@@ -1,6 +1,7 @@
 """Captions as a vector of what their words mean, followed by their tokens."""
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
@@ -39,6 +40,7 @@ _SHARE_REPHRASED = 0.65
 _MEANING_NOISE = 1.2
 _LEAST_COSINE = 0.6
 _SUGGESTIONS, _SPELLED = 3, 40
+_CANDIDATES, _LEAST_LIKENESS = 40, 0.6
 
 
 class MeaningCodec(TextCodec):
@@ -155,6 +157,36 @@ class MeaningCodec(TextCodec):
         captions, meanings = self.known_meanings
         cosines, rows = (meanings @ meaning).sort(descending=True)
         return list(dict.fromkeys(captions[row] for row in rows.tolist())), float(cosines[0])
+
+    def suggestions(self, prompt: str) -> list[str]:
+        """The known captions that are near in meaning, which may be none.
+
+        A phrasing such as "cute" belongs to many unrelated captions, so a caption's own meaning counts too.
+        """
+        # The pieces of an unknown or half-typed word have meanings, but not that word's.
+        plain = (
+            plain_forms([prompt], self.words, self.symbols, self._may_be_caption)[0]
+            if self.symbols
+            else prompt
+        )
+        words = [
+            word for word in plain.split() if len(word) > 2 or not word.isascii() or word in self.phrasings
+        ]
+        if not (candidates := self.nearest(" ".join(words))[0][:_CANDIDATES] if words else []):
+            return []
+        asked, *own = self.meaning(
+            torch.from_numpy(self.store([" ".join(words), *candidates])).to(self.device)
+        ).cpu()
+        captions, meanings = self.known_meanings
+        # Sorted upward, so that each caption is left with its best phrasing.
+        best = {
+            caption: cosine
+            for cosine, caption in sorted(zip((meanings @ asked).tolist(), captions, strict=True))
+        }
+        likeness = {
+            each: (2 * best[each] + float(its @ asked)) / 3 for each, its in zip(candidates, own, strict=True)
+        }
+        return [each for each, like in Counter(likeness).most_common() if like >= _LEAST_LIKENESS]
 
     def understood(self, texts: list[str]) -> list[str]:
         """With the lexicon, everyday English is brought to forms that have a meaning."""

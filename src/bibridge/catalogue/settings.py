@@ -10,7 +10,13 @@ from bibridge.config.settings import ProperShare, Settings
 class CompactSettings(Settings):
     section = "compact"
     kept = ("whole", "lexicon", "phrasings")
-    free_to_change = ("farthest_turn", "vary_by_keyword", "trim_margins", "familiar_within")
+    free_to_change = (
+        "farthest_turn",
+        "vary_by_keyword",
+        "variation_drafts",
+        "trim_margins",
+        "familiar_within",
+    )
     not_inherited = ("replay", "trim_margins", "familiar_within")
     in_model = ("whole", *free_to_change)
 
@@ -26,6 +32,8 @@ class CompactSettings(Settings):
     """A variation turns back here at the latest. A greater strength makes further trips, up to four in all."""
     vary_by_keyword: bool = False
     """Variations end on something related, where each caption has one picture."""
+    variation_drafts: Annotated[int, Field(ge=1, le=64)] = 1
+    """With `vary_by_keyword`, the trips for each variation, of which those nearest in meaning are kept, once each."""
     trim_margins: bool = False
     """Crops a given picture's plain margins and whitens its background, for models of cut-outs."""
     familiar_within: PositiveFloat | None = None

@@ -40,4 +40,4 @@ class CatalogueVerbs(CaptionVerbs):
         if not isinstance(codec := self.model.x0, MeaningCodec) or not (codec.phrasings and prompt.strip()):
             return []
         with warnings.catch_warnings(action="ignore"):
-            return codec.nearest(codec.checked(prompt)[0])[0]
+            return codec.suggestions(prompt)

@@ -15,7 +15,7 @@ from bibridge.cli.outputs import (
     write_strip_and_animation,
 )
 from bibridge.cli.printing import show
-from bibridge.runtime.console import one_line
+from bibridge.runtime.console import one_line, say
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import require_free, write_text
 
@@ -172,6 +172,8 @@ def edit(
         guidance=guidance,
     )
     show(f"{one_line(made.caption)} -> {one_line(made.edited_caption)}")
+    if made.unchanged:
+        say("Unchanged: to the model, these two are the same.")
     if result is not None:
         write_pictures(made.images[-1:], [""], result, 1)
     write_strip_and_animation(made.images, made.frame_captions, out, image, overwrite)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from typer import Argument, Option
 
-from bibridge.model.hub import STARTER
+from bibridge.model.hub import PORTRAITS, STARTER
 
 if TYPE_CHECKING:
     from bibridge.pipeline.pipeline import Pipeline
@@ -23,7 +23,7 @@ Device = Annotated[str | None, Option(help="cpu, cuda or mps.", show_default="th
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an --out file that exists.")]
 
-_MODEL_HELP = f"A model folder, a hub id, or {STARTER}, the built-in model."
+_MODEL_HELP = f"A model folder, a hub id, or a built-in model: {STARTER} or {PORTRAITS}."
 Model = Annotated[str, Option(help=_MODEL_HELP)]
 ModelUnlessSamples = Annotated[str | None, Option("--model", help=_MODEL_HELP, show_default=STARTER)]
 Seed = Annotated[int, Option(help="The same seed gives the same results.")]

@@ -6,6 +6,7 @@ from typer import Option
 
 from bibridge.cli import options
 from bibridge.cli.printing import show
+from bibridge.model.hub import PORTRAITS, built_in_folder, showcase
 from bibridge.runtime.console import say
 
 
@@ -14,7 +15,9 @@ def studio(
         int | None,
         Option(min=1, max=65535, help="The port to listen on.", show_default="the first free one from 7860"),
     ] = None,
-    model: options.Model = options.STARTER,
+    model: Annotated[
+        str | None, Option(help="A model folder, a hub id, or a built-in model.", show_default=PORTRAITS)
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
     data: Annotated[
@@ -28,7 +31,8 @@ def studio(
     """Try a model in the browser, on this machine only."""
     from bibridge.studio.server import serve, wait_for_interrupt
 
-    with serve(options.open_pipeline(model, device), model, port, seed, data, basis) as url:
+    pipeline = options.open_pipeline(model or str(built_in_folder(showcase())), device)
+    with serve(pipeline, model or showcase(), port, seed, data, basis) as url:
         show(url)
         say("Open that address in a browser. Ctrl+C stops the studio.")
         wait_for_interrupt()

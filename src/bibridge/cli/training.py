@@ -19,7 +19,7 @@ def demo(
     ] = None,
     device: options.Device = None,
 ) -> None:
-    """Write a page of drawing, captioning, varying and editing emoji."""
+    """Write a page of drawing, captioning, varying and editing with the built-in models."""
     from bibridge.workflows.demo import run_demo
 
     show(run_demo(out, minutes, device))

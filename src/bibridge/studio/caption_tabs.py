@@ -5,15 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from PIL import Image
-from torch import Tensor
 
 from bibridge.modalities.picture.files import open_image
 from bibridge.runtime.console import one_line
 from bibridge.runtime.errors import BibridgeError
-from bibridge.sampling.crossing import watch_crossing
 from bibridge.sampling.sampling import Choices, Sampling
-from bibridge.studio import crossings
-from bibridge.studio.crossings import View
+from bibridge.sampling.trajectory import sample_trajectory
+from bibridge.studio import bridge_tab
 from bibridge.studio.forms import Field, Job, Page, Shown, Tab, choice, slider, text
 from bibridge.studio.known_captions import KnownCaptions
 from bibridge.studio.pictures import Pictures, Stroke, mask_field, painted, strength_field
@@ -89,7 +87,7 @@ class _Tabs:
             Tab(
                 "bridge",
                 "Bridge",
-                crossings.ABOUT,
+                bridge_tab.ABOUT,
                 "Cross",
                 Job(self.cross, self._either("trace", "text", "image")),
                 self.missing.get("trace image") and self.missing.get("trace text"),
@@ -146,33 +144,31 @@ class _Tabs:
             mask=_mask(mask, picture),
             **choices._asdict(),
         )
-        title, stem = (
-            f"{one_line(done.caption)} \N{RIGHTWARDS ARROW} {done.edited_caption}",
-            seeded_stem(f"{after} edit", choices),
-        )
+        old, new = (one_line(caption) or "no caption" for caption in (done.caption, done.edited_caption))
+        title = f"Unchanged: {old}" if done.unchanged else f"{old} \N{RIGHTWARDS ARROW} {new}"
+        labels = [one_line(caption) or "no caption" for caption in done.frame_captions]
         return self.pictures.result(
-            title, stem, done.images, [*map(one_line, done.frame_captions)], animated=True
+            title, seeded_stem(f"{after} edit", choices), done.images, labels, animated=True
         )
 
     def cross(self, choices: Choices, start: str, picture: Path, prompt: str) -> Shown:
         source, name = (prompt, prompt) if start == "text" else (picture, picture.stem)
         model, (texts, images) = self.bench.model, self.bench.model.codecs
         departure = caption_verbs(model).departure(source, start == "text")
-        crossing = watch_crossing(Sampling.along_path(model, *choices), *departure)
-
-        def as_texts(ends: Tensor) -> list[View]:
-            return [*map(one_line, texts.decode(ends))]
-
-        def as_pictures(ends: Tensor) -> list[View]:
-            return [(self.pictures, image) for image in images.decode(ends)]
-
-        behind, ahead = crossing.direction.order(as_texts, as_pictures)
-        rows = zip(
-            behind(crossing.sources), as_pictures(crossing.states), ahead(crossing.targets), strict=True
-        )
-        title = f"From {name} to {'a picture' if start == 'text' else 'a text'}"
-        return crossings.crossing_result(
-            title, seeded_stem(f"{name} crossing", choices), crossing, list(rows)
+        path = sample_trajectory(Sampling.along_path(model, *choices), *departure)
+        states = [(self.pictures, image) for image in images.decode(path.states)]
+        targets: list[bridge_tab.View]
+        if start == "text":
+            targets = [(self.pictures, image) for image in images.decode(path.targets)]
+        else:
+            targets = [*map(one_line, texts.decode(path.targets))]
+        return bridge_tab.trajectory_result(
+            f"From {name} to {'a picture' if start == 'text' else 'a text'}",
+            seeded_stem(f"{name} bridge", choices),
+            path.progress,
+            prompt if start == "text" else (self.pictures, images.decode(departure[0])[0]),
+            states,
+            targets,
         )
 
     def _texts(self, title: str, stem: str, texts: list[str]) -> Shown:
@@ -188,8 +184,13 @@ class _Tabs:
 
     def _prompt(self, label: str, **looks: Any) -> Field:
         known = getattr(self.bench.model.x0, "words", None)
-        words = known.words[:_WORDS_SHOWN] if known and not self.known.captions else []
-        return text("prompt", label, "prompt", slot="prompt", examples="examples", words=words, **looks)
+        words = (
+            known.words[:_WORDS_SHOWN] if known and (self.known.prompts or not self.known.captions) else []
+        )
+        first = next(iter(self.known.prompts), "")
+        return text(
+            "prompt", label, "prompt", slot="prompt", examples="examples", words=words, value=first, **looks
+        )
 
     def _either(self, ability: str, *kinds: str) -> list[Field]:
         """A choice between a picture and a text, as far as the model has one."""

@@ -18,9 +18,9 @@ from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.files import read_picture
 from bibridge.runtime.errors import refusal
 from bibridge.runtime.files import file_stem
-from bibridge.sampling.crossing import watch_crossing
 from bibridge.sampling.sampling import Choices, Sampling
-from bibridge.studio import crossings
+from bibridge.sampling.trajectory import sample_trajectory
+from bibridge.studio import bridge_tab
 from bibridge.studio.forms import Field, Job, Page, Shown, Tab, choice, slider
 from bibridge.studio.pictures import EXAMPLES, Pictures, Stroke, mask_field, painted, strength_field
 from bibridge.studio.workbench import Workbench, seeded_stem
@@ -111,7 +111,7 @@ class _Tabs:
             Tab(
                 "bridge",
                 "Bridge",
-                crossings.ABOUT,
+                bridge_tab.ABOUT,
                 "Cross",
                 Job(self.cross, self._either(starts, False)),
                 refusal(lambda: Sampling.along_path(self.model)),
@@ -181,22 +181,23 @@ class _Tabs:
         """A state is read as the side that it is nearer to."""
         start, end, picture = self.sides[side], self.sides[_other(side)], given[side]
         source, direction = Whole(picture, start.codec), Direction.of(side == "target")
-        crossing = watch_crossing(Sampling.along_path(self.model, *choices), source.endpoint, direction)
+        path = sample_trajectory(Sampling.along_path(self.model, *choices), source.endpoint, direction)
         weights = self.model.transport.mixture(
-            direction.progress(torch.tensor(crossing.progress).double()), direction
+            direction.progress(torch.tensor(path.progress).double()), direction
         )
+
+        def view(own: _Side, state: torch.Tensor) -> tuple[Pictures, Any]:
+            return own.pictures, source.decoded(state[None], own.codec)[0]
+
         nearer = [end if arrived else start for arrived in weights.target > weights.start]
-        rows = [
-            [
-                (own.pictures, source.decoded(state[None], own.codec)[0])
-                for own, state in zip((start, between, end), states, strict=True)
-            ]
-            for between, *states in zip(
-                nearer, crossing.sources, crossing.states, crossing.targets, strict=True
-            )
-        ]
-        stem = seeded_stem(f"{picture.stem} crossing", choices)
-        return crossings.crossing_result(f"From {picture.name} to {end.name}", stem, crossing, rows)
+        return bridge_tab.trajectory_result(
+            f"From {picture.name} to {end.name}",
+            seeded_stem(f"{picture.stem} bridge", choices),
+            path.progress,
+            view(start, source.endpoint[0]),
+            [*map(view, nearer, path.states)],
+            [view(end, target) for target in path.targets],
+        )
 
     def _translation(self, slot: str) -> Tab:
         given, made = self.sides[slot].name, self.sides[_other(slot)].name

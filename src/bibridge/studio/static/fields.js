@@ -115,11 +115,11 @@ function ideas(title, items, withMore) {
 function promptIdeas(field, value) {
   const chip = (text) => button(text, () => setValue(field, text), { class: "chip" });
   const examples = latest(field.examples, { page: state.view.examples }).map(({ text }) => text);
-  const nearest = value.trim() && !examples.includes(value) ? latest("nearest", { prompt: value }) : [];
+  const nearest = value.trim() && value !== field.value && !examples.includes(value) ? latest("nearest", { prompt: value }) : {};
   return h(
     "div",
     null,
-    nearest.length ? ideas("The nearest captions that it knows", nearest.map(chip)) : ideas("Examples", examples.map(chip), true),
+    nearest.captions?.length ? ideas(nearest.title, nearest.captions.map(chip)) : ideas("Examples", examples.map(chip), true),
     field.words.length > 0 && h("small", null, `Its commonest words: ${field.words.join(", ")}.`),
   );
 }

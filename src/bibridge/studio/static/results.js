@@ -58,8 +58,8 @@ const KINDS = {
     return h("ul", { class: "texts" }, texts.map(item));
   },
 
-  crossing({ moments, headings }, run) {
-    const at = run.moment ?? Math.floor(moments.length / 2);
+  trajectory({ moments, headings }, run) {
+    const at = run.moment ?? Math.floor((2 * moments.length) / 3);
     const view = (shown, column) =>
       h("div", { class: shown.url ? "view" : "view wordy" }, h("small", null, headings[column]), shown.url ? figure(shown) : h("p", null, words(shown.text)));
     const stops = [0, 1, 2, 3, 4, 5, 6].map((stop) => Math.round((stop * (moments.length - 1)) / 6));

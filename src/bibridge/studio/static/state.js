@@ -88,7 +88,8 @@ export async function run(tab) {
   await Promise.all(fieldsOf(tab).map((field) => state.values[field.slot]?.arriving));
   state.runs[tab.key]?.request.abort();
   const settings = { ...state.settings, seed: state.settings.seed.trim() || "0" };
-  const entered = Object.fromEntries(tab.fields.map(({ slot }) => [slot, state.values[slot]]));
+  // Not the hidden fields: going back to this run must leave alone what was uploaded for other tabs.
+  const entered = Object.fromEntries(fieldsOf(tab).map(({ slot }) => [slot, state.values[slot]]));
   const own = { tab, settings, entered, sources: sourcesOf(tab), request: new AbortController() };
   change({ [tab.key]: own }, state.runs);
   own.values = Object.fromEntries(await Promise.all(fieldsOf(tab).map(async (field) => [field.key, await settledValue(tab, field)])));

@@ -24,7 +24,9 @@ class Edit:
     images: list[Image.Image]
     """From the source, as the codec reconstructs it, to the full edit."""
     frame_captions: list[str]
-    """What each frame's blended text decodes to."""
+    """The caption that each frame is nearer to. For paired pictures, its share of the change."""
+    unchanged: bool = False
+    """Whether the model reads the new caption just as the old one, so that every frame is the source."""
 
 
 def require_editable(sampling: Sampling) -> None:
@@ -43,8 +45,8 @@ def edit_frames(
     after: Sequence[int],
     frames: int,
     aligned: bool,
-) -> tuple[Tensor, Tensor]:
-    """The text and image endpoints (frames, ...) on the way from one caption to another, for `latent` (1, ...)."""
+) -> Tensor:
+    """The image endpoints (frames, ...) on the way from one caption to another, for `latent` (1, ...)."""
     text, bridge = sampling.model.x0, sampling.model.transport
     assert isinstance(text, TextCodec) and isinstance(bridge, BrownianBridge)
     grid, stepper = sampling.grid(Direction.FORWARD), sampling.stepper
@@ -67,11 +69,9 @@ def edit_frames(
                 features=first.lerp(last, first.new_tensor(shares)[edited[rows], None])
             )
         images[edited[rows]] = replay(predictor, texts[edited[rows]], grid, stepper, residuals)
-    return texts, images
+    return images
 
 
-def frame_captions(text: TextCodec, texts: Tensor) -> list[str]:
-    """Halfway between two words may lie an unrelated third, and such a frame reads as the nearer end does."""
-    ids = text.read_tokens(texts)
-    nearer = ids[[-int(2 * frame >= len(ids) - 1) for frame in range(len(ids))]]
-    return text.spell(torch.where(torch.isin(ids, ids[[0, -1]]).all(1, keepdim=True), ids, nearer))
+def frame_captions(before: str, after: str, frames: int) -> list[str]:
+    """A blend of two texts is not read back: halfway between two words may lie an unrelated third, or none."""
+    return [after if 2 * frame >= frames - 1 else before for frame in range(frames)]

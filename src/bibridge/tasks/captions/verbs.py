@@ -143,10 +143,16 @@ class CaptionVerbs(Verbs):
             )
 
         old, new = (ids[ids != PADDING].tolist() for ids in (before, after))
-        texts, latents = edit_frames(sampling, latent, old, new, frames, align)
+        latents = edit_frames(sampling, latent, old, new, frames, align)
         images = pictures.decode(finite(latents))
         images = list(masked.restored(images)) if masked else images
-        return Edit(caption, edited, images, frame_captions(text, texts))
+        return Edit(
+            caption,
+            edited,
+            images,
+            frame_captions(caption, caption if old == new else edited, frames),
+            old == new,
+        )
 
     def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
         _refuse_reverse(reverse)

@@ -189,7 +189,7 @@ class PictureVerbs(Verbs):
         made = whole.changed(edited(sampling, whole.endpoint, start, after.endpoint, home, shares))
         images: list[Any] = [picture.for_user() for picture in made]
         names = before.picture.title if before else f"the inferred {other.modality}", after.picture.title
-        return Edit(*names, images, [f"{share:.0%}" for share in shares])
+        return Edit(*names, images, [f"{share:.0%}" for share in shares], start.equal(after.endpoint))
 
     def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
         """A state is read as the side that it holds more of."""
