@@ -11,9 +11,10 @@ from bibridge import BibridgeError, BibridgeWarning
 from bibridge.config.recipe import NetworkSettings
 from bibridge.core.observation import Observation
 from bibridge.modalities.picture.codec import LabelCodec, ToneCodec
-from bibridge.modalities.picture.content import Labels, Tones
 from bibridge.modalities.picture.files import read_picture
+from bibridge.modalities.picture.labels import Labels
 from bibridge.modalities.picture.scale import Scale
+from bibridge.modalities.picture.tones import Tones
 from bibridge.model.heads import Reading
 
 TINY = {"network.width": 8, "finish.share": 0, "train.batch_size": 2}

@@ -13,8 +13,8 @@ import bibridge
 from bibridge import BibridgeError, BibridgeWarning
 from bibridge.core.noise import PlacedNoise
 from bibridge.modalities.picture.codec import ToneCodec
-from bibridge.modalities.picture.content import Tones
 from bibridge.modalities.picture.scale import Scale
+from bibridge.modalities.picture.tones import Tones
 from bibridge.tasks.pictures import tiles
 from bibridge.tasks.pictures.intervals import Intervals
 

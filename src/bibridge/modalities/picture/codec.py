@@ -12,11 +12,13 @@ from torch import Tensor
 
 from bibridge.config.recipe import NetworkSettings, Recipe, TimeSettings
 from bibridge.core.times import TrainingTimes
-from bibridge.modalities.picture.content import Content, Labels, Tones
+from bibridge.modalities.picture.content import Content
 from bibridge.modalities.picture.finish import picture_finish
 from bibridge.modalities.picture.heads import LabelHead, TonesHead, is_known, spread_out
+from bibridge.modalities.picture.labels import Labels
 from bibridge.modalities.picture.picture import Picture
 from bibridge.modalities.picture.scale import Scale
+from bibridge.modalities.picture.tones import Tones
 from bibridge.model.codec import Codec, Codecs, CodecState
 from bibridge.model.finish import Finish
 from bibridge.model.heads import Head

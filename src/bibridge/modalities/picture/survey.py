@@ -8,16 +8,10 @@ from statistics import median
 import numpy as np
 
 from bibridge.modalities.picture.arrays import stands_for_eight_bits, with_eight_bits
-from bibridge.modalities.picture.content import (
-    Content,
-    Labels,
-    Tones,
-    is_grey_or_colour,
-    keys_of,
-    packed,
-    with_evident_fill,
-)
+from bibridge.modalities.picture.content import Content, is_grey_or_colour, with_evident_fill
+from bibridge.modalities.picture.labels import Labels, keys_of, packed
 from bibridge.modalities.picture.picture import Picture
+from bibridge.modalities.picture.tones import Tones
 from bibridge.runtime.errors import BibridgeError
 
 MOST_CLASSES = 256

@@ -7,7 +7,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from bibridge.modalities.picture.content import Content, Labels, Tones
+from bibridge.modalities.picture.content import Content
+from bibridge.modalities.picture.labels import Labels
+from bibridge.modalities.picture.tones import Tones
 
 Guess = Callable[[np.ndarray], np.ndarray]
 """From a source's pixels (H, W, channels) to its target's."""

@@ -12,10 +12,12 @@ from bibridge.data.sources import Skip
 from bibridge.data.store_writer import require_training_pairs
 from bibridge.layouts.splits import SplitPairs
 from bibridge.modalities.picture.codec import LabelCodec, PictureCodec, ToneCodec, own_channels
-from bibridge.modalities.picture.content import Content, Labels, Tones
+from bibridge.modalities.picture.content import Content
+from bibridge.modalities.picture.labels import Labels
 from bibridge.modalities.picture.picture import PAGES, UnreadableImage
 from bibridge.modalities.picture.scale import Scale, lags_within, texture_of
 from bibridge.modalities.picture.survey import SideSurvey
+from bibridge.modalities.picture.tones import Tones
 from bibridge.runtime.console import track
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.pictures.crops import cropped, middles

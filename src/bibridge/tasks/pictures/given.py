@@ -12,12 +12,14 @@ from torch import Tensor
 
 from bibridge.modalities.picture.arrays import are_signed, is_array
 from bibridge.modalities.picture.codec import PictureCodec
-from bibridge.modalities.picture.content import Content, Labels, Tones
+from bibridge.modalities.picture.content import Content
 from bibridge.modalities.picture.files import read_picture
 from bibridge.modalities.picture.inputs import as_pictures, one_picture
+from bibridge.modalities.picture.labels import Labels
 from bibridge.modalities.picture.masks import mask_weights, pasted, read_mask
 from bibridge.modalities.picture.picture import Picture, Size
 from bibridge.modalities.picture.scale import texture_of
+from bibridge.modalities.picture.tones import Tones
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.limits import Limit, require_within
 from bibridge.tasks.pictures.crops import middle

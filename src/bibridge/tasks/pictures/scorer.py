@@ -22,10 +22,12 @@ from bibridge.evaluation.score_tables import score_tables
 from bibridge.evaluation.scorer import Figures, Scorer, unless_impossible
 from bibridge.layouts.splits import SplitPairs
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
-from bibridge.modalities.picture.content import Content, Labels, Tones
+from bibridge.modalities.picture.content import Content
 from bibridge.modalities.picture.inline import data_uri
+from bibridge.modalities.picture.labels import Labels
 from bibridge.modalities.picture.scores import correlation, mean_iou, overlaps, psnr, ssim
 from bibridge.modalities.picture.sheets import tile
+from bibridge.modalities.picture.tones import Tones
 from bibridge.runtime.console import track
 from bibridge.runtime.errors import BibridgeError, refusal, require_choice, require_count
 from bibridge.runtime.limits import Limit, require_amount

@@ -11,10 +11,11 @@ import numpy as np
 from bibridge.core.direction import Direction
 from bibridge.modalities.picture.arrays import are_signed
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
-from bibridge.modalities.picture.content import Content, Tones
+from bibridge.modalities.picture.content import Content
 from bibridge.modalities.picture.files import read_picture
 from bibridge.modalities.picture.inputs import one_picture
 from bibridge.modalities.picture.picture import Picture
+from bibridge.modalities.picture.tones import Tones
 from bibridge.runtime.errors import BibridgeError, require_between, warn
 from bibridge.runtime.limits import require_result
 from bibridge.sampling.sampling import Choices, Sampling
