@@ -1,20 +1,21 @@
-"""The default recipe on real cells: a day left out, few clones, a perturbation, and barcodes that mean nothing.
+"""The default recipe on real cells: times left out, few clones, a perturbation, and barcodes that mean nothing.
 
-    python benchmarks/cell_scores.py [middle-day few-clones perturbation false-barcodes] [--set KEY=VALUE]
+    python benchmarks/cell_scores.py [middle-day inner-times few-clones perturbation false-barcodes] [--set KEY=VALUE]
 
 docs/cell-results.md defines the scores. Models are kept in --work, so a second run only samples.
-Data: Burkhardt et al. 2022, Weinreb et al. 2020 and Kang et al. 2018.
+Data: Burkhardt et al. 2022, Semrau et al. 2017, Moon et al. 2019, Weinreb et al. 2020 and Kang et al. 2018.
 """
 
 import argparse
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import anndata
 import numpy as np
+import ot
 from cell_peers import few_clones_and_answers
 from scipy.spatial.distance import cdist, pdist
 
@@ -35,27 +36,58 @@ class Figure(NamedTuple):
         return not bool(self.at_least <= self.value <= self.at_most)
 
 
-def read(name: str) -> anndata.AnnData:
-    return anndata.read_h5ad(arguments.cells / f"{name}.h5ad")
+class Run(argparse.Namespace):
+    def read(self, name: str) -> anndata.AnnData:
+        return anndata.read_h5ad(self.cells / f"{name}.h5ad")
+
+    def train(self, adata: anndata.AnnData, name: str, **keys) -> bibridge.Pipeline:
+        began = time.process_time()
+        pipe = bibridge.train(adata, self.work / name, steps=self.steps, set=self.set, seed=self.seed, **keys)
+        print(f"{name}: trained in {time.process_time() - began:.0f} CPU seconds")
+        return pipe
 
 
-def train(adata: anndata.AnnData, name: str, **keys) -> bibridge.Pipeline:
-    began = time.process_time()
-    budget = {"steps": arguments.steps, "set": arguments.set, "seed": arguments.seed}
-    pipe = bibridge.train(adata, arguments.work / name, **budget, **keys)
-    print(f"{name}: trained in {time.process_time() - began:.0f} CPU seconds")
-    return pipe
+def energy_distance(made: np.ndarray, real: np.ndarray) -> float:
+    made, real = (np.random.default_rng(0).permutation(cells)[:CELLS_COMPARED] for cells in (made, real))
+    return 2 * cdist(made, real).mean() - pdist(made).mean() - pdist(real).mean()
 
 
 def half_energy_distance(made: np.ndarray, real: np.ndarray) -> float:
-    made, real = (np.random.default_rng(0).permutation(cells)[:CELLS_COMPARED] for cells in (made, real))
-    return cdist(made, real).mean() - (pdist(made).mean() + pdist(real).mean()) / 2
+    return energy_distance(made, real) / 2
 
 
-def middle_day() -> Iterator[Figure]:
-    adata, scores = read("cite_hspc_50pc"), []
+def inner_times(run: Run) -> Iterator[Figure]:
+    """Counts are compared as log1p, which is also where their straight lines run."""
+    for name, key, rep in (("semrau_ra_41genes", "hour", None), ("eb_moon_100pc", "day", "X_pca")):
+        adata, scores = run.read(name), []
+        values = adata.obsm[rep] if rep else np.log1p(adata.to_df().to_numpy(float))
+        own = adata.obs[key].to_numpy(float)
+        times = np.unique(own)
+        for before, left_out, after in zip(times, times[1:], times[2:], strict=False):
+            pipe = run.train(
+                adata[own != left_out].copy(), f"{name}-without-{left_out:g}", time_key=key, rep=rep
+            )
+            made = pipe.translate(adata, from_time=before, to_time=left_out, counts=not rep, count=4)
+            made = made.reshape(-1, values.shape[1])
+            x0, x1, real = (values[own == each] for each in (before, after, left_out))
+            plan = ot.emd([], [], ot.dist(x0.astype(float), x1.astype(float))).ravel()
+            starts, ends = np.divmod(
+                np.random.default_rng(0).choice(plan.size, len(made), p=plan / plan.sum()), len(x1)
+            )
+            lines = x0[starts] + (left_out - before) / (after - before) * (x1[ends] - x0[starts])
+            scores.append(
+                [energy_distance(cells, real) for cells in (made if rep else np.log1p(made), lines)]
+            )
+            yield Figure(f"{key} {left_out:g}, where straight lines score {scores[-1][1]:.3f}", scores[-1][0])
+        ours, lines = np.mean(scores, 0)
+        yield Figure(f"{name}: straight lines", lines)
+        yield Figure(f"{name}: bibridge", ours, at_most=lines)
+
+
+def middle_day(run: Run) -> Iterator[Figure]:
+    adata, scores = run.read("cite_hspc_50pc"), []
     for day in (3, 4):
-        pipe = train(adata[adata.obs.day != day].copy(), f"cite-without-{day}", rep="X_pca", times="all")
+        pipe = run.train(adata[adata.obs.day != day].copy(), f"cite-without-{day}", rep="X_pca", times="all")
         before, real = (adata[adata.obs.day == each] for each in (day - 1, day))
         made = pipe.translate(before, from_time=day - 1, to_time=day)[:, 0]
         scores.append([half_energy_distance(x, real.obsm["X_pca"]) for x in (made, before.obsm["X_pca"])])
@@ -69,9 +101,9 @@ def middle_day() -> Iterator[Figure]:
     yield Figure("Middle-day score of no change", np.mean(scores, 0)[1])
 
 
-def few_clones() -> Iterator[Figure]:
-    adata, answers = few_clones_and_answers(read("larry_50pc_9404"))
-    pipe = train(adata, "few-clones", rep="X_pca")
+def few_clones(run: Run) -> Iterator[Figure]:
+    adata, answers = few_clones_and_answers(run.read("larry_50pc_9404"))
+    pipe = run.train(adata, "few-clones", rep="X_pca")
     fates = pipe.fates(adata[answers.index])
     errors = fates.reindex(columns=answers.columns, fill_value=0.0) - answers
     yield Figure("Few-clone Brier score", np.square(errors).sum(axis=1).mean(), at_most=0.355)
@@ -86,18 +118,18 @@ def logged(adata: anndata.AnnData, genes: list[str]) -> np.ndarray:
     return np.log1p(adata[:, genes].X.toarray() / totals * 1e4)
 
 
-def perturbation() -> Iterator[Figure]:
-    adata = read("kang_ifnb_2800")
+def perturbation(run: Run) -> Iterator[Figure]:
+    adata = run.read("kang_ifnb_2800")
     unseen, treated = adata.obs.cell_type == UNSEEN_TYPE, adata.obs.condition == "STIM"
-    keys = {"time_key": "condition", "from_time": "CTRL", "to_time": "STIM", "within": "cell_type"}
+    keys = {"condition_key": "condition", "control": "CTRL", "within": "cell_type"}
     for name, left_out in (("never seen", unseen), ("seen untreated", unseen & treated)):
-        pipe = train(adata[~left_out].copy(), f"kang-{name.replace(' ', '-')}", **keys)
+        pipe = run.train(adata[~left_out].copy(), f"kang-{name.replace(' ', '-')}", **keys)
         before, after, others_before, others_after = (
             logged(adata[rows], pipe.columns()).mean(0)
             for rows in (unseen & ~treated, unseen & treated, ~unseen & ~treated, ~unseen & treated)
         )
         changed = np.argsort(-np.abs(after - before))[:CHANGED_GENES]
-        made = pipe.translate(adata[unseen & ~treated], count=4).mean((0, 1))
+        made = pipe.translate(adata[unseen & ~treated], count=4, smooth=True).mean((0, 1))
         shifted = before + others_after - others_before
         for method, means, bar in (("bibridge", made, 0.70), ("mean shift", shifted, -np.inf)):
             r = np.corrcoef(means[changed], after[changed])[0, 1]
@@ -114,8 +146,8 @@ def perturbation() -> Iterator[Figure]:
         )
 
 
-def false_barcodes() -> Iterator[Figure]:
-    adata = read("larry_50pc_9404")
+def false_barcodes(run: Run) -> Iterator[Figure]:
+    adata = run.read("larry_50pc_9404")
     adata.obs["shuffled"] = adata.obs.clone.groupby(adata.obs.day).transform(
         lambda clones: np.random.default_rng(0).permutation(clones)
     )
@@ -126,22 +158,23 @@ def false_barcodes() -> Iterator[Figure]:
         yield Figure(f"Said to add nothing: {key}", verdict.startswith("add nothing"), wanted, wanted)
 
 
-PARTS = {
-    part.__name__.replace("_", "-"): part for part in (middle_day, few_clones, perturbation, false_barcodes)
-}
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+def main(about: str, jobs: list[Callable[[Run], Iterator[Figure]]]) -> None:
+    parts = {job.__name__.replace("_", "-"): job for job in jobs}
+    parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--cells", type=Path, default=Path("../shared/data/cells"))
     parser.add_argument("--work", type=Path, default=Path("runs/cell-scores"))
     parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    arguments = parser.parse_args()
+    parser.add_argument("--peer", action="store_true", help="also train a peer, in the parts that have one")
+    run, missed = parser.parse_args(namespace=Run()), False
     keep_freed_memory()
-    missed = False
-    for figure in (figure for part in arguments.parts for figure in PARTS[part]()):
+    for figure in (figure for part in run.parts for figure in parts[part](run)):
         print(f"{figure.name}: {figure.value:.3f}" + " MISSES ITS BAR" * figure.missed, flush=True)
         missed |= figure.missed
     sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main(__doc__, [middle_day, inner_times, few_clones, perturbation, false_barcodes])

@@ -41,6 +41,12 @@ class ResidualMLP(Network):
         self.label_in = (
             label_embedding(settings.label_rows, settings.label_features, width) if settings.labels else None
         )
+        # A condition changes a cell a little, so the guess starts at the source, which unseen types then keep.
+        self.skip = (
+            nn.Parameter(torch.ones(len(directions) * size))
+            if settings.label_features and settings.output == "endpoint"
+            else None
+        )
         self.blocks = nn.ModuleList(
             MLPBlock(width, settings.mlp_ratio * width) for _ in range(settings.depth)
         )
@@ -58,4 +64,9 @@ class ResidualMLP(Network):
         h = self.inputs[way](torch.cat([state, source], dim=1)) + context
         for block in self.blocks:
             h = block(h, context)
-        return NetworkOutput(self.outputs[way](h).unflatten(1, (-1, *inputs.state.shape[2:])))
+        output = self.outputs[way](h)
+        if self.skip is not None:
+            output = output + F.pad(
+                self.skip.view(-1, state.shape[1])[way] * source[:, :-1], (0, state.shape[1])
+            )
+        return NetworkOutput(output.unflatten(1, (-1, *inputs.state.shape[2:])))

@@ -4,15 +4,19 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import sparse, stats
 
 import bibridge
+from bibridge.config.presets import load_recipe
+from bibridge.tasks.cells.encoding import prepare_cells
+from bibridge.tasks.cells.translating import Decoding
 
 pytestmark = pytest.mark.usefixtures("no_loss_plots")
 
 SMALL = {"network.width": 32, "network.depth": 2, "train.batch_size": 128, "train.ema": 0.9}
 SMALL |= {"train.warmup_steps": 5, "train.learning_rate": 0.01, "train.cooldown": 0.5, "cells.components": 8}
-KEYS = {"time_key": "condition", "from_time": "CTRL", "to_time": "STIM", "within": "cell_type"}
+KEYS = {"condition_key": "condition", "control": "CTRL", "within": "cell_type"}
 GENES, INDUCED, UNSEEN = 120, np.arange(10), "C"
 
 
@@ -73,6 +77,25 @@ def test_a_test_of_differential_expression_on_counts_finds_the_induced_genes(pip
     assert np.array_equal(np.flatnonzero(p_values < 1e-6), INDUCED)
 
 
-def test_there_is_no_time_between_two_conditions(pipe, cells):
-    with pytest.raises(bibridge.BibridgeError, match=r"cannot place 0\.5"):
-        pipe.translate(cells, to_time=0.5)
+def test_by_default_genes_are_the_logs_of_such_counts_and_pass_a_t_test(pipe, cells):
+    seen = cells[cells.obs.cell_type == "B"]
+    real, made = logged(of_condition(seen, "STIM")), pipe.translate(seen)[:, 0]
+    assert np.array_equal(made == 0, pipe.translate(seen, counts=True)[:, 0] == 0)
+    assert np.median(made.var(0) / real.var(0)) == pytest.approx(1, abs=0.15)
+    assert (
+        stats.false_discovery_control(stats.ttest_ind(made, real, equal_var=False).pvalue) < 0.05
+    ).sum() <= GENES / 20
+    assert np.median(pipe.translate(seen, smooth=True)[:, 0].var(0) / real.var(0)) < 0.3
+
+
+@pytest.mark.parametrize("form", ["panel", "corrected"])
+def test_noise_is_added_only_as_far_as_the_components_lack_it(cells, form):
+    """The components hold all of a small panel, and little of many values that are no counts."""
+    values = cells.X.toarray()[:, 10:30] if form == "panel" else logged(cells.X.toarray()) - 1
+    adata = anndata.AnnData(values, cells.obs)
+    recipe = load_recipe("cells", {"cells.condition_key": "condition", "cells.components": 20})
+    treated = prepare_cells(adata, recipe).all_late
+    decoding = Decoding(treated.codec, seed=0, counts=form == "panel")
+    made, real = decoding.cells(torch.from_numpy(treated.endpoints)), values[treated.rows]
+    assert made.mean() == pytest.approx(real.mean(), rel=0.1)
+    assert np.median(made.std(0) / real.std(0)) == pytest.approx(1, abs=0.1)

@@ -14,6 +14,8 @@ from bibridge.data.ten_x import read_named_rows
 from bibridge.modalities.table.sheet import as_texts
 from bibridge.runtime.errors import BibridgeError, first_line, import_extra, some_of
 
+CONTROL = -1
+"""Its place among the conditions."""
 _FLAG = "--condition-features"
 _SPAN_OF_A_DOSE = 30
 
@@ -31,6 +33,8 @@ class Conditions:
     """(columns,): the least dose, for a column that is read on a log scale, and otherwise 0."""
     scales: np.ndarray | None = None
     """(columns,): 0 where all that were trained on are 0, so that nothing was learned of the column."""
+    signed: bool = False
+    """Whether some features are negative. 0 is then a middling condition, so one more number marks the control."""
 
     @classmethod
     def fit(cls, names: list[str], control: str, frame: Any | None) -> Self:
@@ -57,11 +61,13 @@ class Conditions:
         largest = np.abs(logged).max(0)
         scales = np.divide(1, largest, out=np.zeros_like(largest), where=largest > 0)
         scales /= np.sqrt(np.square(logged * scales).sum(1).mean()) or 1
-        return cls(names, [], list(frame.columns), values, floors, scales).describing(frame, control)
+        return cls(
+            names, [], list(frame.columns), values, floors, scales, bool((values < 0).any())
+        ).describing(frame, control)
 
     @property
     def width(self) -> int:
-        return len(self.names if self.columns is None else self.columns)
+        return self.told(np.array([CONTROL])).shape[1]
 
     def describing(self, frame: Any, control: str) -> Self:
         """With the further conditions that `frame` has."""
@@ -99,12 +105,14 @@ class Conditions:
             f"The model has no condition {name!r}. It knows: {some_of(self.names, 200)}. {cure}"
         )
 
-    def told(self, places: Tensor) -> Tensor:
-        """(B,) -> (B, width) float32: each one's features, or else a one-hot of its name."""
+    def told(self, places: np.ndarray) -> Tensor:
+        """(B,) -> (B, width) float32: each one's features, or else a one-hot of its name. The control's are 0."""
         if self.features is None or self.floors is None:
-            return torch.nn.functional.one_hot(places, len(self.names)).float()
-        values = _on_their_scales(self.features[places.cpu().numpy()], self.floors) * self.scales
-        return torch.from_numpy(values).float().to(places.device)
+            return torch.from_numpy(places[:, None] == np.arange(len(self.names))).float()
+        values = _on_their_scales(self.features[places], self.floors) * self.scales
+        if self.signed:
+            values = np.c_[values, np.ones(len(places))]
+        return torch.from_numpy(values * (places != CONTROL)[:, None]).float()
 
     def _with_numbers(self, wanted: Any, control: str) -> tuple[Self, int]:
         if self.columns is None:

@@ -96,7 +96,7 @@ class Trajectory:
         model.require(direction)
         control, treated = codecs_in_time(model.codecs)
         ends = direction.order(control, treated.named(conditions.names[place]))
-        return cls(model, *direction.order(0, 1), *ends, conditions.told(torch.tensor([place])))
+        return cls(model, *direction.order(0, 1), *ends, conditions.told(np.array([place])))
 
     @property
     def direction(self) -> Direction:

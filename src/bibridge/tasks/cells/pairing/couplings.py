@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from bibridge.data.batches import PairStream
+from bibridge.modalities.cell.conditions import CONTROL
 from bibridge.modalities.cell.times import clock
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.cells.pairing.fate_regression import FateRegression, States
@@ -147,23 +148,31 @@ class ByCondition(ByTransport):
 
     def pairs(self, span: Span, split: str, seed: int) -> PairStream | None:
         (controls, treated), random = self.cells(span, split), np.random.default_rng(seed % 2**63)
-        conditions, places, pairs = treated.codec.conditions, treated.contexts, []
-        assert conditions is not None and places is not None
-        for sources, targets in self.groups(span, split):
-            rounds = int(np.clip(_PAIRS_OF_A_BLOCK // len(targets), *_ROUNDS)) if split == "train" else 2
-            for _ in range(rounds):
+        conditions, blocks = treated.codec.conditions, list(self.groups(span, split))
+        assert conditions is not None and treated.contexts is not None
+        if not blocks:
+            return None
+        ends, places = (
+            np.r_[treated.endpoints, controls.endpoints],
+            np.r_[treated.contexts, [CONTROL] * len(controls)],
+        )
+        # Controls paired with other controls teach that where nothing is known to act, a cell stays what it is.
+        for group in np.unique(controls.groups[controls.groups >= 0]) if split == "train" else ():
+            own = random.permutation(np.flatnonzero(controls.groups == group))[:_PAIRS_OF_A_BLOCK]
+            blocks += [(own[::2], len(treated) + own[1::2])] * (len(own) > 1)
+        pairs = []
+        for sources, targets in blocks:
+            for _ in range(np.clip(_PAIRS_OF_A_BLOCK // len(targets), *_ROUNDS) if split == "train" else 2):
                 # As many controls as treated cells, so that the time does not grow with controls times conditions.
                 some = random.choice(sources, min(len(sources), len(targets)), replace=False)
-                drawn = transport_pairs(controls.endpoints[some], treated.endpoints[targets], 1, random)
+                drawn = transport_pairs(controls.endpoints[some], ends[targets], 1, random)
                 pairs.append(np.stack([some[drawn[0]], targets[drawn[1]]]))
-        if not pairs:
-            return None
-        ends = controls.endpoints, treated.endpoints
         return ListedPairs(
-            *ends,
+            controls.endpoints,
+            ends,
             np.concatenate(pairs, 1),
             seed,
-            lambda _, late: conditions.told(torch.from_numpy(places[late])),
+            lambda _, late: conditions.told(places[late]),
         )
 
 
