@@ -1,6 +1,9 @@
 import numpy as np
+import tifffile
 from browsing import PHONE
 from PIL import Image
+from scipy import ndimage
+from selenium.webdriver.support.ui import Select
 from toy_pictures import SMALL, label_map, photo, write_pairs
 
 import bibridge
@@ -37,3 +40,24 @@ def test_pairs_go_both_ways_and_a_painted_mask_keeps_the_rest(studio, tmp_path):
         page.run()
         assert len(page.pictures()) == 3 and not page.scrolls_sideways()
         assert len({round(page.box(each)["top"]) for each in page.all(".view img")}) == 1
+
+
+def test_an_interval_and_single_channels_are_shown_and_saved_whole(studio, tmp_path):
+    random = np.random.default_rng(0)
+    stains = ndimage.gaussian_filter(random.normal(size=(24, 5, 32, 32)), (0, 0, 2, 2)).astype(np.float32)
+    settings = SMALL | {"network.width": 8}
+    pairs = [(each.sum(0), each) for each in stains]
+    pipe = bibridge.train(pairs, tmp_path / "m", steps=2, set=settings)
+    tifffile.imwrite(tmp_path / "slide.tif", pairs[0][0])
+    with studio(pipe) as page:
+        page.upload("source", tmp_path / "slide.tif")
+        page.press("90% interval")
+        page.run()
+        assert len(page.pictures()) == 3
+        page.screenshot("interval")
+        assert np.ptp(np.asarray(page.pictures()[0])[..., :3], axis=2).any()
+        saved = tifffile.imread(page.save("Save", "slide-target.tif"))
+        assert np.array_equal(saved, pipe.estimate(tmp_path / "slide.tif")[0].mean)
+        Select(page.field("Show")).select_by_value("3")
+        page.run()
+        assert not np.ptp(np.asarray(page.pictures()[0])[..., :3], axis=2).any()

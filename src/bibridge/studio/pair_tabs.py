@@ -201,9 +201,9 @@ class _Tabs:
 
     def _translation(self, slot: str) -> Tab:
         given, made = self.sides[slot].name, self.sides[_other(slot)].name
-        results = {"samples": "Samples", "expected": "The expected picture"}
+        results = {"samples": "Samples", "expected": "Expected"}
         if not refusal(lambda: Intervals.of(self.model, Direction.of(slot == "target"))):
-            results["interval"] = f"The expected picture and its {USUAL_LEVEL:.0%} interval"
+            results["interval"] = f"{USUAL_LEVEL:.0%} interval"
         fields = [
             self._picture(slot, "picture"),
             choice("result", "Result", results),

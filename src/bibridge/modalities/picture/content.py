@@ -12,6 +12,7 @@ from bibridge.modalities.picture.picture import Picture, Size
 
 _USUAL_FILLS = (-999, -9999, -99999, -32767, -32768)
 _HUGE_FILL = 1e20
+_SIDE_SHOWN = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,8 +77,9 @@ class Content(ABC):
 
     def shown(self, picture: Picture, channel: int | None = None) -> Image.Image:
         """As RGB, on the scale of the training pictures. A stack shows its middle slice."""
-        slices = self.arranged(picture).slices()
-        return Image.fromarray(self.colours(self.pixels(self.conformed(slices[len(slices) // 2])), channel))
+        slices, every = self.arranged(picture).slices(), np.s_[:: max(1, max(picture.size) // _SIDE_SHOWN)]
+        pixels = self.pixels(self.conformed(slices[len(slices) // 2].part(every, every)))
+        return Image.fromarray(self.colours(pixels, channel))
 
     def _picture(self, values: np.ndarray, like: Picture | None, own_axes: str) -> Picture:
         stack = like.stack_axes if like else ""

@@ -1,7 +1,7 @@
 """A side whose values are amounts: grey, colour, or any channels in the units of an instrument."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import ClassVar
 
 import numpy as np
@@ -140,7 +140,7 @@ class Tones(Content):
             unit = unit[..., [channel or 0] * 3]
         elif not self.is_colour:
             hues = hues_of(np.arange(self.channels) / self.channels, 255) / np.float32(255)
-            unit = (unit @ hues / max(1, self.channels / 6)).clip(0, 1)
+            unit = reduce(np.maximum, (unit[..., [place]] * hue for place, hue in enumerate(hues)))
         return np.rint(255 * unit[..., :3]).astype(np.uint8)
 
     def picture(self, values: np.ndarray, like: Picture | None = None) -> Picture:
