@@ -64,16 +64,17 @@ def test_a_larger_picture_is_told_from_a_wider_view(tmp_path):
 
 
 @pytest.mark.parametrize("level", [0.5, 0.9, 0.99])
-def test_intervals_follow_the_variance_whatever_its_units_and_ignore_a_useless_one(level):
+def test_intervals_follow_the_sign_that_tells_the_errors_size_and_ignore_the_other(level):
     random = np.random.default_rng(0)
     deviations = np.exp(random.normal(size=(60_000, 1)))
     errors = deviations * random.laplace(size=(60_000, 2))
     told = np.c_[np.log(deviations) + 7, random.normal(size=60_000)]
     errors[:99] = np.nan
-    intervals = Intervals.fit(errors[:30_000], told[:30_000])
-    assert intervals.slopes == pytest.approx([1, 0], abs=0.11)
+    misfits = np.c_[random.normal(size=60_000), 5 * np.log(deviations)]
+    intervals = Intervals.fit(errors[:30_000], told[:30_000], misfits[:30_000])
+    assert np.ravel(intervals.slopes) == pytest.approx([1, 0, 0, 0.2], abs=0.01)
     codec = ToneCodec(Tones(dtype="float32", low=[0, 0], high=[1, 1]), Scale(1, 1), (2, 1, 1))
-    _, low, high = intervals.bounds(codec, np.c_[np.zeros_like(told), told], level)
+    _, low, high = intervals.bounds(codec, np.c_[np.zeros_like(told), told, misfits], level)
     inside = ((low <= errors) & (errors <= high))[30_000:]
     assert inside.mean(0) == pytest.approx([level] * 2, abs=0.012)
     assert inside[deviations[30_000:, 0] > 2, 0].mean() == pytest.approx(level, abs=0.02)

@@ -91,11 +91,7 @@ class Labels(Content):
         """In resizing, each pixel takes the class that weighs most around it, which rounds the steps."""
         plane = np.nan_to_num(pixels[..., 0], nan=-1).astype(np.int16)
         if size and size != plane.shape[::-1]:
-            small, best, plane = plane, np.zeros(size[::-1], np.float32), np.zeros(size[::-1], np.int16)
-            for number in np.unique(small):
-                weight = resized((small == number).astype(np.float32), size, *[Image.Resampling.BILINEAR] * 2)
-                plane[weight > best] = number
-                np.maximum(best, weight, out=best)
+            plane = _smoothly_resized(plane, size)
         fill = self.classes[0] if self.fill is None else self.fill
         if self.is_colour:
             return np.vstack([unpacked(np.array(self.classes)), np.full(3, self.fill or 0, np.uint8)])[plane]
@@ -133,6 +129,23 @@ class Labels(Content):
             # Class numbers stored as greys all look black.
             own = hues_of(np.arange(len(own)) * 0.618 % 1, 170) * (np.arange(len(own)) > 0)[:, None]
         return np.vstack([own, [128] * 3]).astype(np.uint8)
+
+
+def _smoothly_resized(classes: np.ndarray, size: Size) -> np.ndarray:
+    """A band of rows at a time."""
+    regions = {
+        number: Image.fromarray((classes == number).astype(np.float32)) for number in np.unique(classes)
+    }
+    result, rows = np.zeros(size[::-1], classes.dtype), max(1, 4 * _NUMBERS_PER_PASS // size[0])
+    for top in range(0, size[1], rows):
+        band = result[top : top + rows]
+        box = 0, top * len(classes) / size[1], classes.shape[1], (top + len(band)) * len(classes) / size[1]
+        best = np.zeros(band.shape, np.float32)
+        for number, region in regions.items():
+            weight = np.asarray(region.resize(band.shape[::-1], Image.Resampling.BILINEAR, box))
+            band[weight > best] = number
+            np.maximum(best, weight, out=best)
+    return result
 
 
 def keys_of(flat: Picture) -> np.ndarray:
