@@ -87,8 +87,9 @@ class UNet(Network):
         self.inputs = nn.ModuleList(
             Convolution(channels * (1 + (direction in shown)), widths[0]) for direction in directions
         )
-        self.outputs = nn.ModuleList(
-            Convolution(widths[0], settings.outputs * channels, zero=True) for _ in directions
+        self.outputs = nn.ModuleList(Convolution(widths[0], channels, zero=True) for _ in directions)
+        self.log_variances = nn.ModuleList(
+            linear(widths[0], channels, zero=True) for _ in directions if settings.outputs > 1
         )
         # Where the target is much like the source, this carries the detail past the narrow levels.
         self.shortcuts = nn.ModuleDict({f"{way}_way": linear(channels, channels, zero=True) for way in shown})
@@ -131,11 +132,10 @@ class UNet(Network):
                 skips.append(h)
             h = block(h, skips.pop()) if isinstance(block, Upsample) else block(h, context)
 
-        parts = list(self.outputs[way](_OUTPUT_GAIN * h).chunk(self.settings.outputs, dim=-1))
+        parts = [self.outputs[way](_OUTPUT_GAIN * h)]
         if source is not None:
             parts[0] = parts[0] + self.shortcuts[f"{inputs.direction}_way"](source)
-        # The log variance starts low, and has far to go.
-        parts[1:] = [2 * part - 2 for part in parts[1:]]
+        parts += [self.log_variances[way](h)] if self.log_variances else []
         height, width = state.shape[2:]
         pictures = [
             unfold(part, self.settings.patch)[:, :height, :width].permute(0, 3, 1, 2) for part in parts

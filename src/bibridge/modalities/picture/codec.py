@@ -141,7 +141,7 @@ class ToneCodec(PictureCodec):
         return (endpoints[:, : self.channels].permute(0, 2, 3, 1) * self.deviation + self.mean).cpu().numpy()
 
     def head(self, network: NetworkSettings) -> Head:
-        return TonesHead(self.channels)
+        return TonesHead(self.channels, network.patch)
 
     def finish(self, recipe: Recipe) -> Finish | None:
         return picture_finish(recipe, self.channels) if self.is_local else None

@@ -14,8 +14,8 @@ from bibridge.runtime.devices import full_precision
 class TonesHead(PixelHead):
     """For a side that has only the first `channels` of its endpoints. Missing pixels are left out of the loss."""
 
-    def __init__(self, channels: int) -> None:
-        super().__init__()
+    def __init__(self, channels: int, cell: int) -> None:
+        super().__init__(channels, cell)
         self.channels = channels
 
     def expected(self, reading: Reading) -> Tensor:

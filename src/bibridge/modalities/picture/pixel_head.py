@@ -1,9 +1,14 @@
 """The head for pictures whose endpoints are their pixels."""
 
+import math
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from bibridge.model.heads import Head, Reading
+from bibridge.networks.convolutions import as_cells, unfold
+from bibridge.runtime.devices import full_precision
 
 _LOG_NOISE_KNOTS = (-4, 5)
 # AdamW moves a weight by about the learning rate a step, and the errors span orders of magnitude.
@@ -13,15 +18,46 @@ _VARIANCE_WEIGHT = 0.02
 _LEAST_PRECISION = 1e-6
 
 
+def cosine_basis(size: int) -> Tensor:
+    """(frequencies, places): the orthonormal DCT-II."""
+    steps = torch.arange(size, dtype=torch.float32)
+    return (
+        torch.cos(steps[:, None] * (2 * steps + 1) * (math.pi / (2 * size)))
+        * ((1 + (steps[:, None] > 0)) / size).sqrt()
+    )
+
+
 class PixelHead(Head):
-    """At the source, where the state says nothing, the log variance is that of each pixel's error."""
+    """A Wiener filter that the network steers: its log variances are of the cosine components of each cell of pixels.
+
+    So a smooth region takes its colour from the state without its speckle. At the source, where the state says
+    nothing, they are those of each pixel's error instead.
+    """
 
     name = "pixels"
+    basis: Tensor
+    usual: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, channels: int, cell: int) -> None:
         super().__init__()
-        lowest, highest = _LOG_NOISE_KNOTS
+        self.cell, (lowest, highest) = cell, _LOG_NOISE_KNOTS
         self.log_scales = nn.Parameter(torch.full((highest - lowest + 1,), -1 / _SCALE_GAIN))
+        basis = torch.kron(torch.kron(cosine_basis(cell), cosine_basis(cell)), cosine_basis(channels))
+        down, across, colour = torch.cartesian_prod(*map(torch.arange, (cell, cell, channels))).T
+        # Where learning starts from: pictures have little power in fine detail, and little in hue.
+        usual = math.log(len(basis)) - 1 - 3.5 * (down + across).log1p() - 3 * (colour > 0)
+        self.register_buffer("basis", basis, persistent=False)
+        self.register_buffer("usual", usual, persistent=False)
+
+    def expected(self, reading: Reading) -> Tensor:
+        guess, log_variance, seen = reading
+        if log_variance is None:
+            return super().expected(reading)
+        cells = partial(as_cells, patch=self.cell, multiple=self.cell)
+        with full_precision(guess.device):
+            trust = torch.sigmoid(cells(log_variance) + self.usual + seen.precision.log())
+            taken = unfold((cells(seen.noisy - guess) @ self.basis.T * trust) @ self.basis, self.cell)
+        return guess + taken[:, : guess.shape[2], : guess.shape[3]].permute(0, 3, 1, 2)
 
     def losses(self, reading: Reading, target: Tensor, stored_target: Tensor) -> Tensor:
         return self.losses_where(reading, target, None)

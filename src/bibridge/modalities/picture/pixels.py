@@ -49,7 +49,7 @@ class SquarePixelsCodec(ImageCodec):
         return endpoints * self.scale + self.mean
 
     def head(self, network: NetworkSettings) -> Head:
-        return PixelHead()
+        return PixelHead(3, network.patch)
 
     def finish(self, recipe: Recipe) -> Finish | None:
         return picture_finish(recipe, channels=3)
