@@ -34,6 +34,7 @@ def test_it_takes_the_hardware_a_gain_and_a_large_network(monkeypatch, network, 
 
 def test_a_model_draws_and_reads_the_same_in_bfloat16(shapes_pipeline, monkeypatch):
     captions = TRAIN_CAPTIONS[::4]
+    monkeypatch.setenv(precision.SWITCH, "0")
     plain = np.array(shapes_pipeline.imagine(captions, steps=6), dtype=float)
     monkeypatch.setenv(precision.SWITCH, "1")
     halved = shapes_pipeline.imagine(captions, steps=6)
