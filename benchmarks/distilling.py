@@ -86,12 +86,10 @@ class Pictures:
         ]
 
     def scores(self, made: list[list[Image.Image]]) -> dict[str, float]:
-        photos, real = pixels(made[0], 64), pixels(self.photos, 64)
-        edges = [np.abs(np.diff(side.astype(float), axis=2)).mean() for side in (photos, real)]
+        photos = pixels(made[0], 64)
         return {
             "Frechet": HeldOut.frechet(self.dino.images(photos[::2]), self.real),
             "spread": spread(photos),
-            "edge strength": edges[0] / edges[1],
             "pixel accuracy": np.mean(np.stack(made[1]) == np.stack(self.maps)),
         }
 
