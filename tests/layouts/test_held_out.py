@@ -81,7 +81,7 @@ def test_validation_images_that_were_trained_on_are_not_scored(tmp_path, monkeyp
     recipe = load_recipe("laptop", TINY | {"data.validation_share": 0.3})
     data = dataset.CaptionedImages(Request(write(tmp_path / "d", files), {}, False, Processes("cpu")), recipe)
     data.shared_pairs([recipe], Workspace(tmp_path, True))
-    selection = data.scorer(CaptionScoreOptions.of("validation", judge="all=none"), 0).selection
+    selection = data.scorer(CaptionScoreOptions("validation", judge="all=none"), 0).selection
     scored = [int(entry.item.removesuffix(".png")) for entry in selection.entries()]
     assert scored and min(scored) >= 20
 

@@ -80,9 +80,7 @@ def test_the_decoder_recovers_tokens_from_noisy_vectors(model):
     """Over the whole vocabulary, at ten times the noise that the paper's flow decoder trains on."""
     if model:
         load_or_skip(model)
-    codec = fit_codecs(
-        open_source(BUILT_IN_EMOJI), load_recipe("laptop", {"text.model": model}), CPU
-    ).codecs.x0
+    (codec, _), _ = fit_codecs(open_source(BUILT_IN_EMOJI), load_recipe("laptop", {"text.model": model}), CPU)
     names = codec.tokenizer.get_vocab()
     # BERT's reserved slots were never trained, and no text gives them.
     ids = torch.tensor([index for name, index in names.items() if not name.startswith("[unused")])

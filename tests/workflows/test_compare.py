@@ -2,7 +2,6 @@ import json
 
 import pytest
 from formats.recording import PATCHES
-from PIL import Image
 from toy_data import TINY
 
 import bibridge
@@ -33,7 +32,7 @@ def test_methods_are_trained_alike_scored_once_and_tested_against_bit(shapes, ju
     assert results["flow"]["scores"]["image_similarity@0.5"]["value"] == pytest.approx(1)
     assert results["regression"]["missing"]["image_fidelity@0.5"].startswith("not applicable")
     assert json.loads((tmp_path / "comparison.json").read_text()) == report
-    assert Image.open(tmp_path / "comparison-round-trips.png").width > 1000
+    assert "Round trips, panel 2" in (tmp_path / "comparison.html").read_text()
 
     two = ["bit", "flow"]
     again, said = compare(method=two)
@@ -43,7 +42,6 @@ def test_methods_are_trained_alike_scored_once_and_tested_against_bit(shapes, ju
         and "Scoring" not in said
     )
     assert "Scoring bit" in compare(method="bit", sources=0)[1]
-    assert not (tmp_path / "comparison-round-trips.png").exists()
     assert "Scoring bit" in compare(method="bit", sources=0, steps=3)[1]
     (tmp_path / "shared" / "scores" / "bit.json").write_text("{")
     assert "Scoring bit" in compare(method="bit", sources=0, steps=3)[1]

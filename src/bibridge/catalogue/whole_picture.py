@@ -76,10 +76,6 @@ class WholeImageCodec(ImageCodec):
         return cls(squares.shape[1], width, tensors | {"scales": scales, "deviations": deviations})
 
     @property
-    def stored_shape(self) -> tuple[int, ...]:
-        return CODE + 3 * self.size**2, 1, 1
-
-    @property
     def gains(self) -> Tensor:
         """(width,): what brings the coordinates of a source to a like scale."""
         return F.pad(self.deviations.rsqrt(), (self.shape[0] - CODE, 0))

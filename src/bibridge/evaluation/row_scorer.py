@@ -23,39 +23,22 @@ from bibridge.runtime.limits import Limit, require_amount
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.targets import Sources, sample_targets
 
-_SCORES: tuple[tuple[str, str, Literal["higher", "lower"], str], ...] = (
-    ("mse", "MSE", "lower", "The squared error of the samples' mean, on standardised columns."),
-    (
-        "r2",
-        "R^2",
-        "higher",
-        "The share of the variance that the samples' mean explains. The average scores about 0.",
-    ),
-    (
-        "pearson",
-        "Mean Pearson r",
-        "higher",
-        "The correlation of that mean with the truth, averaged over the columns.",
-    ),
-    (
-        "mmd",
-        "MMD",
-        "lower",
-        "How far single samples, as a set, lie from the real rows. It shows a lack of spread.",
-    ),
-    (
-        "top1",
-        "Partner is nearest",
-        "higher",
-        "How often the true partner is the row nearest to the samples' mean.",
-    ),
-    (
-        "foscttm",
-        "FOSCTTM",
-        "lower",
-        "The share of rows nearer to that mean than the true partner is. Chance is 0.5.",
-    ),
-)
+_SCORES: dict[str, tuple[str, Literal["higher", "lower"]]] = {
+    "mse": ("MSE", "lower"),
+    "r2": ("R^2", "higher"),
+    "pearson": ("Mean Pearson r", "higher"),
+    "mmd": ("MMD", "lower"),
+    "top1": ("Partner is nearest", "higher"),
+    "foscttm": ("FOSCTTM", "lower"),
+}
+_MEANINGS = {
+    "mse": "The squared error of the samples' mean, on standardised columns.",
+    "r2": "The share of the variance that the samples' mean explains. The average scores about 0.",
+    "pearson": "The correlation of that mean with the truth, averaged over the columns.",
+    "mmd": "How far single samples, as a set, lie from the real rows. It shows a lack of spread.",
+    "top1": "How often the true partner is the row nearest to the samples' mean.",
+    "foscttm": "The share of rows nearer to that mean than the true partner is. Chance is 0.5.",
+}
 
 
 @dataclass(frozen=True)
@@ -170,10 +153,10 @@ class RowScorer(EndpointScorer):
 
 def _metrics(direction: Direction, group: str) -> list[Metric]:
     return [
-        Metric(f"{direction}_{key}", label, better, group, 4 if key == "mmd" else 3, meaning)
-        for key, label, better, meaning in _SCORES
+        Metric(f"{direction}_{key}", label, better, group, 4 if key == "mmd" else 3, _MEANINGS[key])
+        for key, (label, better) in _SCORES.items()
     ]
 
 
 def _keys(direction: Direction) -> list[str]:
-    return [metric.key for metric in _metrics(direction, "")]
+    return [f"{direction}_{key}" for key in _SCORES]

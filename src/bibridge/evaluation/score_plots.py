@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
-from bibridge.evaluation.results import REPORT_MARK, Report
+from bibridge.evaluation.results import Report
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,8 +17,8 @@ _SQUARE = (2.6, 2.7)
 _NAMED_POINTS = 5
 
 
-def curve_panel(report: Report, title: str, keys: Mapping[float, str], along: str) -> bytes:
-    """`keys` has the key of the score at each place `along` the axis."""
+def curve_panel(report: Report, title: str, keys: Mapping[float, str]) -> bytes:
+    """`keys` has the key of the score at each strength."""
     figure, lines = _figure((4.2, 3.3)), {}
     axes = _plain(figure.add_subplot())
     for number, result in enumerate(report["results"]):
@@ -32,7 +30,7 @@ def curve_panel(report: Report, title: str, keys: Mapping[float, str], along: st
             lows, highs = zip(*bounds, strict=True)
             axes.fill_between(list(points), lows, highs, color=colour, alpha=0.15, linewidth=0)
     axes.set_title(title, fontsize=10)
-    axes.set_xlabel(along, fontsize=10)
+    axes.set_xlabel("strength", fontsize=10)
     legend = figure.legend(lines.values(), lines, loc="outside lower center", ncols=3, frameon=False)
     for text in legend.get_texts():
         text.set(parse_math=False, fontsize=9)
@@ -86,29 +84,11 @@ def change_panel(title: str, real: np.ndarray, predicted: np.ndarray, names: Seq
         if all(abs(predicted[column] - height) > 0.12 * reach for height in heights):
             heights.append(predicted[column])
             side = -1 if real[column] > 0 else 1
-            style: dict = {
-                "ha": "right" if side < 0 else "left",
-                "va": "center",
-                "fontsize": 9,
-                "parse_math": False,
-            }
-            axes.annotate(
-                names[column], (real[column], heights[-1]), (4 * side, 0), textcoords="offset points", **style
-            )
+            place, offset = (real[column], heights[-1]), (4 * side, 0)
+            label = axes.annotate(names[column], place, offset, textcoords="offset points", parse_math=False)
+            label.set(ha="right" if side < 0 else "left", va="center", fontsize=9)
     axes.set_title(title, fontsize=11, parse_math=False)
     return _png(figure)
-
-
-def two_abreast(panels: Sequence[bytes]) -> bytes:
-    """Panels of one size as one picture."""
-    images, file, mark = [Image.open(io.BytesIO(panel)) for panel in panels], io.BytesIO(), PngInfo()
-    width, height = images[0].size
-    sheet = Image.new("RGB", (2 * width, -(-len(images) // 2) * height), "white")
-    for place, image in enumerate(images):
-        sheet.paste(image, (place % 2 * width, place // 2 * height))
-    mark.add_text("Software", REPORT_MARK)
-    sheet.save(file, "png", pnginfo=mark)
-    return file.getvalue()
 
 
 def _figure(inches: tuple[float, float], layout: Literal["constrained"] | None = "constrained") -> "Figure":

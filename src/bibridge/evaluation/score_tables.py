@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+from bibridge.evaluation.bootstrap import CONFIDENCE
 from bibridge.evaluation.results import Report, merit, outcome
 
 _ARROWS = {"higher": "\N{UPWARDS ARROW}", "lower": "\N{DOWNWARDS ARROW}"}
-_MOST_COLUMNS_WITH_INTERVALS = 3
 _MOST_METRICS_ACROSS = 4
 
 
@@ -97,8 +97,7 @@ def missing_scores(report: Report) -> list[str]:
 
 def report_text(report: Report) -> str:
     """ASCII but for the user's own words."""
-    # The longer list runs down the page, since a terminal is narrow. An `EndpointScorer` has few metrics.
-    grid = _results_down(report) if "kind" in report else _metrics_down(report)
+    grid = _grid(report)
     widths = [max(map(len, column)) for column in zip_longest(*grid, fillvalue="")]
     answers, caution = report["conclusion"]["answers"], report["conclusion"]["caution"]
     lines = [f"{each['question']} {each['answer']}" for each in answers] + [caution] * bool(caution)
@@ -106,7 +105,7 @@ def report_text(report: Report) -> str:
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
     lines.append("")
     if any(score.get("difference") for result in report["results"] for score in result["scores"].values()):
-        lines.append(f"* differs from {report['baseline']} in a paired test at {_level(report):.0%}.")
+        lines.append(f"* differs from {report['baseline']} in a paired test at {1 - CONFIDENCE:.0%}.")
     judges = [
         f"{role} = {judge['model']}" for role, judge in report.get("judges", {}).items() if judge["used"]
     ]
@@ -115,19 +114,8 @@ def report_text(report: Report) -> str:
     return "\n".join([*lines, *missing_scores(report)]).rstrip()
 
 
-def _metrics_down(report: Report) -> list[list[str]]:
-    names = [result["name"] for result in report["results"]]
-    with_intervals = len(names) <= _MOST_COLUMNS_WITH_INTERVALS
-    grid: list[list[str]] = []
-    for table in score_tables(report):
-        grid += [[], [table.title, *names]]
-        for column, metric in enumerate(table.metrics):
-            shown = [_cell_text(row[column], with_intervals) for row in table.rows.values()]
-            grid.append([f"  {metric['label']} ({metric['better']} is better)", *shown])
-    return grid
-
-
-def _results_down(report: Report) -> list[list[str]]:
+def _grid(report: Report) -> list[list[str]]:
+    """Each table in parts of a few metrics, since a terminal is narrow."""
     grid: list[list[str]] = []
     for table in score_tables(report):
         count = len(table.metrics)
@@ -142,12 +130,8 @@ def _results_down(report: Report) -> list[list[str]]:
     return grid
 
 
-def _cell_text(cell: Cell, with_interval: bool = True) -> str:
-    return f"{cell.value}{'*' * (cell.outcome in ('won', 'lost'))} {cell.interval * with_interval}".strip()
-
-
-def _level(report: Report) -> float:
-    return 1 - report["bootstrap"]["confidence"]
+def _cell_text(cell: Cell) -> str:
+    return f"{cell.value}{'*' * (cell.outcome in ('won', 'lost'))} {cell.interval}".strip()
 
 
 def _cell(report: Report, result: dict[str, Any], metric: dict[str, Any]) -> Cell:

@@ -21,7 +21,7 @@ from bibridge.sampling.sampling import Sampling
 
 T = TypeVar("T")
 ROUND_TRIPS = "Round trips"
-"""The title of the plot that a report also keeps as a file: the paper's Figure 3."""
+"""The title of the paper's Figure 3, which the page shows larger than other plots."""
 _SPLIT_WARNINGS = {
     "train": "NOT HELD OUT: --split train scores what was trained on, so these scores measure memory.",
     "validation": "The validation split may have chosen when to stop training, so these scores may be too good.",

@@ -21,8 +21,6 @@ from bibridge.runtime.shortages import NoRoom, full_disk_explained
 PARTIAL_PREFIX = ".partial-"
 LOCK_FILE = ".lock"
 _LONGEST_STEM = 48
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-"""Those that pictures are written with."""
 
 # A name that ends like this is meant for a file, and no folder is made of it.
 _FILE_SUFFIX = re.compile(

@@ -8,13 +8,12 @@ from typing import Any
 import jinja2
 
 from bibridge.evaluation.results import FORMAT_VERSION, REPORT_MARK, Report, Result
-from bibridge.evaluation.score_plots import two_abreast
 from bibridge.evaluation.score_tables import missing_scores, score_bars
 from bibridge.evaluation.scorer import ROUND_TRIPS, Scorer
 from bibridge.modalities.picture.inline import data_uri
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.files import read_versioned, require_folder, write_bytes, write_json, write_text
+from bibridge.runtime.files import read_versioned, require_folder, write_json, write_text
 
 _MARKED_WITHIN_BYTES = 1024
 
@@ -25,19 +24,14 @@ class ReportFiles:
     def __init__(self, folder: Path, name: str) -> None:
         self.name = name
         self.json, self.page = folder / f"{name}.json", folder / f"{name}.html"
-        self.curves = folder / f"{name}-round-trips.png"
-        require_replaceable([self.json, self.page, self.curves])
+        require_replaceable([self.json, self.page])
         if self.json.exists():
             read_versioned(self.json, "report", FORMAT_VERSION)
 
     def write(self, scorer: Scorer, report: Report, results: Sequence[Result]) -> None:
-        require_replaceable([self.json, self.page, self.curves])
+        require_replaceable([self.json, self.page])
         write_json(self.json, report)
         figures = scorer.figures(report, results)
-        if curves := figures.plots.get(ROUND_TRIPS):
-            write_bytes(self.curves, two_abreast(curves))
-        else:
-            self.curves.unlink(missing_ok=True)
         page = render_page(
             figures.template,
             title=f"{self.name.capitalize()} on {Path(report['data']).name or report['data']}",
@@ -64,11 +58,11 @@ def require_replaceable(paths: Iterable[Path]) -> None:
     """Refuse to write a report over anything but an earlier one."""
     for path in paths:
         require_folder(path.parent)
-        if path.exists() and not is_report_file(path):
+        if path.exists() and not _is_report_file(path):
             raise BibridgeError(f"{path} is not from an earlier report. Move it, or choose another --out.")
 
 
-def is_report_file(path: Path) -> bool:
+def _is_report_file(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:

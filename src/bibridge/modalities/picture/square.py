@@ -40,10 +40,6 @@ class ImageCodec(Codec):
         """As `expand`, with any finish that only the pictures that people see are worth."""
         return self.expand(endpoints)
 
-    @property
-    def stored_shape(self) -> tuple[int, ...]:
-        return self.shape
-
     def checked(self, items: Any) -> list[ImageInput]:
         return as_images(items)
 

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from bibridge.config.presets import differences, flatten, load_recipe
 from bibridge.modalities.picture.settings import ImageSettings
-from bibridge.modalities.picture.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.packing import Packing
 from bibridge.modalities.text.pretrained_table import (
@@ -27,8 +26,8 @@ from bibridge.model.hub import locate_file
 from bibridge.runtime.console import say
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.errors import BibridgeError, warn
-from bibridge.runtime.pretrained import load_weights
 from bibridge.tasks.authors.checkpoint import AuthorsCheckpoint, read_checkpoint
+from bibridge.tasks.authors.training_data import vae_codec
 from bibridge.tasks.captions.task import CaptionTask
 
 # Their decoder learned only the tokens of captions, so a table is checked on words like those.
@@ -66,7 +65,7 @@ def imported_model(
             f"The checkpoint decodes {decoder.vocabulary:,} tokens, but the tokenizer of {text_name} has "
             f"{vocabulary:,}. Name the one it was trained with as --text-model."
         )
-    image = _image_codec(str(vae or paper[ImageSettings].vae), shape)
+    image = vae_codec(str(vae or paper[ImageSettings].vae), shape, "--vae NAME")
     cure = "Give the one that the checkpoint was trained with."
     rows = read_token_table(locate_file(table), vocabulary, width, cure) if table else None
     if rebuild_table:
@@ -117,17 +116,6 @@ def _merged_config(files: list[AuthorsCheckpoint]) -> ModelConfig:
         sampling=load_recipe("paper-l").sampling,
         state_only=state_only,
     )
-
-
-def _image_codec(name: str, shape: tuple[int, int, int]) -> VAECodec:
-    vae = load_weights("diffusers", "AutoencoderKL", name)
-    codec = VAECodec(vae, shape[1] * VAECodec.reduction(vae))
-    if codec.shape != shape:
-        raise BibridgeError(
-            f"The checkpoint has latents of {shape[0]} channels, but {name} makes {codec.shape[0]}. "
-            "Name its VAE with --vae."
-        )
-    return codec
 
 
 def _check_table(table: Tensor | None, decoder: TokenDecoder | None, tokenizer: Tokenizer) -> None:

@@ -53,7 +53,8 @@ def authors_training_data(folder: AuthorsFolder, recipe: Recipe, processes: Proc
     cure = "Check text.model, or raise text.tokens to make each token narrower."
     table = read_token_table(folder.table_file, vocabulary, packing.width, cure)
     sample = processes.on_main(lambda: _sample_tokens(shards(False)))
-    image = _image_codec(folder, recipe)
+    scaling = {"scaling_factor": folder.images.latent_scale, "shift_factor": folder.images.latent_shift}
+    image = vae_codec(str(recipe[ImageSettings].vae), packing.shape, "--set image.vae=NAME", **scaling)
     codecs = Codecs(_text_codec(tokenizer, packing, table, sample, recipe), image)
     say(f"Pairs: {len(train):,} train, {len(validation):,} validation, read in place from {folder.root}.")
     if dino:
@@ -142,14 +143,13 @@ def _text_codec(
     return TextCodec(tokenizer, packing, table, new_decoder(table, recipe[TextSettings]), words, counts)
 
 
-def _image_codec(folder: AuthorsFolder, recipe: Recipe) -> VAECodec:
-    config, vae = folder.images, load_weights("diffusers", "AutoencoderKL", str(recipe[ImageSettings].vae))
-    scaling = {"scaling_factor": config.latent_scale, "shift_factor": config.latent_shift}
+def vae_codec(name: str, shape: tuple[int, ...], flag: str, **scaling: float | None) -> VAECodec:
+    """For latents of `shape`. `flag` is how the user names another VAE."""
+    vae = load_weights("diffusers", "AutoencoderKL", name)
     vae.register_to_config(**{key: value for key, value in scaling.items() if value is not None})
-    codec = VAECodec(vae, config.latent_shape[1] * VAECodec.reduction(vae))
-    if codec.shape != config.latent_shape:
+    codec = VAECodec(vae, shape[1] * VAECodec.reduction(vae))
+    if codec.shape != shape:
         raise BibridgeError(
-            f"{folder.root} has latents of shape {config.latent_shape}, but {recipe[ImageSettings].vae} makes "
-            f"{codec.shape}. Name its VAE with --set image.vae=NAME."
+            f"The latents have the shape {shape}, but {name} makes {codec.shape}. Name their VAE with {flag}."
         )
     return codec

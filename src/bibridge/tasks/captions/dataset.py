@@ -27,7 +27,7 @@ from bibridge.tasks.captions.reading import open_source
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.rows import select_rows
 from bibridge.tasks.captions.scoring.scorer import CaptionScorer
-from bibridge.tasks.captions.settings import CaptionSettings
+from bibridge.tasks.captions.settings import READING_KEYS, CaptionSettings
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.captions.stores import CaptionEncoding, stored_pairs
 from bibridge.tasks.task import Dataset, Request, Workspace
@@ -35,14 +35,7 @@ from bibridge.training.trainer import Preview
 
 
 def open_pairs(data: Any, recipe: Recipe) -> PairSource:
-    settings = recipe[CaptionSettings]
-    return open_source(
-        data,
-        image_column=settings.image_column,
-        text_column=settings.text_column,
-        image_root=settings.image_root,
-        encoding=settings.encoding,
-    )
+    return open_source(data, **recipe[CaptionSettings].model_dump(include=set(READING_KEYS)))
 
 
 class Captions(Dataset):
@@ -105,11 +98,8 @@ class CaptionedImages(Captions):
     def scorer(self, options: CaptionScoreOptions, seed: int) -> Scorer:
         codecs, held_out, copies = None, None, np.empty(0, np.uint64)
         if store := self._compared:
-            codecs, held_out, copies = (
-                store.codecs,
-                store.header["validation_share"],
-                store.copies("validation"),
-            )
+            codecs, held_out = store.codecs, store.header["validation_share"]
+            copies = store.copies("validation")
         elif model := self.request.scored:
             codecs, held_out = model.codecs, model.history.get("validation_share", 0)
             copies = np.array(model.history.get("hashes", {}).get("validation_copies", []), np.uint64)
@@ -117,10 +107,8 @@ class CaptionedImages(Captions):
         selection = select_rows(self.source, options.split, held_out)
         if image and len(copies):
             selection = replace(selection, sift=partial(without_copies, size=image.size, copies=copies))
-        options = replace(
-            options, outside=replace(options.outside, encoding=self.recipe[CaptionSettings].encoding)
-        )
-        return CaptionScorer(selection, options, image, self.request.processes)
+        encoding = self.recipe[CaptionSettings].encoding
+        return CaptionScorer(selection, options, image, self.request.processes, encoding)
 
 
 class EncodedCaptions(Captions):

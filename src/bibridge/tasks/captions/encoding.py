@@ -20,28 +20,15 @@ from bibridge.modalities.picture.dino import Dino
 from bibridge.modalities.picture.encoder import PictureEncoder
 from bibridge.modalities.picture.files import to_square
 from bibridge.modalities.picture.settings import ImageSettings
-from bibridge.modalities.picture.square import ImageCodec
 from bibridge.model.codec import Codecs
-from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.entries import Entry
-from bibridge.tasks.captions.loading import load_each, load_squares, without_copies
+from bibridge.tasks.captions.loading import load_each, without_copies
 from bibridge.tasks.captions.sides import text_and_image
 
 NOT_FINITE = "latent is not finite"
 
 Squares = Sequence[np.ndarray]
 """An image at the codec's size, and at that of its encoder if it has one."""
-
-
-def picture_features(codec: ImageCodec, entries: list[Entry], device: torch.device) -> np.ndarray:
-    """Of entries that have been read once already. The encoder has a size of its own."""
-    assert isinstance(codec.encoder, PictureEncoder)
-    _, squares, skips = load_squares(entries, codec.encoder.size)
-    if skips:
-        raise BibridgeError(
-            f"{skips[0].item} could be read a moment ago, but not now. Run the command again."
-        )
-    return codec.encoder.of_squares(squares, device)
 
 
 class ShardEncoder:

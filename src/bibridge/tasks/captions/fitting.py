@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +12,8 @@ from bibridge.config.recipe import Recipe
 from bibridge.data.sources import PairSource, Skip
 from bibridge.layouts.splits import hashed, split_of
 from bibridge.modalities.picture.settings import ImageSettings
-from bibridge.modalities.picture.square import MOST_IMAGES_FITTED, ImageCodec
+from bibridge.modalities.picture.square import MOST_IMAGES_FITTED
 from bibridge.modalities.picture.vae import VAECodec
-from bibridge.modalities.text.codec import TextCodec
 from bibridge.modalities.text.fitting import MOST_CAPTIONS
 from bibridge.modalities.text.settings import TextSettings
 from bibridge.model.codec import Codecs
@@ -38,17 +38,10 @@ class Sample:
     """What to hold out: nothing where the data has its own validation rows, or too few images to spare."""
 
 
-@dataclass(frozen=True)
-class FittedCodecs:
-    codecs: Codecs
-    reconstruction_error: float
-    validation_share: float
-
-
 def fit_codecs(
     source: PairSource, recipe: Recipe, device: torch.device, trained: Codecs | None = None
-) -> FittedCodecs:
-    """A model's `trained` codecs are kept, and only gain the new words."""
+) -> tuple[Codecs, dict[str, Any]]:
+    """With facts for the store's header. A model's `trained` codecs are kept, and only gain the new words."""
     sample = sample_training_pairs(source, recipe[CaptionSettings].validation_share)
     settings = recipe[ImageSettings]
     size = text_and_image(trained)[1].size if trained else _size(sample.entries, recipe)
@@ -56,16 +49,17 @@ def fit_codecs(
     if not len(squares):
         require_enough(source, 0, Counter(skip.reason for skip in skips))
     if trained:
-        assert isinstance(trained.x0, TextCodec) and isinstance(trained.x1, ImageCodec)
-        image = trained.x1.to(device)
-        text = trained.x0.grown(sample.captions, recipe) if recipe.train.grow_codecs else trained.x0
+        text, image = text_and_image(trained)
+        image.to(device)
+        text = text.grown(sample.captions, recipe) if recipe.train.grow_codecs else text
         text.encoder = trained.x0.encoder
     else:
         _suggest_photos(sample.captions, squares, recipe)
         text, image = family_of(recipe).fit_codecs(sample.captions, squares, recipe, device)
     # A VAE is slow, and its error varies little from image to image.
     measured = squares[: _IMAGES_FOR_ERROR // (16 if isinstance(image, VAECodec) else 1)]
-    return FittedCodecs(Codecs(text, image), image.reconstruction_error(measured), sample.validation_share)
+    error = image.reconstruction_error(measured)
+    return Codecs(text, image), {"validation_share": sample.validation_share, "reconstruction_error": error}
 
 
 def _size(entries: list[Entry], recipe: Recipe) -> int:

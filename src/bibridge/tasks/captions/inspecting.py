@@ -1,6 +1,7 @@
 """What training would read of captioned images, and what it would skip."""
 
 from collections import Counter
+from heapq import nsmallest
 
 import numpy as np
 from PIL import Image
@@ -45,9 +46,7 @@ def inspect_images(source: PairSource[Entry], smallest_side: int) -> Inspection:
                     pairs[entry.split or "train"] += entry.pairs
                     words.update(len(caption.split()) for caption in entry.captions)
                     characters.update(map(len, entry.captions))
-                examples = sorted(examples + entries, key=lambda entry: hashed(entry.item, "sheet"))[
-                    :_EXAMPLES
-                ]
+                examples = nsmallest(_EXAMPLES, examples + entries, lambda each: hashed(each.item, "sheet"))
             counter.finish_part()
     problem = refusal(lambda: require_enough(source, pairs.total(), Counter(skip.reason for skip in skips)))
     problem = problem or refusal(lambda: require_training_rows(source.name, pairs["train"]))
@@ -79,13 +78,9 @@ def inspect_store(store: Store) -> Inspection:
         "repa_feature_width": header["feature_width"],
     }
     problem = refusal(lambda: require_enough_stored(store))
+    skips = list(store.skips())
     return Inspection(
-        "bibridge store",
-        store.pairs.total(),
-        facts,
-        list(store.skips()),
-        problem,
-        lambda: _stored_sheet(store),
+        "bibridge store", store.pairs.total(), facts, skips, problem, lambda: _stored_sheet(store)
     )
 
 
@@ -100,10 +95,8 @@ def _stored_sheet(store: Store) -> Image.Image | None:
     """What is left of a few training pairs after encoding."""
     if not (pairs := store.stream("train", 0)):
         return None
-    batch, (text, image) = (
-        pairs.take(np.arange(min(_STORED_EXAMPLES, len(pairs)))),
-        text_and_image(store.codecs),
-    )
+    text, image = text_and_image(store.codecs)
+    batch = pairs.take(np.arange(min(_STORED_EXAMPLES, len(pairs))))
     return captioned_sheet(image.decode(image.endpoint(batch.x1)), text.spell(batch.x0))
 
 

@@ -82,12 +82,8 @@ def open_source(data: Any, **options: Any) -> PairSource[Entry]:
     """Pass the user's own string: `Path` drops the "./" that tells a folder called emoji from ours."""
     sides, name = caption_sides(**options), str(data) if is_path(data) else None
     if name == BUILT_IN_EMOJI or (name == "emoji" and not Path(name).exists()):
-        return PairSource(
-            "emoji",
-            "built-in",
-            [Part("emoji", partial(_emoji, sides))],
-            partial(fingerprint, (), _EMOJI_FILES),
-        )
+        parts = [Part("emoji", partial(_emoji, sides))]
+        return PairSource("emoji", "built-in", parts, partial(fingerprint, (), _EMOJI_FILES))
     if isinstance(data, str) and data == "emoji":
         raise BibridgeError(
             f"emoji could mean the built-in data or {Path(data).absolute()}. Write {BUILT_IN_EMOJI} for the first, "

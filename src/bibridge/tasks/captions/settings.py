@@ -4,6 +4,9 @@ from pydantic import PositiveInt
 
 from bibridge.config.settings import EVERY, ProperShare, Settings
 
+READING_KEYS = ("image_column", "text_column", "image_root", "encoding")
+"""The settings that are flags too."""
+
 
 class CaptionSettings(Settings):
     section = "data"

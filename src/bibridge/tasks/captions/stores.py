@@ -47,13 +47,9 @@ class CaptionEncoding(Encoding[Entry]):
 
     def fit(self, source: PairSource[Entry]) -> tuple[Codecs, dict[str, Any]]:
         say(f"{'Reading' if self.trained else 'Fitting the codecs to'} {source.name} ({source.format}).")
-        fitted = fit_codecs(source, self.recipe, self.device, self.trained)
-        encoder = ShardEncoder(fitted.codecs, self.recipe, fitted.validation_share, self.device)
-        return fitted.codecs, {
-            "validation_share": fitted.validation_share,
-            "reconstruction_error": fitted.reconstruction_error,
-            "feature_width": encoder.feature_width,
-        }
+        codecs, facts = fit_codecs(source, self.recipe, self.device, self.trained)
+        encoder = ShardEncoder(codecs, self.recipe, facts["validation_share"], self.device)
+        return codecs, facts | {"feature_width": encoder.feature_width}
 
     def encoder(self, store: Store) -> Callable[[list[Entry]], Encoded]:
         return ShardEncoder(store.codecs, self.recipe, store.header["validation_share"], self.device).encode

@@ -19,7 +19,7 @@ from bibridge.tasks.captions.family import family_of
 from bibridge.tasks.captions.inspecting import inspect_images, inspect_store
 from bibridge.tasks.captions.methods import caption_methods
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
-from bibridge.tasks.captions.settings import CaptionSettings
+from bibridge.tasks.captions.settings import READING_KEYS, CaptionSettings
 from bibridge.tasks.captions.stores import open_store, recipe_for_store, stored_pairs
 from bibridge.tasks.captions.verbs import CaptionVerbs
 from bibridge.tasks.methods import Methods
@@ -35,20 +35,18 @@ class CaptionTask(Task):
             Direction.REVERSE: 'captions = pipe.caption(["picture.png"])',
         }
     )
-    flags = MappingProxyType(
-        {key: f"data.{key}" for key in ("image_column", "text_column", "image_root", "encoding")}
-    )
+    flags = MappingProxyType({key: f"data.{key}" for key in READING_KEYS})
     own_settings = (
         "data",
         "text",
         "image",
         "finish",
+        "compact",
         "train.jitter",
         "train.live",
         "train.workers",
-        "compact",
     )
-    score_options = CaptionScoreOptions.of
+    score_options = CaptionScoreOptions
 
     def claim(self, data: Any, flagged: bool) -> Claim:
         # It reads so many forms that its messages serve best for data that nobody recognises.

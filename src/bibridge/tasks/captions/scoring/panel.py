@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from bibridge.evaluation.results import Result
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, did_you_mean, warn
 from bibridge.runtime.pretrained import weights_version
@@ -65,6 +66,12 @@ class Panel:
                     self.absent[role] = f"the {role} judge could not be loaded. {error}".rstrip(".")
                     warn(f"Some scores are not measured: {self.absent[role]}.")
         return {role: self._loaded[role] for role in roles if role in self._loaded}
+
+    def judge_for(self, role: str, result: Result, keys: Iterable[str]) -> Any:
+        """Where there is none, the scores `keys` of the result are missing, with the reason."""
+        if not (judge := self.present(role).get(role)):
+            result.missing |= dict.fromkeys(keys, f"not measured, since {self.absent[role]}")
+        return judge
 
     def versions(self, *roles: str) -> dict[str, object]:
         """Of the weights of the judges that are present."""

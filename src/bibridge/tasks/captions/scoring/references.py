@@ -9,15 +9,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from bibridge.data.sources import PairSource
-from bibridge.evaluation.frechet import FittedGaussian
+from bibridge.data.sources import PairSource, in_threads_if_slow
 from bibridge.evaluation.parallel import Columns, map_chunks
+from bibridge.modalities.picture.encoder import PictureEncoder
 from bibridge.modalities.picture.files import to_square
 from bibridge.modalities.picture.inline import picture_uri
 from bibridge.modalities.picture.square import ImageCodec
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
-from bibridge.tasks.captions.encoding import picture_features
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.rows import readable_chunks
@@ -36,7 +35,7 @@ def image_columns(squares: np.ndarray, judges: Mapping[str, Any]) -> Columns:
 @dataclass
 class References:
     source: PairSource
-    settings: CaptionScoreOptions
+    options: CaptionScoreOptions
     size: int
     codec: ImageCodec | None
     names: list[str] = field(default_factory=list)
@@ -44,15 +43,14 @@ class References:
     columns: Columns = field(default_factory=dict)
     """`image_columns`; "prompts", CLIP's features of them; and the originals as "stored" and "encoded"."""
     pictures: list[str] = field(default_factory=list)
-    unreadable: int = 0
-    _gaussians: dict[str, FittedGaussian] = field(default_factory=dict)
+    unreadable: list[int] = field(default_factory=list)
+    """How many rows of each chunk were lost."""
 
     def read(self, entries: Iterator[Entry], judges: Mapping[str, Any], processes: Processes) -> None:
-        def lose(rows: int) -> None:
-            self.unreadable += rows
-
         def chunks() -> Iterator[tuple[list[Entry], np.ndarray]]:
-            for kept, squares in readable_chunks(entries, self.size, self.settings.samples, lose):
+            for kept, squares in readable_chunks(
+                entries, self.size, self.options.samples, self.unreadable.append
+            ):
                 if not self.names:
                     self.pictures = [picture_uri(square) for square in self._as_reference(squares[:EXAMPLES])]
                 self.names += [entry.item for entry in kept]
@@ -63,7 +61,7 @@ class References:
             kept, squares = chunk
             columns = {} if self.codec is None else {"stored": self.codec.store_squares(squares)}
             if self.codec is not None and self.codec.encoder:
-                columns["encoded"] = picture_features(self.codec, kept, self.codec.device)
+                columns["encoded"] = _encoder_features(self.codec, kept)
             if "clip" in judges:
                 columns["prompts"] = judges["clip"].texts([entry.captions[0] for entry in kept])
             return columns | image_columns(self._as_reference(squares, columns.get("stored")), judges)
@@ -84,22 +82,25 @@ class References:
         others = (
             entry for entry in self.source.read() if isinstance(entry, Entry) and entry.item not in scored
         )
-        chunks = readable_chunks(others, self.size, self.settings.gallery - len(self))
+        chunks = readable_chunks(others, self.size, self.options.gallery - len(self))
         extra = [_thumbnails(self._as_reference(squares)) for _, squares in chunks]
         return np.concatenate([self.columns["thumbnails"], *extra])
 
-    def gaussian(self, role: str) -> FittedGaussian:
-        if role not in self._gaussians:
-            self._gaussians[role] = FittedGaussian(self.columns[role])
-        return self._gaussians[role]
-
     def _as_reference(self, squares: np.ndarray, stored: np.ndarray | None = None) -> np.ndarray:
-        if self.settings.reference == "originals":
+        if self.options.reference == "originals":
             return squares
         if self.codec is None:
             raise BibridgeError("Reconstructions need a model's image codec. Leave --reference at originals.")
         stored = self.codec.store_squares(squares) if stored is None else stored
         return self.codec.decode_squares(self.codec.endpoint(torch.from_numpy(stored).to(self.codec.device)))
+
+
+def _encoder_features(codec: ImageCodec, entries: list[Entry]) -> np.ndarray:
+    """Of entries that have been read once already. The encoder has a size of its own."""
+    assert isinstance(codec.encoder, PictureEncoder)
+    size = codec.encoder.size
+    squares = in_threads_if_slow(lambda entry: to_square(entry.load(), size), entries)
+    return codec.encoder.of_squares(np.stack(list(squares)), codec.device)
 
 
 def _thumbnails(squares: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Scoring models, or outside samples, on one selection of rows with one panel of judges."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from bibridge.core.direction import Direction
-from bibridge.evaluation.results import Metric, Report, Result
-from bibridge.evaluation.scorer import Figures, Scorer, unless_impossible
-from bibridge.modalities.picture.inline import picture_uri
+from bibridge.evaluation.results import Report, Result
+from bibridge.evaluation.score_tables import score_tables
+from bibridge.evaluation.scorer import ROUND_TRIPS, Figures, Scorer, unless_impossible
 from bibridge.modalities.picture.square import ImageCodec
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of
@@ -20,18 +20,15 @@ from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.entries import Entry
 from bibridge.tasks.captions.scoring import metrics
-from bibridge.tasks.captions.scoring.figures import caption_figures
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions
 from bibridge.tasks.captions.scoring.outside import OutsideSamples, export_rows
 from bibridge.tasks.captions.scoring.panel import Panel
 from bibridge.tasks.captions.scoring.references import EXAMPLES, References
-from bibridge.tasks.captions.scoring.round_trips import Side, score_round_trips
+from bibridge.tasks.captions.scoring.round_trips import round_trip_curves, score_round_trips
 from bibridge.tasks.captions.scoring.rows import Selection
 from bibridge.tasks.captions.scoring.translations import IMAGE_JUDGES, score_captions, score_images
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.verbs import verbs_of
-
-_ROUND_TRIP_JUDGES = {"image": "dino", "text": "text"}
 
 
 class CaptionScorer(Scorer):
@@ -43,31 +40,29 @@ class CaptionScorer(Scorer):
         options: CaptionScoreOptions,
         codec: ImageCodec | None,
         processes: Processes,
+        encoding: str | None,
     ) -> None:
-        """`codec` is that of the models to be scored, and None where there are only outside samples."""
+        """`codec` is that of the models, if any are scored. `encoding` is that of a table of outside captions."""
         super().__init__(selection.source.name, selection.split)
         self.selection, self.options, self.codec, self.processes = selection, options, codec, processes
-        self.size = options.outside.size_beside(codec)
+        self.size, self.settings, self.encoding = options.size_beside(codec), options.recorded(), encoding
         self.panel = Panel(options.judges, options.dino_size, processes)
         self.metrics = metrics.all_metrics(options.strengths, options.judges["clip"] is not None)
         self.notes, self.warnings = list(selection.notes), list(selection.warnings)
-        self.settings = {
-            key: value for key, value in asdict(options).items() if key not in ("judges", "outside")
-        }
-        self.settings["strengths"] = list(options.strengths)
 
     @cached_property
     def _references(self) -> References:
         codec = self.codec and self.codec.to(self.processes.device)
         return self._read(self.selection.entries(), codec, IMAGE_JUDGES)
 
-    @property
-    def extent(self) -> str:  # type: ignore[override]
-        return f"{len(self._references):,} rows"
+    def score_model(self, name: str, sampling: Sampling) -> Result:
+        self.extent = f"{len(self._references):,} rows"
+        return super().score_model(name, sampling)
 
     def export(self) -> Report | None:
-        if (folder := self.options.outside.export) is None:
+        if self.options.export is None:
             return None
+        folder = Path(self.options.export).expanduser()
         rows = self.processes.on_main(
             lambda: export_rows(self.selection, self.options.samples, self.size, folder)
         )
@@ -79,7 +74,6 @@ class CaptionScorer(Scorer):
         roles = [role for role in options.judges if role != "text" or options.sources]
         # A judge that can be loaded now and could not before, or that has new weights, changes the scores too.
         return self.settings | {
-            "split": options.split,
             "judges": options.judges,
             "data": self.selection.source.fingerprint(),
             "judges_present": self.panel.versions(*roles),
@@ -116,22 +110,29 @@ class CaptionScorer(Scorer):
                 c for ends in cross(images(rows), Direction.REVERSE, rows.start) for c in text.decode(ends)
             ]
 
-        first = slice(0, 1)
-        if _applies(result, [m for m in self.metrics if m.group == metrics.TO_IMAGE], lambda: draw(first)):
+        # The model knows best what it cannot do, and says why when it is tried on one row.
+        if _applies(result, self._keys(metrics.TO_IMAGE), lambda: draw(slice(0, 1))):
             score_images(result, draw, data, self.panel)
-        if _applies(result, metrics.CAPTION_METRICS, lambda: write(first)):
+        if _applies(result, self._keys(metrics.TO_TEXT), lambda: write(slice(0, 1))):
             score_captions(result, write, data, self.panel)
-        self._round_trips(result, "image", images, sampling, data)
-        self._round_trips(result, "text", texts, sampling, data)
+        for side, endpoints in zip(metrics.SIDES, (images, texts), strict=True):
+            keys = self._keys(metrics.ROUND_TRIP_FROM.format(side))
+            if not self.options.sources:
+                result.missing |= dict.fromkeys(keys, "not measured, since --sources is 0")
+                continue
+            sampler = sampling.sampler if sampling.sampler in ("euler", "bridge") else None
+            varying = verbs_of(model).sampling.along_path(
+                model, sampling.seed, sampler, self.options.path_steps, sampling.guidance
+            )
+            with unless_impossible(result, keys):
+                score_round_trips(result, side, endpoints, varying, data, self.panel)
 
     def score_baselines(self) -> list[Result]:
         """Another model's samples, if any were given."""
-        if not (paths := self.options.outside.paths):
+        given = {"images": self.options.images, "captions": self.options.captions}
+        if not (paths := {kind: Path(path).expanduser() for kind, path in given.items() if path is not None}):
             return []
-        samples, size = (
-            OutsideSamples(paths.get("images"), paths.get("captions"), self.options.outside.encoding),
-            self.size,
-        )
+        samples, size = OutsideSamples(paths.get("images"), paths.get("captions"), self.encoding), self.size
         roles = IMAGE_JUDGES if samples.images is not None else ("clip",)
         data = self._read(samples.matched(self.selection), None, roles, samples.unmatched)
         result = Result("outside", {kind: str(path) for kind, path in paths.items()})
@@ -148,6 +149,7 @@ class CaptionScorer(Scorer):
 
     def describe(self, models: Sequence[Result], results: Sequence[Result]) -> dict[str, Any]:
         options, facts, notes = self.options, results[0].facts, list(self.notes)
+        self.extent = f"{facts['rows']:,} rows"
         self.questions = metrics.questions(facts["rows"], results[0])
         if lost := facts["unreadable_rows"]:
             notes.append(f"Rows left out because their image cannot be read: {lost:,}.")
@@ -157,19 +159,18 @@ class CaptionScorer(Scorer):
             notes.append(
                 f"Round trips make {options.variations} variations of each of the first {sources:,} rows."
             )
-        return {
-            "data": self.data_name,
-            "split": self.split,
-            "summary": f"{facts['rows']:,} rows of {self.data_name} (split: {self.split}), "
-            f"against the {options.reference} at {facts['image_size']} pixels.",
-            "warnings": list(self.warnings),
-            "notes": notes,
-            "settings": self.settings,
-            "judges": self.panel.describe(),
-        }
+        about = super().describe(models, results)
+        about["summary"] = f"{about['summary'][:-1]}, against the {options.reference} at {self.size} pixels."
+        return about | {"notes": notes, "judges": self.panel.describe()}
 
     def figures(self, report: Report, results: Sequence[Result]) -> Figures:
-        return caption_figures(report)
+        tables, curves = score_tables(report), round_trip_curves(report)
+        main = [table for table in tables if table.title in (metrics.TO_IMAGE, metrics.TO_TEXT)]
+        folded = [table for table in tables if table not in main]
+        return Figures(main, {ROUND_TRIPS: curves} if curves else {}, folded, "caption_scores.html")
+
+    def _keys(self, group: str) -> list[str]:
+        return [metric.key for metric in self.metrics if metric.group == group]
 
     def _read(
         self,
@@ -190,59 +191,15 @@ class CaptionScorer(Scorer):
             raise BibridgeError(f"No image of {rows} can be read. `bibridge inspect` says why.")
         return data
 
-    def _round_trips(
-        self,
-        result: Result,
-        name: str,
-        endpoints: Callable[[slice], Tensor],
-        crossing: Sampling,
-        data: References,
-    ) -> None:
-        model, settings, role = crossing.model, self.options, _ROUND_TRIP_JUDGES[name]
-        text, image = text_and_image(model.codecs)
-        wanted = metrics.round_trip_metrics(name, settings.strengths)
-        if not (sources := min(settings.sources, len(data))):
-            return _leave_out(result, wanted, "not measured, since --sources is 0")
-        sampler = crossing.sampler if crossing.sampler in ("euler", "bridge") else None
-        sampling = verbs_of(model).sampling.along_path(
-            model, crossing.seed, sampler, settings.path_steps, crossing.guidance
-        )
-        away = Direction.REVERSE if name == "image" else Direction.FORWARD
-        decode = image.decode_squares if name == "image" else text.decode
-        if not _applies(result, wanted, lambda: decode(sampling.round_trip(endpoints(slice(0, 1)), away, 0))):
-            return
-        if not (judge := self.panel.present(role).get(role)):
-            return _leave_out(result, wanted, f"not measured, since {self.panel.absent[role]}")
-        if name == "image":
-            side = Side(
-                name, away, endpoints, decode, judge.images, picture_uri, data.columns[role][:sources]
-            )
-        else:
-            side = Side(name, away, endpoints, decode, judge.texts, str, judge.texts(data.prompts[:sources]))
-        result.facts |= {
-            "round_trip_sources": sources,
-            "round_trip_sampler": sampling.sampler,
-            "round_trip_steps": sampling.steps,
-        }
-        score_round_trips(result, side, sampling, settings, self.processes)
-
 
 def _describe_rows(result: Result, data: References) -> None:
-    result.facts = {
-        "rows": len(data),
-        "unreadable_rows": data.unreadable,
-        "image_size": data.size,
-    } | result.facts
+    facts = {"rows": len(data), "unreadable_rows": sum(data.unreadable), "image_size": data.size}
+    result.facts = facts | result.facts
     result.examples["data"] = {"images": data.pictures, "captions": data.prompts[:EXAMPLES]}
 
 
-def _applies(result: Result, wanted: Iterable[Metric], attempt: Callable[[], object]) -> bool:
-    """The model knows best what it cannot do, and says why when it is tried on one row."""
-    with unless_impossible(result, [metric.key for metric in wanted]):
+def _applies(result: Result, keys: Iterable[str], attempt: Callable[[], object]) -> bool:
+    with unless_impossible(result, keys):
         attempt()
         return True
     return False
-
-
-def _leave_out(result: Result, wanted: Iterable[Metric], reason: str) -> None:
-    result.missing |= {metric.key: reason for metric in wanted}

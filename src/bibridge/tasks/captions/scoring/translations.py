@@ -1,6 +1,6 @@
 """Scoring images made from captions and captions made from images, whoever made them (appendix J.1)."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -33,13 +33,13 @@ def score_images(result: Result, draw: Callable[[slice], np.ndarray], data: Refe
     scores = result.scores
 
     for role, key in (("fid", "fid"), ("dino", "dino_frechet")):
-        if not _has_judge(result, panel, role, [key]):
+        if not panel.judge_for(role, result, [key]):
             continue
         if len(data) > 1:
-            scores[key] = frechet_distance(FittedGaussian(made[role]), data.gaussian(role))
+            scores[key] = frechet_distance(FittedGaussian(made[role]), FittedGaussian(data.columns[role]))
         else:
             result.missing[key] = "not measured, since a covariance needs at least two rows"
-    if _has_judge(result, panel, "clip", ["clip_text_to_image", *["clip_match"] * bool(panel.names["clip"])]):
+    if panel.judge_for("clip", result, ["clip_text_to_image", *["clip_match"] * bool(panel.names["clip"])]):
         scores["clip_text_to_image"] = bootstrap(100 * cosine(made["clip"], data.columns["prompts"]))
         if len(set(data.prompts)) > 1:
             scores["clip_match"] = bootstrap(
@@ -48,7 +48,7 @@ def score_images(result: Result, draw: Callable[[slice], np.ndarray], data: Refe
         else:
             result.missing["clip_match"] = "not measured, since it needs two different prompts"
     ranks = {"image": retrieval_ranks(made["thumbnails"], data.gallery)}
-    if _has_judge(result, panel, "dino", ["dino_top1", "dino_top5"]):
+    if panel.judge_for("dino", result, ["dino_top1", "dino_top5"]):
         ranks["dino"] = retrieval_ranks(unit(made["dino"]), unit(data.columns["dino"]))
     scores |= {f"{space}_top{k}": bootstrap(ranks[space] < k) for space in ranks for k in (1, 5)}
     scores["pixel_mse"] = bootstrap(pixel_errors(made["thumbnails"], data.columns["thumbnails"]))
@@ -85,21 +85,15 @@ def score_captions(
     result.examples["captions"] = captions[:EXAMPLES]
     result.facts["blank_captions"] = int(blank.sum())
 
-    if _has_judge(result, panel, "perplexity", ["perplexity"]):
+    if panel.judge_for("perplexity", result, ["perplexity"]):
         if tokens := int(made["losses"][:, 1].sum(dtype=np.float64)):
             scores["perplexity"] = bootstrap(made["losses"], caption_scores.perplexity)
             result.facts["perplexity_tokens"] = tokens
         else:
             result.missing["perplexity"] = "not measured, since no caption has two tokens"
-    if _has_judge(result, panel, "clip", ["clip_image_to_text"]):
+    if panel.judge_for("clip", result, ["clip_image_to_text"]):
         scores["clip_image_to_text"] = bootstrap(100 * made["clip"])
     scores["caption_exact"] = bootstrap(caption_scores.exact_matches(captions, data.captions))
     scores["bleu"] = bootstrap(caption_scores.bleu_counts(captions, data.captions), caption_scores.bleu)
     scores["cider"] = bootstrap(caption_scores.cider(captions, data.captions))
     scores["blank_captions"] = bootstrap(blank)
-
-
-def _has_judge(result: Result, panel: Panel, role: str, keys: Iterable[str]) -> bool:
-    if role in panel.absent:
-        result.missing |= dict.fromkeys(keys, f"not measured, since {panel.absent[role]}")
-    return role not in panel.absent
