@@ -14,10 +14,9 @@ from typer.main import get_command
 
 import bibridge
 from bibridge.cli import app
-from bibridge.cli.evaluating import ScoringFlags
-from bibridge.cli.options import DataFlags
 from bibridge.config import presets
 from bibridge.config.recipe import default_recipe
+from bibridge.keywords import DataKeywords, ScoringKeywords
 from bibridge.runtime.files import write_text
 from bibridge.runtime.registry import SECTIONS
 
@@ -31,8 +30,8 @@ This page lists the [commands](#commands), the [presets](#presets), the [setting
 """
 _BUILT_BY_USERS = (bibridge.Pairs, bibridge.core.Bridge)
 _FLAG_GROUPS = {
-    "Data flags": DataFlags.__annotations__.keys(),
-    "Scoring flags": ScoringFlags.__annotations__.keys() - DataFlags.__annotations__.keys(),
+    "Data flags": DataKeywords.__annotations__.keys(),
+    "Scoring flags": ScoringKeywords.__annotations__.keys(),
 }
 
 
@@ -223,7 +222,7 @@ def public_names() -> dict[str, Any]:
 
 def _python_part() -> Iterator[str]:
     yield "## Python"
-    yield "`**flags` stands for the data flags and scoring flags of the command of the same name, as keywords."
+    yield "`**flags` stands for the other flags of the function's command, as keywords."
     for name, value in public_names().items():
         yield f"### {name}"
         if not inspect.isclass(value) or value in _BUILT_BY_USERS:
@@ -247,14 +246,15 @@ def _members(kind: type) -> Iterator[tuple[str, str]]:
 
 
 def _signature(function: Any) -> str:
-    """Without annotations, and with shared keywords as they stand in the source."""
-    signature = inspect.signature(inspect.unwrap(function))
+    """Without annotations. The keywords of a method are spelled out, and the flags of a command are not."""
+    written = inspect.signature(inspect.unwrap(function))
+    signature = written if "flags" in written.parameters else inspect.signature(function)
     listed = [
         each.replace(annotation=each.empty)
         for name, each in signature.parameters.items()
         if name not in ("self", "cls")
     ]
-    return str(inspect.Signature(listed))
+    return str(inspect.Signature(listed)).replace("Ellipsis", "...")
 
 
 def _table(header: tuple[str, ...], rows: Iterable[Iterable[str]]) -> str:

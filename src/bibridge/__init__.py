@@ -11,43 +11,25 @@ from bibridge import built_in  # noqa: F401 - fills the registry
 from bibridge.runtime.version import VERSION
 
 if TYPE_CHECKING:
-    from bibridge.pipeline.pipeline import Pipeline
-    from bibridge.runtime.errors import BibridgeError, BibridgeWarning
-    from bibridge.tasks.captions.reading import read_pairs
-    from bibridge.tasks.pairs.pairs import Pairs
-    from bibridge.training.objective import Prediction
-    from bibridge.workflows.callbacks import TrainingStep
-    from bibridge.workflows.compare import compare
-    from bibridge.workflows.distill import distill
-    from bibridge.workflows.evaluate import evaluate
-    from bibridge.workflows.fates import annotate_fates
-    from bibridge.workflows.import_checkpoints import import_checkpoints
-    from bibridge.workflows.inspect import inspect
-    from bibridge.workflows.prepare import prepare
-    from bibridge.workflows.theory import mutual_information
-    from bibridge.workflows.train import train
-    from bibridge.workflows.translate import translate_to_file
+    from bibridge.pipeline.pipeline import Pipeline as Pipeline
+    from bibridge.runtime.errors import BibridgeError as BibridgeError
+    from bibridge.runtime.errors import BibridgeWarning as BibridgeWarning
+    from bibridge.tasks.captions.reading import read_pairs as read_pairs
+    from bibridge.tasks.pairs.pairs import Pairs as Pairs
+    from bibridge.training.objective import Prediction as Prediction
+    from bibridge.workflows.callbacks import TrainingStep as TrainingStep
+    from bibridge.workflows.compare import compare as compare
+    from bibridge.workflows.distill import distill as distill
+    from bibridge.workflows.evaluate import evaluate as evaluate
+    from bibridge.workflows.import_checkpoints import import_checkpoints as import_checkpoints
+    from bibridge.workflows.inspect import inspect as inspect
+    from bibridge.workflows.prepare import prepare as prepare
+    from bibridge.workflows.theory import mutual_information as mutual_information
+    from bibridge.workflows.train import train as train
+    from bibridge.workflows.translate import annotate_fates as annotate_fates
+    from bibridge.workflows.translate import translate_to_file as translate_to_file
 
 __version__ = VERSION
-__all__ = [
-    "BibridgeError",
-    "BibridgeWarning",
-    "Pairs",
-    "Pipeline",
-    "Prediction",
-    "TrainingStep",
-    "annotate_fates",
-    "compare",
-    "distill",
-    "evaluate",
-    "import_checkpoints",
-    "inspect",
-    "mutual_information",
-    "prepare",
-    "read_pairs",
-    "train",
-    "translate_to_file",
-]
 
 # Imported on first use: torch takes seconds, and `bibridge --help` must not wait for it.
 _HOMES = {
@@ -63,12 +45,13 @@ _HOMES = {
     "import_checkpoints": "workflows.import_checkpoints",
     "inspect": "workflows.inspect",
     "prepare": "workflows.prepare",
-    "annotate_fates": "workflows.fates",
+    "annotate_fates": "workflows.translate",
     "translate_to_file": "workflows.translate",
     "mutual_information": "workflows.theory",
     "read_pairs": "tasks.captions.reading",
     "train": "workflows.train",
 }
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

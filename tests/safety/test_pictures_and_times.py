@@ -76,9 +76,9 @@ def test_a_long_caption_is_not_taken_for_a_path(refused):
         ("--out x.heic", "x.heic cannot be written"),
         ("--out x.csv", "x.csv is the name of a file"),
         ("--out x --count 1000000000", "the limit is 100,000"),
-        ("--out x --id-column id", "--id-column cannot be used with paired pictures"),
+        ("--out x --id-column id", "--id-column cannot be used with a model of paired pictures"),
         ("--out x --encoding cp1250", "--encoding"),
-        ("--out x --to-time 3", "Only a model of cells takes --to-time"),
+        ("--out x --to-time 3", "--to-time cannot be used with"),
     ],
 )
 def test_translating_pictures_refuses_before_the_work(refused, model, folders, flags, message):

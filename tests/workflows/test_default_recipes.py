@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -37,13 +38,13 @@ def recipe_in(folder):
 def test_neither_a_setting_nor_a_file_without_a_base_changes_the_preset(shapes, tmp_path, device, preset):
     (tmp_path / "mine.toml").write_text("train.seed = 3")
     for recipe, overrides in [(None, {"train.seed": 3}), (tmp_path / "mine.toml", {})]:
-        job = Job.of(shapes, {}, recipe, overrides)
-        assert job.recipe(torch.device(device)) == load_recipe(preset, {"train.seed": 3})
+        job = replace(Job.of(shapes, {"recipe": recipe, "set": overrides}), device=torch.device(device))
+        assert job.recipe() == load_recipe(preset, {"train.seed": 3})
 
 
 def test_a_store_of_compact_is_trained_with_compact(shapes, tmp_path):
     store = bibridge.prepare(shapes, tmp_path / "store", recipe="compact", set={"image.size": 8})
-    assert Job.of(store, {}).preset(torch.device("cpu")) == "compact"
+    assert Job.of(store, {}).preset == "compact"
 
 
 @pytest.mark.parametrize("recipe", [None, "tables"])

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from formats.recording import PATCHES
 from PIL import Image
 from toy_data import CAPTIONS, TEST_CAPTIONS, TINY, draw_shape, pixels
 
@@ -56,10 +57,17 @@ def test_scores_are_those_of_what_imagine_draws(shapes, shapes_pipeline):
     assert (report["split"], report["warnings"], report["results"][0]["pixel_gallery"]) == ("test", [], 16)
     options = {"model": shapes_pipeline, "judge": "all=none", "seed": 3, "gallery": 5}
     other = bibridge.evaluate(shapes, reference="reconstructions", **options)
-    assert (
-        values(other)["pixel_mse"] != values(report)["pixel_mse"]
-        and other["results"][0]["pixel_gallery"] == 5
+    assert values(other)["pixel_mse"] == values(report)["pixel_mse"]  # A codec of pixels loses nothing.
+    assert other["results"][0]["pixel_gallery"] == 5
+
+
+def test_reconstructions_hide_the_loss_of_a_codec(shapes, tmp_path):
+    pipe = bibridge.train(shapes, tmp_path, steps=1, set=PATCHES | {"image.channels": 4})
+    originals, reconstructions = (
+        values(bibridge.evaluate(shapes, model=pipe, judge="all=none", steps=2, reference=reference))
+        for reference in ("originals", "reconstructions")
     )
+    assert reconstructions["pixel_mse"] < originals["pixel_mse"]
 
 
 @pytest.mark.filterwarnings("ignore:NOT HELD OUT")

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from bibridge.cli import captions, cells_and_tables, data, evaluating, studio, training
+from bibridge.cli.options import as_command
 from bibridge.cli.printing import show, show_error, show_warning
 from bibridge.runtime.allocator import keep_freed_memory
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
@@ -40,7 +41,7 @@ for command in (
     training.import_,
     studio.studio,
 ):
-    app.command(command.__name__.removesuffix("_"))(command)
+    app.command(command.__name__.removesuffix("_"))(as_command(command))
 
 
 def _show_version(asked: bool) -> None:

@@ -4,50 +4,38 @@ import json as json_format
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
-from typer import Argument, Option
-
-from bibridge.cli import options
+import bibridge
+from bibridge import keywords
+from bibridge.cli.options import Data, Json
 from bibridge.cli.printing import show
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.signatures import with_shared_keywords
+from bibridge.runtime.signatures import Help
 
 _SKIPS_SHOWN = 10
 
 
-@with_shared_keywords
 def inspect(
-    data: options.Data = None,
-    json: options.Json = False,
-    out: Annotated[Path | None, Option(help="A folder for a contact sheet and the list of skips.")] = None,
-    recipe: options.Recipe = None,
-    set: options.Set = None,
-    task: options.Task = None,
-    **flags: Unpack[options.DataFlags],
+    data: Data = None,
+    *,
+    json: Json = False,
+    out: Annotated[Path | None, Help("A folder for a contact sheet and the list of skips.")] = None,
+    **flags: Unpack[keywords.InspectKeywords],
 ) -> None:
     """Show what training would read, and what it would skip and why."""
-    arguments = options.as_keywords(locals())
-    from bibridge.workflows.inspect import inspect
-
-    report = inspect(**arguments)
+    report = bibridge.inspect(data, out=out, **flags)
     show(json_format.dumps(report, indent=2) if json else _in_words(report))
     if report["problem"]:
         raise BibridgeError(report["problem"])
 
 
-@with_shared_keywords
 def prepare(
-    data: Annotated[str, Argument(metavar="DATA", help="Captioned images, or emoji.")],
-    out: Annotated[Path, Option(help="The store to write, or to finish.")],
-    recipe: options.Recipe = None,
-    set: options.Set = None,
-    device: options.Device = None,
-    **flags: Unpack[options.CaptionFlags],
+    data: Annotated[str, Help("Captioned images, or emoji.", value="DATA")],
+    *,
+    out: Annotated[Path, Help("The store to write, or to finish.")],
+    **flags: Unpack[keywords.PrepareKeywords],
 ) -> None:
     """Encode captioned images once, for any number of runs. Optional: train does it by itself."""
-    arguments = options.as_keywords(locals())
-    from bibridge.workflows.prepare import prepare
-
-    show(prepare(**arguments))
+    show(bibridge.prepare(data, out, **flags))
 
 
 def _in_words(report: dict[str, Any]) -> str:

@@ -2,17 +2,20 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.privacy import without_paths
 from bibridge.runtime.registry import NETWORKS, TASKS
+
+if TYPE_CHECKING:  # The command line's help reaches this module, and must not wait for torch.
+    from bibridge.model.bridge_model import BridgeModel
 
 CARD_FILE = "README.md"
 _FACT = re.compile(rb"^- (?P<name>[\w ]+): (?P<value>`[^`\n]*`|[-+\d.,e]+)(?=\r?$)", re.MULTILINE)
 _CHANGED_BY_TRAINING = ("steps", "minutes", "distilling_steps", "distilling_minutes", "default sampling")
 
 
-def model_card(model: BridgeModel, earlier: bytes | None = None) -> bytes:
+def model_card(model: "BridgeModel", earlier: bytes | None = None) -> bytes:
     """A new card, or the `earlier` one with only the figures that training changes brought up to date."""
     facts = _facts(model)
     if earlier is None:
@@ -42,7 +45,7 @@ def lines_lost(old: bytes, new: bytes) -> list[str]:
     ]
 
 
-def _facts(model: BridgeModel) -> dict[str, object]:
+def _facts(model: "BridgeModel") -> dict[str, object]:
     config = model.config
     size = f", {config.network.depth} blocks of width {config.network.width}"
     if NETWORKS.provider(config.network.kind):
@@ -59,7 +62,7 @@ def _facts(model: BridgeModel) -> dict[str, object]:
     }
 
 
-def _new_card(model: BridgeModel, facts: dict[str, object]) -> str:
+def _new_card(model: "BridgeModel", facts: dict[str, object]) -> str:
     return "\n".join(
         [
             "---\nlibrary_name: bibridge\ntags: [diffusion-bridge]\n---\n",
@@ -67,7 +70,7 @@ def _new_card(model: BridgeModel, facts: dict[str, object]) -> str:
             "BIT is described by Guo et al., arXiv:2608.27885. A model knows only what its pairs showed it.\n",
             "```python\nimport bibridge\n",
             'pipe = bibridge.Pipeline.from_pretrained("FOLDER")  # this folder, or its id on the hub',
-            *(TASKS[model.task].usage[direction] for direction in model.predictor.directions),
+            *(direction.order(*TASKS[model.task].usage)[0] for direction in model.predictor.directions),
             "```\n",
             *(f"- {_label(name)}: {_shown(value)}" for name, value in facts.items()),
             "",

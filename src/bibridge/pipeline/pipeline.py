@@ -3,16 +3,22 @@
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import torch
 from PIL import Image
 
 from bibridge.core.direction import Direction
-from bibridge.modalities.picture.inputs import ImageInput
-from bibridge.modalities.text.rewriting import (
-    Replacements,
+from bibridge.evaluation.defaults import COUNT
+from bibridge.keywords import (
+    CrossingKeywords,
+    EditKeywords,
+    SamplingKeywords,
+    TraceKeywords,
+    TranslateKeywords,
+    VaryKeywords,
 )
+from bibridge.modalities.picture.inputs import ImageInput
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.card import read_card
 from bibridge.model.folder import load_model, save_model
@@ -22,10 +28,10 @@ from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import filling
 from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.shortages import memory_explained
-from bibridge.sampling.sampling import Choices
+from bibridge.runtime.signatures import entry_point
 from bibridge.tasks.captions.editing import Edit
 from bibridge.tasks.states import CellState, State
-from bibridge.tasks.verbs import FATE_SAMPLES, CellOptions, verbs_of
+from bibridge.tasks.verbs import run_verb, verbs_of
 
 
 class Pipeline:
@@ -36,7 +42,7 @@ class Pipeline:
     """
 
     def __init__(self, model: BridgeModel, folder: Path | None = None) -> None:
-        self._model, self._verbs = model, verbs_of(model)
+        self._model = model
         # Its author may add a licence or limits to the card, now or later, and they must travel with every copy.
         self._folder = folder.resolve() if folder else None
         self._card = read_card(folder) if folder else None
@@ -104,34 +110,21 @@ class Pipeline:
         self._model.to(choose_device(device))
         return self
 
-    @memory_explained()
+    @entry_point
     def imagine(
-        self,
-        prompts: str | Iterable[str],
-        *,
-        count: int = 1,
-        seed: int = 0,
-        sampler: str | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
+        self, prompts: str | Iterable[str], *, count: int = 1, **keywords: Unpack[SamplingKeywords]
     ) -> list[Image.Image]:
         """`count` images for each prompt, one prompt after the other."""
-        return list(self._verbs.imagine(prompts, count, Choices(seed, sampler, steps, guidance)))
+        return list(run_verb(self._model, "imagine", prompts, count, **keywords))
 
-    @memory_explained()
+    @entry_point
     def caption(
-        self,
-        images: ImageInput | Iterable[ImageInput],
-        *,
-        seed: int = 0,
-        sampler: str | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
+        self, images: ImageInput | Iterable[ImageInput], **keywords: Unpack[SamplingKeywords]
     ) -> list[str]:
         """A caption for each image, which may be a PIL image, a path, an array or a tensor."""
-        return self._verbs.caption(images, Choices(seed, sampler, steps, guidance))
+        return run_verb(self._model, "caption", images, **keywords)
 
-    @memory_explained()
+    @entry_point
     def vary(
         self,
         source: Any,
@@ -139,12 +132,7 @@ class Pipeline:
         strength: float = 0.5,
         count: int = 4,
         as_text: bool = False,
-        reverse: bool = False,
-        mask: Any = None,
-        seed: int = 0,
-        sampler: str | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
+        **keywords: Unpack[VaryKeywords],
     ) -> list[Any]:
         """Variations of an image or a text: `strength` of the way toward the other side, and back.
 
@@ -154,28 +142,10 @@ class Pipeline:
         `mask` is a picture of the image's size: what is white may change, and what is black is kept exactly.
         `steps` would cross the whole bridge, and each of the two legs takes its share of them.
         """
-        choices = Choices(seed, sampler, steps, guidance)
-        return list(self._verbs.vary(source, strength, count, as_text, reverse, choices, mask))
+        return list(run_verb(self._model, "vary", source, strength, count, as_text=as_text, **keywords))
 
-    @memory_explained()
-    def edit(
-        self,
-        image: ImageInput,
-        *,
-        to: Any = None,
-        replace: Replacements | None = None,
-        auto: int | None = None,
-        frames: int = 5,
-        caption: Any = None,
-        align: bool = True,
-        rewriter: str | Path | None = None,
-        mask: Any = None,
-        reverse: bool = False,
-        seed: int = 0,
-        sampler: str | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
-    ) -> Edit:
+    @entry_point
+    def edit(self, image: ImageInput, *, frames: int = 5, **keywords: Unpack[EditKeywords]) -> Edit:
         """Infer the image's caption, change it, and draw `frames` images from the source to the change.
 
         The change is one of: `to`, a new caption; `replace`, as {"cat": "dog"}; `auto`, a number of words
@@ -186,35 +156,11 @@ class Pipeline:
         partner as it should be, and `caption` may give its partner as it is.
         """
         require_amount(Limit.FRAMES, "frames", frames)
-        return self._verbs.edit(
-            image,
-            Choices(seed, sampler, steps, guidance),
-            to=to,
-            replace=replace,
-            auto=auto,
-            frames=frames,
-            caption=caption,
-            align=align,
-            rewriter=rewriter,
-            mask=mask,
-            reverse=reverse,
-        )
+        return run_verb(self._model, "edit", image, frames, **keywords)
 
-    @memory_explained()
+    @entry_point
     def trace(
-        self,
-        source: Any,
-        *,
-        as_text: bool = False,
-        reverse: bool = False,
-        from_time: str | float | None = None,
-        to_time: str | float | None = None,
-        to: Any = None,
-        smooth: bool | None = None,
-        seed: int = 0,
-        sampler: str | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
+        self, source: Any, *, as_text: bool = False, **keywords: Unpack[TraceKeywords]
     ) -> list[State] | list[CellState]:
         """Every state of one crossing from a text or an image, with its `.time`, `.image` and `.text`.
 
@@ -222,29 +168,10 @@ class Pipeline:
         For cells, `steps` + 1 states lie evenly from `from_time` to `to_time`, each with its biological `.time`
         and its `.cells` (cells, columns). `to` and `smooth` are as in `translate`.
         """
-        choices = Choices(seed, sampler, steps, guidance)
-        return self._verbs.for_cells(CellOptions(from_time, to_time, to, smooth=smooth)).trace(
-            source, as_text, choices, reverse
-        )
+        return run_verb(self._model, "trace", source, as_text=as_text, **keywords)
 
-    @memory_explained()
-    def translate(
-        self,
-        data: Any,
-        *,
-        reverse: bool = False,
-        count: int = 1,
-        from_time: str | float | None = None,
-        to_time: str | float | None = None,
-        to: Any = None,
-        counts: bool = False,
-        smooth: bool | None = None,
-        scale: float | None = None,
-        seed: int = 0,
-        sampler: str | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
-    ) -> Any:
+    @entry_point
+    def translate(self, data: Any, *, count: int = 1, **keywords: Unpack[TranslateKeywords]) -> Any:
         """(rows, count, columns): samples of the other side, in the user's units. `columns` names them.
 
         `data` is an array, a DataFrame, an AnnData or a file. A cell model takes the cells of `from_time` to
@@ -256,13 +183,9 @@ class Pipeline:
         So does a model of paired pictures, which takes PIL images, paths, arrays or tensors, and keeps their sizes.
         What Pillow cannot hold comes back as an array. `scale` resizes a picture to the model's scale for drawing.
         """
-        return (
-            self._verbs.of_pictures(scale)
-            .for_cells(CellOptions(from_time, to_time, to, counts, smooth))
-            .translate(data, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance))
-        )
+        return run_verb(self._model, "translate", data, count, **keywords)
 
-    @memory_explained()
+    @entry_point
     def estimate(
         self, pictures: Any, *, level: float = 0.9, reverse: bool = False, scale: float | None = None
     ) -> list[Any]:
@@ -270,35 +193,20 @@ class Pipeline:
 
         They are arrays in the target's units. The interval held the share `level` of the validation pairs' pixels.
         """
-        return self._verbs.of_pictures(scale, level).estimate(pictures, Direction.of(reverse))
+        return run_verb(self._model, "estimate", pictures, interval=level, reverse=reverse, scale=scale)
 
     def columns(self, *, reverse: bool = False) -> list[str] | None:
         """The names of the columns that `translate` gives, if the training data had names."""
-        return self._verbs.columns(Direction.of(reverse))
+        return verbs_of(self._model).columns(Direction.of(reverse))
 
-    @memory_explained()
-    def fates(
-        self,
-        adata: Any,
-        *,
-        reverse: bool = False,
-        from_time: str | float | None = None,
-        to_time: str | float | None = None,
-        to: Any = None,
-        count: int = FATE_SAMPLES,
-        seed: int = 0,
-        sampler: str | None = None,
-        steps: int | None = None,
-        guidance: float | None = None,
-    ) -> Any:
+    @entry_point
+    def fates(self, adata: Any, *, count: int = COUNT, **keywords: Unpack[CrossingKeywords]) -> Any:
         """A DataFrame of cells x fates from `count` sampled descendants each, NaN for cells of other times.
 
         Without `from_time`, the cells of each of the model's times before `to_time` get their fates.
         With `reverse`, the late cells' probabilities of each type of progenitor. `to` is a screen's condition.
         """
-        return self._verbs.for_cells(CellOptions(from_time, to_time, to)).fates(
-            adata, Direction.of(reverse), count, Choices(seed, sampler, steps, guidance)
-        )
+        return run_verb(self._model, "fates", adata, count, **keywords)
 
 
 def as_model(model: str | Path | Pipeline, device: str | torch.device | None) -> BridgeModel:

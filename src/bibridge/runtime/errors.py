@@ -50,6 +50,10 @@ def some_of(items: Iterable[object], limit: int = 5) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+def as_flags(names: Iterable[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)
+
+
 def first_line(error: BaseException) -> str:
     """The gist of another library's exception, short enough to quote."""
     lines = str(error).strip().splitlines()

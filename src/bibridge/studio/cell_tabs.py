@@ -11,6 +11,7 @@ from matplotlib.colors import to_hex
 from bibridge.core.direction import Direction
 from bibridge.data.anndata_files import open_annotated
 from bibridge.data.delimited import write_rows
+from bibridge.evaluation.defaults import COUNT
 from bibridge.modalities.cell.obs import Categories
 from bibridge.modalities.cell.times import clock
 from bibridge.runtime.errors import BibridgeError, some_of
@@ -19,7 +20,6 @@ from bibridge.studio.forms import Job, Page, Shown, Tab, choice, slider, text
 from bibridge.studio.workbench import Workbench, seeded_stem
 from bibridge.tasks.cells.cell_map import CellMap, Relatives, SimulatedCells, UsersCells
 from bibridge.tasks.cells.fates.handoff import own_colours
-from bibridge.tasks.verbs import FATE_SAMPLES
 
 _RELATIVES = {Direction.FORWARD: "descendants", Direction.REVERSE: "progenitors"}
 _ABOUT = {
@@ -69,7 +69,7 @@ class _Tabs:
         fields = [
             text("cell", "Cell", "cell", placeholder="Search by name"),
             *[choice("to_time", label, {time: self.named(time) for time in ends})] * (len(ends) > 1),
-            slider("count", "Samples", 8, 512, FATE_SAMPLES, 8),
+            slider("count", "Samples", 8, 512, COUNT, 8),
         ]
         absent = (
             f"None of these cells is of a time that has {relatives} in this model. They are of "

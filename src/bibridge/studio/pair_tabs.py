@@ -146,8 +146,10 @@ class _Tabs:
         pictures = Pictures(
             self.bench, _other(slot), partial(_visible, made.codec, channel=int(channel) if channel else None)
         )
-        verbs = PictureVerbs(self.model).of_pictures(
-            float(scale) if scale else None, USUAL_LEVEL if result == "interval" else None
+        verbs = PictureVerbs(
+            self.model,
+            scale=float(scale) if scale else None,
+            interval=USUAL_LEVEL if result == "interval" else None,
         )
         title, stem = f"{picture.name} as {made.name}", f"{picture.stem} {made.name}"
         count = count if result == "samples" else 1

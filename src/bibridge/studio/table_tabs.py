@@ -18,8 +18,7 @@ from bibridge.sampling.sampling import Choices, Sampling
 from bibridge.studio.forms import Job, Page, Shown, Tab, choice, slider, text, upload
 from bibridge.studio.jobs import TYPED_FILE
 from bibridge.studio.workbench import Workbench, seeded_stem
-from bibridge.tasks.row_verbs import translate_sources
-from bibridge.tasks.tables.verbs import TableVerbs
+from bibridge.tasks.tables.verbs import TableVerbs, translate_sources
 
 _MOST_VALUES = 5_000_000
 _MOST_TYPED_COLUMNS, _LONGEST_SIDE_NAME = 60, 24

@@ -43,10 +43,6 @@ class Methods:
         return [by_name[name] for name in names]
 
 
-def usual_methods(recipe: Recipe) -> Methods:
-    return Methods([OWN_BRIDGE, *vector_baselines(recipe)])
-
-
 def vector_baselines(recipe: Recipe) -> list[Method]:
     """As the authors define them for cells. The first two differ from their text-image namesakes."""
     straight = without_noise_level(recipe) | {"sampling.steps": recipe.sampling.path_steps}

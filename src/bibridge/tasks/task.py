@@ -8,11 +8,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import torch
 from PIL import Image
 
 from bibridge.config.recipe import Recipe
-from bibridge.core.direction import Direction
 from bibridge.data.batches import TrainingData
 from bibridge.data.sources import Skip
 from bibridge.evaluation.scorer import Scorer
@@ -22,7 +20,7 @@ from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.registry import TASKS
-from bibridge.tasks.methods import Methods
+from bibridge.tasks.methods import OWN_BRIDGE, Methods, vector_baselines
 from bibridge.tasks.verbs import Verbs
 from bibridge.training.trainer import Preview
 
@@ -135,8 +133,12 @@ class Task(ABC):
     description: str
     """Its data in a few words."""
     verbs: type[Verbs]
-    usage: Mapping[Direction, str]
+    usage = "targets = pipe.translate(sources)", "sources = pipe.translate(targets, reverse=True)"
     """A line of Python for each direction, for the model card."""
+    preset: str
+    """Its one default recipe, for every workflow and under any recipe file that names no base."""
+    cuda_preset: str | None = None
+    """Stands in for that where there is CUDA."""
     flags: Mapping[str, str] = MappingProxyType({})
     """The keywords of the workflows that say how to read its data, and the setting that each stands for."""
     own_settings: tuple[str, ...] = ()
@@ -173,12 +175,8 @@ class Task(ABC):
         """DATA, and the settings that the given `flags` stand for."""
         return data, {self.flags[name]: str(value) for name, value in flags.items()}
 
-    @abstractmethod
-    def preset(self, device: torch.device) -> str:
-        """Its one default recipe, for every workflow and under any recipe file that names no base."""
-
     def defaults(self) -> dict[str, Any]:
-        """Its own changes to that preset, where the user names none."""
+        """Its own changes to its preset, where the user names none."""
         return {}
 
     @abstractmethod
@@ -200,12 +198,12 @@ class Task(ABC):
             f"Only captioned images need a store. Give {self.noun} straight to `bibridge train`."
         )
 
-    @abstractmethod
-    def inheritance(self, origin: Origin, data: Any) -> Inheritance: ...
+    def inheritance(self, origin: Origin, data: Any) -> Inheritance:
+        return Inheritance(self.preset, {})
 
-    @abstractmethod
     def methods(self, recipe: Recipe) -> Methods:
         """What `compare` can train."""
+        return Methods([OWN_BRIDGE, *vector_baselines(recipe)])
 
     score_options: Callable[..., Any]
     """Takes the split and, as keywords, the flags of `evaluate` and `compare` that suit it, and checks them."""

@@ -2,26 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-import torch
-
-from bibridge.config.presets import Overrides, flatten
+from bibridge.config.presets import flatten
 from bibridge.config.recipe import Recipe
+from bibridge.keywords import DistillKeywords
 from bibridge.model.origin import Origin
 from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.processes import Processes
-from bibridge.runtime.shortages import memory_explained
-from bibridge.runtime.signatures import with_shared_keywords
+from bibridge.runtime.signatures import entry_point
 from bibridge.training.distilling import require_teacher
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.trainer import Hooks
 from bibridge.workflows.callbacks import Callback, calling
-from bibridge.workflows.fine_tuning_recipe import continuing, fine_tuning_recipe
-from bibridge.workflows.job import Job, with_training
-from bibridge.workflows.keywords import DataKeywords
+from bibridge.workflows.fine_tuning_recipe import fine_tuning_recipe
+from bibridge.workflows.job import Job
 from bibridge.workflows.run_origin import origin_of
 from bibridge.workflows.train import run_training
 
@@ -32,22 +29,14 @@ _PINNED = {"repa.weight": 0.0, "train.fsdp": False, "train.grow_codecs": False}
 _SUGGESTED = {"train.patience": None, "train.validate_every": 2_000, "train.cooldown": 0.7}
 
 
-@memory_explained()
-@with_shared_keywords
+@entry_point
 def distill(
     data: Any = None,
     *,
     model: str | Path | Pipeline | None = None,
     out: str | Path,
-    steps: int | None = None,
-    minutes: float | None = None,
-    seed: int | None = None,
-    checkpoint_every: int | None = None,
-    set: Overrides = (),
-    device: str | None = None,
-    task: str | None = None,
     callbacks: Callback | Iterable[Callback] = (),
-    **flags: Unpack[DataKeywords],
+    **flags: Unpack[DistillKeywords],
 ) -> Pipeline:
     """Write to the folder `out` a copy of `model` that samples well with steps=1, 2 or 4, and return it.
 
@@ -55,23 +44,14 @@ def distill(
     The budget is `steps` or `minutes`, and by default as long as the model trained. The same call again resumes.
     The model's own guidance is folded in, or the one that `set` gives as "sampling.guidance".
     """
-    after_step = calling(callbacks)
-    overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
-    folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
-    folder.require_usable()
+    hooks, folder = Hooks(after_step=calling(callbacks)), RunFolder(Path(out).expanduser())
     if (origin := origin_of(folder, model, is_teacher=True)) is None:
         raise BibridgeError("Give the model to distil, as --model.")
     require_teacher(origin.model, origin.name)
-    job = Job.of(data, flags, None, overrides, task, lambda claiming: continuing(origin, claiming()))
-    job.require_same_task(folder.root, folder.root)
-    if folder.has_checkpoint:
-        recipe = folder.recipe(None, job.asked)
-    else:
-        recipe = _distilling_recipe(job, origin, processes.device)
-    return run_training(job, recipe, folder, processes, origin, Hooks(after_step=after_step))
+    return run_training(data, flags, folder, origin, hooks, partial(_distilling_recipe, origin))
 
 
-def _distilling_recipe(job: Job, origin: Origin, device: torch.device) -> Recipe:
+def _distilling_recipe(origin: Origin, job: Job) -> Recipe:
     """That of fine-tuning, but with the teacher's own way to sample, to split its data and to disturb its sources."""
     if clashes := sorted(job.asked.keys() & _PINNED.keys()):
         raise BibridgeError(f"Distilling has no use for {', '.join(clashes)}. Leave that out.")
@@ -88,4 +68,4 @@ def _distilling_recipe(job: Job, origin: Origin, device: torch.device) -> Recipe
             _LEAST_MINUTES, round(history.get("minutes", _MINUTES_WITHOUT_RECORD), 1)
         )
     inheritance = replace(inheritance, suggested=suggested, pinned=inheritance.pinned | _PINNED)
-    return fine_tuning_recipe(origin, inheritance, job, device)
+    return fine_tuning_recipe(origin, inheritance, job)

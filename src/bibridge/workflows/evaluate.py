@@ -9,43 +9,32 @@ from bibridge.config.presets import changed
 from bibridge.config.recipe import default_recipe
 from bibridge.evaluation.results import Report, Result
 from bibridge.evaluation.scorer import Scorer
+from bibridge.keywords import EvaluateKeywords
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.hub import STARTER
 from bibridge.pipeline.pipeline import Pipeline, as_model
-from bibridge.runtime.errors import BibridgeError, noting_warnings, warn
+from bibridge.runtime.errors import BibridgeError, as_flags, noting_warnings, warn
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.registry import TASKS
-from bibridge.runtime.shortages import memory_explained
-from bibridge.runtime.signatures import with_shared_keywords
+from bibridge.runtime.signatures import entry_point
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.task import Claim, Task, data_name, task_of
-from bibridge.workflows.job import Job, as_flags, given
-from bibridge.workflows.keywords import ScoringKeywords
+from bibridge.workflows.job import Job, given
 from bibridge.workflows.pages import ReportFiles
 from bibridge.workflows.reporting import announce, reported
 from bibridge.workflows.train import train
 
+_EXPORT_FLAGS = ("export", "split", "samples", "image_size")
 _SAMPLING_FLAGS = ("sampler", "steps", "sources", "variations", "strength", "path_steps")
 
 
-@memory_explained()
-@with_shared_keywords
+@entry_point
 def evaluate(
     data: Any = None,
     *,
     model: str | Path | Pipeline | None = None,
     out: str | Path | None = None,
-    split: str = "test",
-    images: str | Path | None = None,
-    captions: str | Path | None = None,
-    image_size: int | None = None,
-    export: str | Path | None = None,
-    seed: int = 0,
-    sampler: str | None = None,
-    steps: int | None = None,
-    guidance: float | Iterable[float] = (),
-    device: str | None = None,
-    **flags: Unpack[ScoringKeywords],
+    **flags: Unpack[EvaluateKeywords],
 ) -> Report:
     """Score a model on the held-out part of `data`, and return the report, which `out` gets with a page.
 
@@ -54,20 +43,18 @@ def evaluate(
     model's samples, scored in place of ours; `export` only writes the rows to make them for.
     See docs/evaluation.md.
     """
-    guidances: list[float | None] = (
-        list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
-    )
-    outside = images is not None or captions is not None
+    seed, sampler, steps = flags.pop("seed", 0), flags.pop("sampler", None), flags.pop("steps", None)
+    device, guidance = flags.get("device"), flags.pop("guidance", ())
+    guidances: list[Any] = list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
+    outside = flags.get("images") is not None or flags.get("captions") is not None
+    export = flags.get("export")
     is_default = model is None and not outside and export is None
     if is_default:
         model = STARTER
     processes = Processes(device)
     bridge = None if model is None else as_model(model, processes.device)
-    outsiders = {"images": images, "captions": captions, "image_size": image_size, "export": export}
-    job = Job.of(
-        data, {**flags, **outsiders}, choose=lambda claiming: _task(claiming, bridge, is_default, data)
-    )
-    options = job.task.score_options(split, **job.score_flags)
+    job = Job.of(data, flags, lambda claiming: _task(claiming, bridge, is_default, data))
+    options = job.score_options()
     if outside and (bridge or export is not None or guidances):
         raise BibridgeError(
             "--images and --captions are scored alone. Leave out --model, --guidance and --export."
@@ -84,7 +71,7 @@ def evaluate(
         [Sampling.of(bridge, seed, sampler, steps, each) for each in guidances or [None]] if bridge else []
     )
     with noting_warnings() as noted:
-        request = job.request(processes, scored=bridge)
+        request = job.request(scored=bridge)
         dataset = job.task.open_for_scoring(request, changed(default_recipe(), job.overrides))
     scorer = dataset.scorer(options, seed)
     if exported := scorer.export():
@@ -118,7 +105,7 @@ def _task(claiming: Callable[[], Task], model: BridgeModel | None, is_default: b
 def _warn_of_idle(flags: Mapping[str, Any]) -> None:
     """With other models' samples nothing is sampled, and with --export nothing is scored either."""
     if "export" in flags:
-        mode, idle = "--export", [name for name in flags if name not in ("export", "samples", "image_size")]
+        mode, idle = "--export", [name for name in flags if name not in _EXPORT_FLAGS]
     else:
         mode, idle = "--images or --captions", [name for name in flags if name in _SAMPLING_FLAGS]
     if idle:

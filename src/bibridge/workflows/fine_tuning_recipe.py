@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import torch
-
 from bibridge.config.presets import changed, flatten, layered, load_recipe, written_settings
 from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.model.bridge_model import BridgeModel
@@ -32,9 +30,9 @@ def continuing(origin: Origin | None, claiming: Task) -> Task:
     )
 
 
-def fine_tuning_recipe(origin: Origin, inheritance: Inheritance, job: Job, device: torch.device) -> Recipe:
+def fine_tuning_recipe(origin: Origin, inheritance: Inheritance, job: Job) -> Recipe:
     """The user may change anything but what the model is."""
-    largest_batch = inheritance.largest_batch[device.type == "cuda"]
+    largest_batch = inheritance.largest_batch[job.device.type == "cuda"]
     recipe = _gentler(_own_recipe(origin.model, inheritance), origin, largest_batch)
     recipe = changed(recipe, inheritance.suggested | inheritance.pinned)
     kept = (recipe.marked("kept") | inheritance.pinned.keys()) - set(inheritance.released)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from bibridge.model.origin import Origin
 from bibridge.runtime.devices import seeded
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.processes import Processes
-from bibridge.tasks.task import Task
+from bibridge.tasks.task import Dataset, Task
 from bibridge.training.distilling import with_student
 from bibridge.training.run_folder import RunFolder
 from bibridge.training.trackers import require_tracker
 from bibridge.training.trainer import Hooks, Trainer
+from bibridge.workflows.job import Job
 
 _DEFAULT_PASSES = 100
 _ROWS_FOR_RANGE, _ROWS_FOR_STAGES = 8192, 256
@@ -41,15 +43,17 @@ def begun(
 
 
 def fit(
-    task: Task,
+    job: Job,
+    dataset: Dataset,
     data: TrainingData,
     recipe: Recipe,
     folder: RunFolder,
-    processes: Processes,
     hooks: Hooks,
     origin: Origin | None = None,
 ) -> BridgeModel:
-    """Within `begun`."""
+    """Within `begun`. `hooks` are the user's, and the data set adds its own."""
+    hooks = replace(hooks, preview=dataset.preview(data, folder.progress), calibration=dataset.calibration)
+    processes = job.processes
     if recipe.train.batch_size < processes.count:
         raise BibridgeError(
             f"train.batch_size ({recipe.train.batch_size}) must be at least the number of processes."
@@ -64,7 +68,7 @@ def fit(
     if not (recipe.train.steps or recipe.train.minutes):
         recipe = changed(recipe, {"train.steps": _default_steps(data, recipe, processes, origin is not None)})
     with seeded(recipe.train.seed):
-        model = _first_model(task, data, recipe, processes, origin)
+        model = _first_model(job.task, data, recipe, processes, origin)
     return Trainer(model, data, recipe, folder, processes, hooks).run()
 
 

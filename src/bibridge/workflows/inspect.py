@@ -8,31 +8,21 @@ from typing import Any, Unpack
 
 from PIL import Image
 
-from bibridge.config.presets import Overrides
+from bibridge.keywords import InspectKeywords
 from bibridge.modalities.picture.files import save_image
 from bibridge.runtime.console import say
-from bibridge.runtime.devices import choose_device
 from bibridge.runtime.files import atomic, read_versioned, require_empty, write_json
-from bibridge.runtime.shortages import memory_explained
-from bibridge.runtime.signatures import with_shared_keywords
+from bibridge.runtime.signatures import entry_point
 from bibridge.workflows.job import Job
-from bibridge.workflows.keywords import DataKeywords
 
 FORMAT_VERSION = 1
 """Of the report, and not of the data's `format`."""
 _REPORT_FILE, _SKIPPED_FILE, _SHEET_FILE = "inspection.json", "skipped.jsonl", "contact-sheet.png"
 
 
-@memory_explained()
-@with_shared_keywords
+@entry_point
 def inspect(
-    data: Any = None,
-    *,
-    out: str | Path | None = None,
-    recipe: str | Path | None = None,
-    set: Overrides = (),
-    task: str | None = None,
-    **flags: Unpack[DataKeywords],
+    data: Any = None, *, out: str | Path | None = None, **flags: Unpack[InspectKeywords]
 ) -> dict[str, Any]:
     """Read `data` as `train` would, decoding every image, and return what was found. Nothing is trained.
 
@@ -40,8 +30,8 @@ def inspect(
     `problem`, which is why training would refuse the data, or None. The folder `out` gets it as JSON, with the
     list of skips and a contact sheet.
     """
-    job = Job.of(data, flags, recipe, set, task)
-    settings = job.recipe(choose_device())
+    job = Job.of(data, flags)
+    settings = job.recipe()
     folder = None if out is None else Path(out).expanduser()
     if folder and (folder / _REPORT_FILE).is_file():
         read_versioned(folder / _REPORT_FILE, "report", FORMAT_VERSION)

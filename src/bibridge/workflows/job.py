@@ -1,15 +1,15 @@
 """From a workflow's arguments to its task, and to the settings that its flags stand for."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 
 from bibridge.config.presets import (
-    Overrides,
     as_settings,
     flatten,
     layered,
@@ -19,14 +19,18 @@ from bibridge.config.presets import (
 )
 from bibridge.config.recipe import Recipe, default_recipe
 from bibridge.data.store import Store, is_store
+from bibridge.keywords import BudgetKeywords
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.folder import stored_task
 from bibridge.model.origin import Origin
 from bibridge.networks.base import require_suitable_network
-from bibridge.runtime.errors import BibridgeError, some_of, warn
+from bibridge.runtime.devices import choose_device
+from bibridge.runtime.errors import BibridgeError, as_flags, some_of, warn
 from bibridge.runtime.processes import Processes
 from bibridge.runtime.registry import NETWORKS, TASKS
 from bibridge.tasks.task import Claim, Request, Task
+
+_OF_TRAINING = (*BudgetKeywords.__annotations__, "live", "workers")
 
 
 @dataclass(frozen=True)
@@ -42,20 +46,21 @@ class Job:
     names_recipe: bool
     score_flags: dict[str, Any]
     """Those that say nothing of how to read the data."""
+    device: torch.device
 
     @classmethod
     def of(
         cls,
         data: Any,
-        flags: Mapping[str, Any],
-        recipe: str | Path | None = None,
-        overrides: Overrides = (),
-        task_name: str | None = None,
+        keywords: Mapping[str, Any],
         choose: Callable[[Callable[[], Task]], Task] = lambda claiming: claiming(),
     ) -> Self:
         """`choose` may overrule the task that claims the data. Flags that the task has no use for are refused."""
-        flags = given(flags)
-        (preset, in_files), overrides = preset_and_own_settings(recipe), as_settings(overrides)
+        flags = given(keywords)
+        recipe, task_name, device = (flags.pop(name, None) for name in ("recipe", "task", "device"))
+        overrides = as_settings(flags.pop("set", ()))
+        overrides |= {f"train.{name}": flags.pop(name) for name in _OF_TRAINING if name in flags}
+        (preset, in_files), device = preset_and_own_settings(recipe), choose_device(device)
         # Not validated yet: a file may make sense only with its overrides, or over the preset of its task.
         written = written_settings(preset, layered(in_files, overrides))
         written = {key: value for key, value in written.items() if value not in (None, "")}
@@ -64,22 +69,32 @@ class Job:
             data, {name: flags.pop(name) for name in task.flags if name in flags}
         )
         scoring = inspect.signature(task.score_options).parameters
-        refuse_flags([name for name in flags if name not in scoring], task)
+        _refuse_flags([name for name in flags if name not in scoring], task)
         _check_settings(task, recipe, in_files, overrides)
         overrides |= settings
-        return cls(task, data, overrides, layered(in_files, overrides), preset, recipe is not None, flags)
+        asked = layered(in_files, overrides)
+        return cls(task, data, overrides, asked, preset, recipe is not None, flags, device)
 
-    def preset(self, device: torch.device) -> str:
+    @cached_property
+    def processes(self) -> Processes:
+        return Processes(self.device)
+
+    @property
+    def preset(self) -> str:
         """The one that the user names, or else the default for this kind of data. No setting changes it."""
         if self.named_preset:
             return self.named_preset
+        usual = (self.device.type == "cuda" and self.task.cuda_preset) or self.task.preset
         stored = Store(Path(self.data)).codecs if is_store(self.data) else ()
-        return next((codec.preset for codec in stored if codec.preset), self.task.preset(device))
+        return next((codec.preset for codec in stored if codec.preset), usual)
 
-    def recipe(self, device: torch.device) -> Recipe:
+    def recipe(self) -> Recipe:
         """For a new run."""
         defaults = {} if self.named_preset else self.task.defaults()
-        return self.checked(load_recipe(self.preset(device), layered(defaults, self.asked)))
+        return self.checked(load_recipe(self.preset, layered(defaults, self.asked)))
+
+    def score_options(self) -> Any:
+        return self.task.score_options(**{"split": "test"} | self.score_flags)
 
     def checked(self, recipe: Recipe) -> Recipe:
         """`recipe`, if it suits the task."""
@@ -109,10 +124,8 @@ class Job:
                 f"{out} holds a model of {kind}, and this data is {self.task.noun}. Choose another --out."
             )
 
-    def request(
-        self, processes: Processes, origin: Origin | None = None, scored: BridgeModel | None = None
-    ) -> Request:
-        return Request(self.data, self.overrides, self.names_recipe, processes, origin, scored)
+    def request(self, origin: Origin | None = None, scored: BridgeModel | None = None) -> Request:
+        return Request(self.data, self.overrides, self.names_recipe, self.processes, origin, scored)
 
 
 def given(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -124,18 +137,13 @@ def given(flags: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def refuse_flags(foreign: list[str], task: Task) -> None:
+def _refuse_flags(foreign: list[str], task: Task) -> None:
     if foreign:
         owners = dict.fromkeys(other.noun for other in _tasks() if other.flags.keys() & set(foreign))
         raise BibridgeError(
             f"{as_flags(foreign)} cannot be used with {task.noun}. Leave {'them' if foreign[1:] else 'it'} out"
             + (f", or give {' or '.join(owners)} as the data." if owners else ".")
         )
-
-
-def with_training(overrides: Overrides, **flags: Any) -> dict[str, Any]:
-    """`overrides`, and the flags that stand for settings of [train]."""
-    return as_settings(overrides) | flatten({"train": given(flags)})
 
 
 def _tasks() -> list[Task]:
@@ -190,7 +198,3 @@ def _check_settings(
         )
     if idle:
         warn(f"These settings of {recipe} do nothing with {task.noun}: {some_of(idle)}.")
-
-
-def as_flags(names: Iterable[str]) -> str:
-    return ", ".join(f"--{name.replace('_', '-')}" for name in names)

@@ -3,41 +3,28 @@
 from pathlib import Path
 from typing import Any, Unpack
 
-from bibridge.config.presets import Overrides, changed, layered
+from bibridge.config.presets import changed, layered
 from bibridge.data.store import Store, is_store
+from bibridge.keywords import PrepareKeywords
 from bibridge.runtime.files import require_empty
-from bibridge.runtime.processes import Processes
-from bibridge.runtime.shortages import memory_explained
-from bibridge.runtime.signatures import with_shared_keywords
+from bibridge.runtime.signatures import entry_point
 from bibridge.workflows.job import Job
-from bibridge.workflows.keywords import CaptionKeywords
 
 
-@memory_explained()
-@with_shared_keywords
-def prepare(
-    data: Any,
-    out: str | Path,
-    *,
-    recipe: str | Path | None = None,
-    set: Overrides = (),
-    device: str | None = None,
-    **flags: Unpack[CaptionKeywords],
-) -> Path:
+@entry_point
+def prepare(data: Any, out: str | Path, **flags: Unpack[PrepareKeywords]) -> Path:
     """Encode captioned images into the folder `out`, and return it. `train` takes it in place of the data.
 
     The same call again finishes a store that was cut short, and leaves a finished one as it is.
     """
-    job = Job.of(data, flags, recipe, set)
-    folder, processes = Path(out).expanduser(), Processes(device)
-    settings = job.recipe(processes.device)
-    if (
-        is_store(folder) and not job.named_preset
-    ):  # It is finished as it was begun, whatever the default is now.
+    job, folder = Job.of(data, flags), Path(out).expanduser()
+    settings = job.recipe()
+    # It is finished as it was begun, whatever the default is now.
+    if is_store(folder) and not job.named_preset:
         settings = changed(settings, layered(Store(folder).header["settings"], job.asked))
-    write_store = job.task.prepare(job.request(processes), settings)
+    write_store = job.task.prepare(job.request(), settings)
     if not is_store(folder):
         require_empty(folder, "a bibridge store")
-    with processes.locking(folder):
+    with job.processes.locking(folder):
         write_store(folder)
     return folder

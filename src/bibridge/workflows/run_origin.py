@@ -14,6 +14,7 @@ from bibridge.training.run_folder import RunFolder
 
 def origin_of(run: RunFolder, named: str | Path | Pipeline | None, is_teacher: bool = False) -> Origin | None:
     """A run that has begun needs no `named` model, which may be gone or changed by now."""
+    run.require_usable()
     header = run.header()
     before = header.get("origin")
     if header and ("role" in (before or ())) != is_teacher:

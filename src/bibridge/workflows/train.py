@@ -1,18 +1,15 @@
 """The whole job of training: from the user's data to a model folder."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
-from bibridge.config.presets import Overrides
 from bibridge.config.recipe import Recipe
+from bibridge.keywords import TrainKeywords
 from bibridge.model.origin import Origin
 from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.errors import BibridgeError
-from bibridge.runtime.processes import Processes
-from bibridge.runtime.shortages import memory_explained
-from bibridge.runtime.signatures import with_shared_keywords
+from bibridge.runtime.signatures import entry_point
 from bibridge.tasks.task import Workspace
 from bibridge.training.objective import ExtraLoss
 from bibridge.training.run_folder import RunFolder
@@ -20,31 +17,21 @@ from bibridge.training.trainer import Hooks
 from bibridge.workflows.callbacks import Callback, calling
 from bibridge.workflows.fine_tuning_recipe import continuing, fine_tuning_recipe
 from bibridge.workflows.fitting import begun, fit
-from bibridge.workflows.job import Job, with_training
-from bibridge.workflows.keywords import DataKeywords
+from bibridge.workflows.job import Job
 from bibridge.workflows.run_origin import origin_of
 
 
-@memory_explained()
-@with_shared_keywords
+@entry_point
 def train(
     data: Any = None,
     out: str | Path | None = None,
     *,
     from_model: str | Path | None = None,
-    recipe: str | Path | None = None,
-    steps: int | None = None,
-    minutes: float | None = None,
-    seed: int | None = None,
-    checkpoint_every: int | None = None,
-    set: Overrides = (),
-    device: str | None = None,
-    task: str | None = None,
     callbacks: Callback | Iterable[Callback] = (),
     extra_loss: ExtraLoss | None = None,
     live: bool = False,
     workers: int | None = None,
-    **flags: Unpack[DataKeywords],
+    **flags: Unpack[TrainKeywords],
 ) -> Pipeline:
     """Train a bridge on `data`, write it to the folder `out`, and return it. The same call again resumes.
 
@@ -64,33 +51,35 @@ def train(
     """
     if out is None:
         raise BibridgeError("Give `out`, the folder for the model.")
-    after_step = calling(callbacks)
-    overrides = with_training(set, steps=steps, minutes=minutes, seed=seed, checkpoint_every=checkpoint_every)
-    overrides = with_training(overrides, live=live or None, workers=workers)
-    folder, processes = RunFolder(Path(out).expanduser()), Processes(device)
-    folder.require_usable()
+    hooks, folder = Hooks(None, extra_loss, calling(callbacks)), RunFolder(Path(out).expanduser())
     origin = origin_of(folder, from_model)
-    job = Job.of(data, flags, recipe, overrides, task, lambda claiming: continuing(origin, claiming()))
-    job.require_same_task(folder.root, folder.root)
-    if folder.has_checkpoint:
-        settings = folder.recipe(job.named_preset, job.asked)
-    elif origin:
-        settings = fine_tuning_recipe(origin, job.task.inheritance(origin, job.data), job, processes.device)
-    else:
-        settings = job.recipe(processes.device)
-    return run_training(job, settings, folder, processes, origin, Hooks(None, extra_loss, after_step))
+
+    def new_recipe(job: Job) -> Recipe:
+        return (
+            fine_tuning_recipe(origin, job.task.inheritance(origin, job.data), job)
+            if origin
+            else job.recipe()
+        )
+
+    return run_training(
+        data, {**flags, "live": live or None, "workers": workers}, folder, origin, hooks, new_recipe
+    )
 
 
 def run_training(
-    job: Job, settings: Recipe, folder: RunFolder, processes: Processes, origin: Origin | None, hooks: Hooks
+    data: Any,
+    flags: Mapping[str, Any],
+    folder: RunFolder,
+    origin: Origin | None,
+    hooks: Hooks,
+    new_recipe: Callable[[Job], Recipe],
 ) -> Pipeline:
-    """`hooks` are the user's, and the task adds its preview."""
-    preset = job.named_preset if origin else job.preset(processes.device)
-    dataset = job.task.open(job.request(processes, origin), settings)
-    with begun(folder, dataset.recipe, processes, preset, origin):
-        is_fresh = processes.on_main(lambda: not folder.has_checkpoint)
+    """Begin a run with the `new_recipe`, or resume it with its own."""
+    job = Job.of(data, flags, lambda claiming: continuing(origin, claiming()))
+    job.require_same_task(folder.root, folder.root)
+    recipe = folder.recipe(job.named_preset, job.asked) if folder.has_checkpoint else new_recipe(job)
+    dataset = job.task.open(job.request(origin), recipe)
+    with begun(folder, dataset.recipe, job.processes, job.named_preset if origin else job.preset, origin):
+        is_fresh = job.processes.on_main(lambda: not folder.has_checkpoint)
         pairs = dataset.pairs(dataset.recipe, Workspace(folder.state, is_fresh))
-        hooks = replace(
-            hooks, preview=dataset.preview(pairs, folder.progress), calibration=dataset.calibration
-        )
-        return Pipeline(fit(job.task, pairs, dataset.recipe, folder, processes, hooks, origin), folder.root)
+        return Pipeline(fit(job, dataset, pairs, dataset.recipe, folder, hooks, origin), folder.root)

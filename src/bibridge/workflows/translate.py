@@ -1,44 +1,18 @@
-"""The whole job of translating a file of rows or cells into another."""
+"""The whole jobs of using a model on a file: translating it, and annotating cells with their fates."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Unpack
 
-from bibridge.core.direction import Direction
+from bibridge.evaluation.defaults import COUNT
+from bibridge.keywords import FateKeywords, TranslateFileKeywords
 from bibridge.pipeline.pipeline import Pipeline, as_model
-from bibridge.runtime.shortages import memory_explained
-from bibridge.sampling.sampling import Choices
-from bibridge.tasks.task import task_of
-from bibridge.tasks.verbs import CellOptions, verbs_of
-from bibridge.workflows.job import given, refuse_flags
+from bibridge.runtime.signatures import entry_point
+from bibridge.tasks.verbs import run_verb
 
 
-@memory_explained()
+@entry_point
 def translate_to_file(
-    data: Any,
-    model: str | Path | Pipeline,
-    out: str | Path,
-    *,
-    reverse: bool = False,
-    count: int = 1,
-    from_time: str | float | None = None,
-    to_time: str | float | None = None,
-    to: Any = None,
-    counts: bool = False,
-    smooth: bool | None = None,
-    expression: Literal["auto", "counts", "logged"] = "auto",
-    layer: str | None = None,
-    encoding: str | None = None,
-    id_column: str | None = None,
-    decimal: str | None = None,
-    header: bool | None = None,
-    interval: float | None = None,
-    scale: float | None = None,
-    seed: int = 0,
-    sampler: str | None = None,
-    steps: int | None = None,
-    guidance: float | None = None,
-    device: str | None = None,
-    overwrite: bool = False,
+    data: Any, model: str | Path | Pipeline, out: str | Path, **flags: Unpack[TranslateFileKeywords]
 ) -> None:
     """`Pipeline.translate`, written with the row and column names to .csv, .tsv, .parquet, .h5ad, .npy or .npz.
 
@@ -47,18 +21,27 @@ def translate_to_file(
     `expression` and `layer` say how to read the genes of cells. `encoding`, `id_column`, `decimal` and
     `header` say how to read a table.
     """
-    out, bridge = Path(out).expanduser(), as_model(model, device)
-    verbs = verbs_of(bridge).of_pictures(scale, interval)
-    verbs.require_out(out, overwrite, data, count)
-    reading = given({"encoding": encoding, "id_column": id_column, "decimal": decimal, "header": header})
-    refuse_flags([name for name in reading if name not in task_of(bridge).flags], task_of(bridge))
-    verbs.for_cells(CellOptions(from_time, to_time, to, counts, smooth)).translate_to_file(
+    bridge, count = as_model(model, flags.pop("device", None)), flags.pop("count", 1)
+    run_verb(
+        bridge,
+        "translate_to_file",
         data,
-        out,
-        Direction.of(reverse),
+        Path(out).expanduser(),
         count,
-        Choices(seed, sampler, steps, guidance),
-        expression=expression,
-        layer=layer,
-        **reading,
+        flags.pop("overwrite", False),
+        **flags,
     )
+
+
+@entry_point
+def annotate_fates(
+    cells: Any, model: str | Path | Pipeline, *, out: str | Path | None = None, **flags: Unpack[FateKeywords]
+) -> Any:
+    """A copy of `cells` (an AnnData or a file) with each progenitor's fates. docs/cells.md lists the new slots.
+
+    `reverse` gives the likely progenitors of the late cells instead. `out` names an .h5ad file for the copy,
+    and `plots` a folder for pictures on obsm[`basis`]. `state_key` groups the state-to-fate table.
+    The times and `to` are those of `Pipeline.fates`.
+    """
+    bridge, count = as_model(model, flags.pop("device", None)), flags.pop("count", COUNT)
+    return run_verb(bridge, "annotate_fates", cells, count, out, **flags)

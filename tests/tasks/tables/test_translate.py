@@ -115,7 +115,7 @@ def test_a_recipe_file_builds_on_the_preset_for_tables(tmp_path):
         (["train", "--out", "m"], "Give DATA, or two tables"),
         (["train", "x.h5ad", "--source", "a", "--time-key", "day", "--out", "m"], "one or the other"),
         (["translate", "x.csv", "--model", "MODEL", "--out", "y.xlsx"], ".parquet"),
-        (["translate", "x.csv", "--model", "MODEL", "--out", "y.csv", "--layer", "raw"], "are for cells"),
+        (["translate", "x.csv", "--model", "MODEL", "--out", "y.csv", "--layer", "raw"], "--layer cannot be"),
     ],
 )
 def test_mistakes_are_named(cli, model, arguments, message):

@@ -40,12 +40,12 @@ _LEAST_AGREEMENT, _GOOD_AGREEMENT = 0.5, 0.95
 
 def imported_model(
     references: Sequence[str | Path],
-    table: str | Path | None,
-    rebuild_table: bool,
-    text_model: str | Path | None,
-    vae: str | Path | None,
-    heads: int | None,
-    device: str | None,
+    table: str | Path | None = None,
+    rebuild_table: bool = False,
+    text_model: str | Path | None = None,
+    vae: str | Path | None = None,
+    heads: int | None = None,
+    device: str | None = None,
 ) -> BridgeModel:
     """`bibridge.import_checkpoints` documents the arguments."""
     files = sorted(

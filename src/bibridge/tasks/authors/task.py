@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from bibridge.config.presets import Overrides, as_settings, changed
 from bibridge.config.recipe import Recipe
@@ -21,7 +20,7 @@ from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request
 
 
 class AuthorsTask(CaptionTask):
-    name = "authors"
+    name, preset, cuda_preset = "authors", "paper-l", "paper-l"
 
     @property
     def model_task(self) -> str:
@@ -29,9 +28,6 @@ class AuthorsTask(CaptionTask):
 
     def claim(self, data: Any, flagged: bool) -> Claim:
         return Claim.CERTAIN if is_authors_folder(data) else Claim.NONE
-
-    def preset(self, device: torch.device) -> str:
-        return "paper-l"
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         folder = AuthorsFolder(Path(request.data))

@@ -6,10 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import torch
-
 from bibridge.config.recipe import Recipe
-from bibridge.core.direction import Direction
 from bibridge.data.store import is_store
 from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.model.origin import Origin
@@ -29,12 +26,8 @@ from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request
 class CaptionTask(Task):
     name, noun, description = "captions", "images", "captioned images"
     verbs, rank, has_features = CaptionVerbs, 3, True
-    usage = MappingProxyType(
-        {
-            Direction.FORWARD: 'images = pipe.imagine(["a prompt"])',
-            Direction.REVERSE: 'captions = pipe.caption(["picture.png"])',
-        }
-    )
+    usage = 'images = pipe.imagine(["a prompt"])', 'captions = pipe.caption(["picture.png"])'
+    preset, cuda_preset = "laptop", "gpu"
     flags = MappingProxyType({key: f"data.{key}" for key in READING_KEYS})
     own_settings = (
         "data",
@@ -51,9 +44,6 @@ class CaptionTask(Task):
     def claim(self, data: Any, flagged: bool) -> Claim:
         # It reads so many forms that its messages serve best for data that nobody recognises.
         return Claim.FALLBACK
-
-    def preset(self, device: torch.device) -> str:
-        return "gpu" if device.type == "cuda" else "laptop"
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         if recipe[CaptionSettings].dino_folder:

@@ -23,21 +23,21 @@ from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError, require_count
 from bibridge.runtime.limits import require_result
 from bibridge.sampling.checks import finite
-from bibridge.sampling.sampling import Choices, Sampling
+from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.captions.editing import Edit, edit_frames, frame_captions, require_editable
 from bibridge.tasks.captions.masking import MaskedImage, View
 from bibridge.tasks.captions.sides import text_and_image
-from bibridge.tasks.captions.tracing import State, trace_states
+from bibridge.tasks.states import State
 from bibridge.tasks.verbs import Verbs, verbs_of
 
 
 class CaptionVerbs(Verbs):
     instead = "use imagine and caption"
 
-    def imagine(self, prompts: Any, count: int, choices: Choices) -> Iterator[Image.Image]:
+    def imagine(self, prompts: Any, count: int) -> Iterator[Image.Image]:
         text, image = text_and_image(self.model.codecs)
         self.model.require(Direction.FORWARD)
-        sampling = Sampling.of(self.model, *choices)
+        sampling = Sampling.of(self.model, *self.choices)
         prompts = text.checked(prompts)
         require_result(len(prompts), "prompts", count, (image.size, image.size, 3), self.streams)
         texts = [prompt for prompt in prompts for _ in range(count)]
@@ -49,10 +49,10 @@ class CaptionVerbs(Verbs):
             )
         )
 
-    def caption(self, images: Any, choices: Choices) -> list[str]:
+    def caption(self, images: Any) -> list[str]:
         text, _ = text_and_image(self.model.codecs)
         self.model.require(Direction.REVERSE)
-        sampling = Sampling.of(self.model, *choices)
+        sampling = Sampling.of(self.model, *self.choices)
         items = as_images(images)
         return [
             caption
@@ -61,18 +61,10 @@ class CaptionVerbs(Verbs):
         ]
 
     def vary(
-        self,
-        source: Any,
-        strength: float,
-        count: int,
-        as_text: bool,
-        reverse: bool,
-        choices: Choices,
-        mask: Any = None,
+        self, source: Any, strength: float, count: int, as_text: bool = False, mask: Any = None
     ) -> Iterator[Any]:
-        _refuse_reverse(reverse)
         text, image = text_and_image(self.model.codecs)
-        sampling = self.sampling.along_path(self.model, *choices)
+        sampling = self.sampling.along_path(self.model, *self.choices)
         away, start = self._encode_either(source, as_text)
         codec = away.order(text, image)[0]
         if mask is not None and away is Direction.FORWARD:
@@ -88,22 +80,18 @@ class CaptionVerbs(Verbs):
         )
         return masked.restored(made) if masked else made
 
-    def edit(  # type: ignore[override]
+    def edit(
         self,
         image: ImageInput,
-        choices: Choices,
-        *,
-        to: str | None,
-        replace: Replacements | None,
-        auto: int | None,
         frames: int,
-        caption: str | None,
-        align: bool,
-        rewriter: str | Path | None,
+        to: str | None = None,
+        replace: Replacements | None = None,
+        auto: int | None = None,
+        caption: str | None = None,
+        align: bool = True,
+        rewriter: str | Path | None = None,
         mask: Any = None,
-        reverse: bool = False,
     ) -> Edit:
-        _refuse_reverse(reverse)
         text, pictures = text_and_image(self.model.codecs)
         if [to, replace, auto].count(None) != 2:
             raise BibridgeError("Say what to change with exactly one of --to, --replace and --auto.")
@@ -111,7 +99,7 @@ class CaptionVerbs(Verbs):
             raise BibridgeError("--rewriter names the model for --auto. Add --auto, or leave it out.")
         require_count("auto", 1 if auto is None else auto)
         replacements = None if replace is None else as_replacements(replace)
-        sampling = Sampling.along_path(self.model, *choices)
+        sampling = Sampling.along_path(self.model, *self.choices)
         require_editable(sampling)
         if masked := None if mask is None else MaskedImage(image, mask, pictures, self.view_of):
             # The path is not told what is kept: that would pull the rest back to the old caption.
@@ -120,12 +108,14 @@ class CaptionVerbs(Verbs):
         latent = masked.endpoint if masked else self.encode_pictures(as_images([image]))
 
         if caption is None:
-            before = text.read_tokens(self._read(Sampling.of(self.model, *choices), as_images([image])))
+            before = text.read_tokens(self._read(Sampling.of(self.model, *self.choices), as_images([image])))
         else:
             before = torch.from_numpy(text.store(text.checked(caption)))
         (caption,) = text.spell(before)
         if auto is not None:
-            to = rewrite(caption, auto, str(rewriter or DEFAULT_REWRITER), choices.seed, self.model.device)
+            to = rewrite(
+                caption, auto, str(rewriter or DEFAULT_REWRITER), self.choices.seed, self.model.device
+            )
         elif replacements is not None:
             to = replace_words(caption, replacements)
         (edited,) = text.checked([to or ""])
@@ -146,20 +136,16 @@ class CaptionVerbs(Verbs):
         latents = edit_frames(sampling, latent, old, new, frames, align)
         images = pictures.decode(finite(latents))
         images = list(masked.restored(images)) if masked else images
-        return Edit(
-            caption,
-            edited,
-            images,
-            frame_captions(caption, caption if old == new else edited, frames),
-            old == new,
-        )
+        shown = frame_captions(caption, caption if old == new else edited, frames)
+        return Edit(caption, edited, images, shown, old == new)
 
-    def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
-        _refuse_reverse(reverse)
-        departure = self.departure(source, as_text)
-        sampling = Sampling.along_path(self.model, *choices)
+    def trace(self, source: Any, as_text: bool = False) -> list[State]:
+        """Each state is read as both sides."""
+        (start, direction, features), (text, image) = self.departure(source, as_text), self.model.codecs
+        sampling = Sampling.along_path(self.model, *self.choices)
         require_result(sampling.steps, "states", 1, self._picture_shape())
-        return trace_states(sampling, *departure)
+        states = sampling.path(start, direction, features=features)[:, 0]
+        return list(map(State, sampling.grid(direction).tolist(), image.decode(states), text.decode(states)))
 
     def departure(self, source: Any, as_text: bool) -> tuple[Tensor, Direction, Tensor | None]:
         """The endpoint of a text or an image, the direction that leads away from it, and any features of it."""
@@ -210,10 +196,3 @@ def caption_verbs(model: BridgeModel) -> CaptionVerbs:
     verbs = verbs_of(model)
     assert isinstance(verbs, CaptionVerbs)
     return verbs
-
-
-def _refuse_reverse(reverse: bool) -> None:
-    if reverse:
-        raise BibridgeError(
-            "A model of captioned images tells a text from an image by itself. Leave out reverse."
-        )

@@ -5,11 +5,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-import torch
-
 from bibridge.config.presets import flatten
 from bibridge.config.recipe import Recipe
-from bibridge.core.direction import Direction
 from bibridge.data.anndata_files import is_annotated, is_cell_path
 from bibridge.data.batches import TrainingData
 from bibridge.evaluation.scorer import Scorer
@@ -69,12 +66,11 @@ class PairedCells(Dataset):
 class CellTask(Task):
     name = noun = description = "cells"
     verbs, rank = CellVerbs, 1
-    usage = MappingProxyType(
-        {
-            Direction.FORWARD: "cells = pipe.translate(adata)  # a screen takes to=CONDITION",
-            Direction.REVERSE: "origins = pipe.translate(adata, reverse=True)",
-        }
+    usage = (
+        "cells = pipe.translate(adata)  # a screen takes to=CONDITION",
+        "origins = pipe.translate(adata, reverse=True)",
     )
+    preset = "cells"
     flags = MappingProxyType({key: f"cells.{key}" for key in _KEYS})
     own_settings = ("cells",)
     own_presets = ("cells", "tables", "paper-larry")
@@ -98,9 +94,6 @@ class CellTask(Task):
         if settings.pop(self.flags["condition_features"], None) is None:
             return data, settings
         return _Described(data, flags["condition_features"]), settings
-
-    def preset(self, device: torch.device) -> str:
-        return "cells"
 
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         return PairedCells(request, recipe)

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-import torch
 
 from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
-from bibridge.core.direction import Direction
 from bibridge.data.batches import TrainingData
 from bibridge.data.holding_out import COPY, draw_splits, split_ranks
 from bibridge.data.matrices import digest
@@ -22,17 +19,15 @@ from bibridge.layouts.digests import content_digest, row_contents
 from bibridge.layouts.skips import HELD_OUT_COPY
 from bibridge.layouts.trained_on import require_unseen, training_hashes
 from bibridge.model.codec import Codecs
-from bibridge.model.origin import Origin
 from bibridge.model.padding import of_one_shape, own_size
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.registry import CODECS
-from bibridge.tasks.methods import Methods, usual_methods
 from bibridge.tasks.pairs.encoding import PairEncoding
 from bibridge.tasks.pairs.pairs import Pairs, endpoints_of, take
 from bibridge.tasks.pairs.scorer import PairScorer
 from bibridge.tasks.pairs.settings import PairSettings
 from bibridge.tasks.pairs.verbs import PairVerbs
-from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace, data_name
+from bibridge.tasks.task import Claim, Dataset, Inspection, Request, Task, Workspace, data_name
 
 _MOST_BASELINE_ROWS = 20_000
 
@@ -96,12 +91,7 @@ class PairTask(Task):
     name = noun = "pairs"
     description = "paired items"
     verbs, knows_its_data = PairVerbs, True
-    usage = MappingProxyType(
-        {
-            Direction.FORWARD: "targets = pipe.translate(sources)",
-            Direction.REVERSE: "sources = pipe.translate(targets, reverse=True)",
-        }
-    )
+    preset = "pairs"
     own_settings = ("pairs", "text", "image", "tables", "train.jitter")
     own_presets = ("pairs", "cells", "tables")
     score_options = RowScoreOptions
@@ -121,9 +111,6 @@ class PairTask(Task):
     def item_scores(self, made: list[Any], true: Any, reverse: bool) -> Mapping[str, Any]:
         return {}
 
-    def preset(self, device: torch.device) -> str:
-        return "pairs"
-
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         return PairedItems(self, request, recipe)
 
@@ -134,12 +121,6 @@ class PairTask(Task):
         counts = {split: int((splits == split).sum()) for split in SPLITS}
         facts = {"splits": counts, "source": items.codecs[0], "target": items.codecs[1]}
         return Inspection(self.name, len(splits), facts)
-
-    def inheritance(self, origin: Origin, data: Any) -> Inheritance:
-        return Inheritance("pairs", {})
-
-    def methods(self, recipe: Recipe) -> Methods:
-        return usual_methods(recipe)
 
 
 PAIRS = PairTask()

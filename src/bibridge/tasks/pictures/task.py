@@ -8,12 +8,10 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
 from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
-from bibridge.core.direction import Direction
 from bibridge.data.batches import PairStream, TrainingData
 from bibridge.data.matrices import digest
 from bibridge.data.sources import SPLITS
@@ -28,7 +26,6 @@ from bibridge.layouts.trained_on import require_unseen
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.sheets import captioned_sheet, tile
 from bibridge.model.bridge_model import BridgeModel
-from bibridge.model.origin import Origin
 from bibridge.networks.plugged_in import PluggedInNetwork
 from bibridge.runtime.errors import BibridgeError, refusal
 from bibridge.runtime.registry import NETWORKS
@@ -48,7 +45,7 @@ from bibridge.tasks.pictures.settings import PictureSettings
 from bibridge.tasks.pictures.sheets import PREVIEW_PAIRS, sample_sheets
 from bibridge.tasks.pictures.stores import PictureEncoding, StoredCrops, live_crop
 from bibridge.tasks.pictures.verbs import PictureVerbs
-from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace
+from bibridge.tasks.task import Claim, Dataset, Inspection, Request, Task, Workspace
 from bibridge.training.trainer import Preview
 
 _PAIRS_ON_SHEET, _LARGEST_SHOWN = 24, 2048
@@ -132,12 +129,11 @@ class PairedPictures(Dataset):
 class PictureTask(Task):
     name, noun, description = "pictures", "paired pictures", "paired pictures"
     verbs, rank, knows_its_data = PictureVerbs, 3, True
-    usage = MappingProxyType(
-        {
-            Direction.FORWARD: 'targets = pipe.translate(["source.png"])',
-            Direction.REVERSE: 'sources = pipe.translate(["target.png"], reverse=True)',
-        }
+    usage = (
+        'targets = pipe.translate(["source.png"])',
+        'sources = pipe.translate(["target.png"], reverse=True)',
     )
+    preset, cuda_preset = "pictures", "pictures-gpu"
     flags = MappingProxyType({key: f"pictures.{key}" for key in (*_READING, "encoding", "pages")})
     own_settings = ("pictures", "finish", "train.live", "train.workers")
     yields_to = ("text_column",)
@@ -162,9 +158,6 @@ class PictureTask(Task):
             )
         return super().settings_for(TwoLists(*sides), others)
 
-    def preset(self, device: torch.device) -> str:
-        return "pictures-gpu" if device.type == "cuda" else "pictures"
-
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         kind = recipe.network.kind
         is_local = kind == "picture-unet" or (kind == "unet" and not recipe.network.source_mlp)
@@ -188,9 +181,6 @@ class PictureTask(Task):
         codecs, sides = survey.codecs(), survey.shorter_sides
         facts |= _facts_of(*codecs) | {"shorter_side": {"least": min(sides), "most": max(sides)}}
         return found(facts, sheet=partial(_contact_sheet, survey.data, codecs))
-
-    def inheritance(self, origin: Origin, data: Any) -> Inheritance:
-        return Inheritance("pictures", {})
 
     def methods(self, recipe: Recipe) -> Methods:
         regression = without_noise_level(recipe) | {"transport.kind": "regression", "sampling.steps": 1}

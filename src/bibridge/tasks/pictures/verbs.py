@@ -1,7 +1,7 @@
 """Translating, estimating, varying, editing and tracing pictures, each at its own size."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ from bibridge.tasks.pictures.intervals import LEVELS, Estimate, Intervals, first
 from bibridge.tasks.pictures.paths import crossed, edited, keeping, variations
 from bibridge.tasks.pictures.tiles import Tiling
 from bibridge.tasks.states import State
-from bibridge.tasks.verbs import Verbs
+from bibridge.tasks.verbs import SidedVerbs
 
 _SCALES = (1e-3, 100)
 
@@ -43,53 +43,46 @@ class Source(NamedTuple):
         return Given.of(*self)
 
 
-class PictureVerbs(Verbs):
+@dataclass
+class PictureVerbs(SidedVerbs):
     instead = "use translate, vary and edit"
-    _scale: float | None = None
-    _level: float | None = None
 
-    def of_pictures(self, scale: float | None = None, interval: float | None = None) -> "PictureVerbs":
-        for name, value, bounds in (("scale", scale, _SCALES), ("The interval's level", interval, LEVELS)):
-            if value is not None:
-                require_between(name, value, *bounds)
-        verbs = PictureVerbs(self.model)
-        verbs._scale, verbs._level = scale, interval
-        return verbs
+    scale: float | None = None
+    interval: float | None = None
+    """The level of the intervals to give in place of samples."""
 
-    def translate(self, data: Any, direction: Direction, count: int, choices: Choices) -> list[Any]:
+    def __post_init__(self) -> None:
+        if self.scale is not None:
+            require_between("scale", self.scale, *_SCALES)
+        if self.interval is not None:
+            require_between("The interval's level", self.interval, *LEVELS)
+
+    def translate(self, data: Any, count: int) -> list[Any]:
+        direction = self.direction
         items = self.checked(pictures_for(self._codecs(direction)[0].content, data), direction, count)
-        return [picture.for_user() for picture in self.translations(items, direction, count, choices)]
+        return [picture.for_user() for picture in self.translations(items, direction, count, self.choices)]
 
-    def estimate(self, data: Any, direction: Direction) -> list[Estimate]:
-        assert self._level is not None
-        Intervals.of(self.model, direction)
+    def estimate(self, data: Any) -> list[Estimate]:
+        assert self.interval is not None
+        Intervals.of(self.model, direction := self.direction)
         items = self.checked(pictures_for(self._codecs(direction)[0].content, data), direction, 3)
         found = self.estimates(items, direction, rounded=False)
-        return [Estimate(mean.array(), low.array(), high.array(), self._level) for mean, low, high in found]
+        return [Estimate(mean.array(), low.array(), high.array(), self.interval) for mean, low, high in found]
 
-    def require_out(self, out: Path, overwrite: bool, data: Any, count: int) -> None:
-        self._destination(data, out, count, Direction.FORWARD).require_free(overwrite)
-
-    def translate_to_file(
-        self, data: Any, out: Path, direction: Direction, count: int, choices: Choices, **reading: Any
-    ) -> None:
-        if reading.get("layer") or reading.get("expression", "auto") != "auto":
-            raise BibridgeError("--expression and --layer are for cells. Leave them out for pictures.")
-        if reading.get("encoding"):
-            raise BibridgeError(
-                "--encoding is for text files, and translate reads only pictures. Leave it out."
-            )
-        if self._level is not None:
+    def translate_to_file(self, data: Any, out: Path, count: int, overwrite: bool) -> None:
+        direction, choices = self.direction, self.choices
+        destination = self._destination(data, out, count, direction)
+        destination.require_free(overwrite)
+        if self.interval is not None:
             if count != 1 or choices[1:] not in (Choices()[1:], Choices(steps=1)[1:]):
                 raise BibridgeError(
                     "--interval draws no samples. Leave out --count, --sampler, --steps and --guidance."
                 )
             Intervals.of(self.model, direction)
-        destination = self._destination(data, out, count, direction)
         kept = self.checked(
             destination.sources, direction, count, streamed=True, skipping=destination.searched
         )
-        if self._level is None:
+        if self.interval is None:
             pictures = self.translations(kept, direction, count, choices)
         else:
             pictures = (each for bounds in self.estimates(kept, direction, rounded=True) for each in bounds)
@@ -114,7 +107,7 @@ class PictureVerbs(Verbs):
         self, items: Sequence[Source], direction: Direction, rounded: bool
     ) -> Iterator[list[Picture]]:
         """The mean, low and high of each item, as floats or `rounded` to the target's type."""
-        intervals, level = Intervals.of(self.model, direction), self._level
+        intervals, level = Intervals.of(self.model, direction), self.interval
         target: Any = self._codecs(direction)[1]
         assert level is not None
 
@@ -138,19 +131,9 @@ class PictureVerbs(Verbs):
         for given, layers in tiling.results(map(Source.opened, items), len(items)):
             yield [_marking_gaps(target.content, given).picture(values, given.picture) for values in layers]
 
-    def vary(
-        self,
-        source: Any,
-        strength: float,
-        count: int,
-        as_text: bool,
-        reverse: bool,
-        choices: Choices,
-        mask: Any = None,
-    ) -> Iterator[Any]:
-        _refuse_text(as_text)
+    def vary(self, source: Any, strength: float, count: int, mask: Any = None) -> Iterator[Any]:
         require_between("strength", strength, 0, 1)
-        home, sampling = Direction.of(reverse), Sampling.of(self.model, *choices)
+        home, sampling = self.direction, Sampling.of(self.model, *self.choices)
         for direction in Direction:
             self.model.require(direction)
         whole = Whole(source, self._codecs(home)[1], mask)
@@ -160,24 +143,12 @@ class PictureVerbs(Verbs):
         made = whole.changed(variations(sampling, whole.endpoint, home, strength, count, whole.weights))
         return (picture.for_user() for picture in made)
 
-    def edit(  # type: ignore[override]
-        self,
-        image: Any,
-        choices: Choices,
-        *,
-        to: Any,
-        caption: Any,
-        frames: int,
-        mask: Any,
-        reverse: bool,
-        **of_texts: Any,
-    ) -> Edit:
-        if to is None or any(of_texts[name] is not None for name in ("replace", "auto", "rewriter")):
+    def edit(self, image: Any, frames: int, to: Any = None, caption: Any = None, mask: Any = None) -> Edit:
+        if to is None:
             raise BibridgeError(
-                "A picture is edited through its partner. Give --to a changed picture of the other side, and leave "
-                "out --replace, --auto and --rewriter."
+                "A picture is edited through its partner. Give --to a changed picture of the other side."
             )
-        home, sampling = Direction.of(reverse), Sampling.of(self.model, *choices)
+        home, sampling = self.direction, Sampling.of(self.model, *self.choices)
         self.model.require(home)
         other, own = self._codecs(home)
         whole = Whole(image, own, mask)
@@ -192,11 +163,10 @@ class PictureVerbs(Verbs):
         names = before.picture.title if before else f"the inferred {other.modality}", after.picture.title
         return Edit(*names, images, [f"{share:.0%}" for share in shares], start.equal(after.endpoint))
 
-    def trace(self, source: Any, as_text: bool, choices: Choices, reverse: bool = False) -> list[State]:
+    def trace(self, source: Any) -> list[State]:
         """A state is read as the side that it holds more of."""
-        _refuse_text(as_text)
-        direction = Direction.of(reverse)
-        sampling, (first, last) = Sampling.along_path(self.model, *choices), self._codecs(direction)
+        direction = self.direction
+        sampling, (first, last) = Sampling.along_path(self.model, *self.choices), self._codecs(direction)
         whole, times = Whole(source, first), sampling.grid(direction)
         require_result(len(times), "states", 1, whole.result_shape)
         weights, states = (
@@ -216,7 +186,7 @@ class PictureVerbs(Verbs):
         endings = [f"-{number + 1}" for number in range(count)] if _is_several(count) else [""]
         content = self._codecs(direction)[0].content
         return Destination.of(
-            data, content, out, endings if self._level is None else ["", "-low", "-high"], count
+            data, content, out, endings if self.interval is None else ["", "-low", "-high"], count
         )
 
     def checked(
@@ -234,9 +204,9 @@ class PictureVerbs(Verbs):
         kept, refusals, numbers = [], [], 0
         for item in items:
             try:
-                given = Given.of(item, source, self._scale, signed)
+                given = Given.of(item, source, self.scale, signed)
                 width, height = given.size_on(target)
-                if self._level is not None and given.is_resampled:
+                if self.interval is not None and given.is_resampled:
                     raise BibridgeError(
                         "An interval holds at the model's own scale, at which {} would be {} x {} pixels. Resample "
                         "it, or if it has that scale already, add --scale 1.".format(
@@ -286,8 +256,3 @@ def _partner(item: Any, codec: PictureCodec, of: Whole) -> Whole:
             "{} is {}, and the picture to edit needs a partner of {}.".format(partner.picture.title, *sizes)
         )
     return partner
-
-
-def _refuse_text(as_text: bool) -> None:
-    if as_text:
-        raise BibridgeError("A model of paired pictures reads no text. Give it a picture.")

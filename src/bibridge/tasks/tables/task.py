@@ -5,11 +5,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-import torch
-
 from bibridge.config.presets import flatten
 from bibridge.config.recipe import Recipe
-from bibridge.core.direction import Direction
 from bibridge.data.anndata_files import is_cell_path
 from bibridge.data.batches import TrainingData
 from bibridge.data.sources import SPLITS
@@ -19,7 +16,6 @@ from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.settings import READING_KEYS, TableSettings
 from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError
-from bibridge.tasks.methods import Methods, usual_methods
 from bibridge.tasks.tables.pairing import read_sides
 from bibridge.tasks.tables.table_data import prepare_tables
 from bibridge.tasks.tables.verbs import TableVerbs
@@ -55,12 +51,8 @@ class PairedTables(Dataset):
 class TableTask(Task):
     name, noun, description = "tables", "tables", "two tables"
     verbs, rank, knows_its_data = TableVerbs, 1, True
-    usage = MappingProxyType(
-        {
-            Direction.FORWARD: "targets = pipe.translate(sources)",
-            Direction.REVERSE: "sources = pipe.translate(targets[:, 0], reverse=True)",
-        }
-    )
+    usage = "targets = pipe.translate(sources)", "sources = pipe.translate(targets[:, 0], reverse=True)"
+    preset = "tables"
     flags = MappingProxyType({key: f"tables.{key}" for key in ("source", "target", *READING_KEYS)})
     own_settings = ("tables",)
     own_presets = ("cells", "tables", "paper-larry")
@@ -89,9 +81,6 @@ class TableTask(Task):
         reading = {name: value for name, value in flags.items() if name in READING_KEYS}
         return super().settings_for((sides["source"], sides["target"]), reading)
 
-    def preset(self, device: torch.device) -> str:
-        return "tables"
-
     def open(self, request: Request, recipe: Recipe) -> Dataset:
         return PairedTables(request, recipe)
 
@@ -107,9 +96,6 @@ class TableTask(Task):
         # With DATA these name its slots, which the codecs know. Without it they name two files.
         slots = {} if data is None else {"tables.source": source.slot, "tables.target": target.slot}
         return Inheritance("tables", flatten({"tables": source.settings.model_dump()}), pinned=slots)
-
-    def methods(self, recipe: Recipe) -> Methods:
-        return usual_methods(recipe)
 
 
 TABLES = TableTask()
