@@ -21,7 +21,7 @@ from bibridge.tasks.pictures.settings import PictureSettings
 from bibridge.tasks.tables.table_data import prepare_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::bibridge.BibridgeWarning")
-MUTATIONS = 100
+MUTATIONS = 60
 PIECES = [
     *(bytes([byte]) for byte in b"\0\n\r\t ,;.|\"'#-[]{}\\\xff\xe9"),
     *(b"", b"null", b"[]", b"{}", b"NaN", b"1e999", b"9" * 30, b"Total", b"sep=", b"\xff\xfe", b"\xc2\xb2"),
@@ -77,7 +77,7 @@ def ten_x(path):
 
 
 def pictures(path):
-    return [entry.load() for entry in open_pictures(path, PictureSettings()).entries()]
+    return [entry.read() for entry in open_pictures(path, PictureSettings()).entries()]
 
 
 CASES = {

@@ -10,7 +10,7 @@ from toy_data import TINY
 
 import bibridge
 from bibridge.config.presets import load_recipe
-from bibridge.data import shuffled_shards as stream
+from bibridge.data import shuffling as stream
 from bibridge.data import store_writer as prepare
 from bibridge.data.store import Store
 from bibridge.modalities.text.packing import PADDING
@@ -55,7 +55,7 @@ def test_each_pass_holds_every_pair_once_in_a_new_order(store, monkeypatch):
         sorted(first) == sorted(second) == sorted(f"{n} {letter}" for n in range(IMAGES) for letter in "ab")
     )
     assert first != second
-    greys = store.codecs.x1.decode_squares(batch.x1.float())[:, 0, 0, 0]
+    greys = store.codecs.x1.decode_squares(store.codecs.x1.endpoint(batch.x1))[:, 0, 0, 0]
     assert greys.tolist() == [5 * int(caption.split()[0]) for caption in captions]
 
 

@@ -11,8 +11,8 @@ from toy_data import TINY
 import bibridge
 from bibridge import BibridgeError, Pairs
 from bibridge.config.presets import load_recipe
-from bibridge.data.live import Rows
 from bibridge.data.store import Store
+from bibridge.layouts.indexed_rows import Rows
 from bibridge.runtime.processes import Processes
 from bibridge.tasks.captions import dataset, fitting
 from bibridge.tasks.captions.scoring.options import CaptionScoreOptions

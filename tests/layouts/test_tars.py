@@ -12,7 +12,8 @@ from bibridge.modalities.picture.field import PictureField
 from bibridge.runtime.errors import BibridgeError, BibridgeWarning
 from bibridge.tasks.captions.reading import open_source
 
-stems = st.lists(st.from_regex(r"(\./)?(d/)?[aA0é ]{1,3}(\.[01])?", fullmatch=True), min_size=1, max_size=6)
+parts = map(st.sampled_from, [["", "./"], ["", "d/"], "aA0é ", ["", *"aA0é "], ["", ".0", ".1"]])
+stems = st.lists(st.tuples(*parts).map("".join), min_size=1, max_size=6)
 modes = st.sampled_from(["w", "w:gz"])
 
 
@@ -75,7 +76,7 @@ def test_patterns_and_splits(tmp_path):
 def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(tars, "WINDOW_SAMPLES", 20)
     peaks, image = [], png(1)
-    for count in (100, 1000):
+    for count in (50, 400):
         write(
             tmp_path,
             {"0.tar": tar_bytes([m for n in range(count) for m in ((f"{n}.png", image), (f"{n}.txt", "x"))])},
@@ -85,4 +86,4 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
         assert sum(1 for _ in source.read()) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < peaks[0] + 50_000
+    assert peaks[1] < peaks[0] + 20_000

@@ -11,7 +11,7 @@ from bibridge.catalogue.whole_picture import WholeImageCodec
 from bibridge.config.recipe import Recipe
 from bibridge.core.direction import Direction
 from bibridge.data.batches import Batch, PairStream, TrainingData
-from bibridge.data.shuffled_rows import ShuffledRows
+from bibridge.data.shuffling import ShuffledRows
 from bibridge.model.origin import Origin
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError

@@ -18,9 +18,8 @@ DIGESTS = "digest_of_image"
 
 def item_digests(items: np.ndarray) -> np.ndarray:
     """Equal for items that the codec sees as the same numbers, whatever files they came in."""
-    return np.array(
-        [int.from_bytes(hashlib.sha256(item.tobytes()).digest()[:8]) for item in items], np.uint64
-    )
+    digests = b"".join(hashlib.sha256(item.tobytes()).digest()[:8] for item in items)
+    return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
 def find_copies(shards: Mapping[Path, ShardSummary], splits: Iterable[Split]) -> np.ndarray:

@@ -17,7 +17,7 @@ from typing import IO
 
 import numpy as np
 
-from bibridge.data.shuffled_shards import RowReader
+from bibridge.data.shuffling import RowReader
 from bibridge.data.sources import SPLITS, Skip, Split
 from bibridge.runtime.errors import BibridgeError, first_line
 from bibridge.runtime.files import atomic
@@ -146,10 +146,8 @@ def write_shard(folder: Path, passes: Iterable[Encoded], is_last: Callable[[], b
         spool.save(scratch)
         if (marks := scratch / "has_features.npy").exists():
             has_features = np.load(marks)
-            np.save(
-                scratch / "feature_of_image.npy",
-                np.where(has_features, has_features.cumsum() - 1, -1).astype(np.int32),
-            )
+            rows = np.where(has_features, has_features.cumsum() - 1, -1)
+            np.save(scratch / "feature_of_image.npy", rows.astype(np.int32))
             marks.unlink()
         counts = dict(zip(SPLITS, pairs.tolist(), strict=True))
         summary = ShardSummary(counts, cut, dict(Counter(skip.reason for skip in skips)), is_last())
@@ -178,11 +176,10 @@ class _Spool:
 
     def save(self, folder: Path) -> None:
         for name, form in self._forms.items():
-            header = np.lib.format.header_data_from_array_1_0(form)
+            shape = self._lengths[name], *form.shape[1:]
+            header = np.lib.format.header_data_from_array_1_0(form) | {"shape": shape}
             with (folder / f"{name}.npy").open("wb") as file:
-                np.lib.format.write_array_header_1_0(
-                    file, header | {"shape": (self._lengths[name], *form.shape[1:])}
-                )
+                np.lib.format.write_array_header_1_0(file, header)
                 for key in sorted(key for key in self._files if key[0] == name):
                     with self._files[key] as piece:
                         piece.seek(0)

@@ -37,7 +37,7 @@ def parse_split(value: object) -> Split | None:
 
 def split_of_folders(name: str) -> Split | None:
     """The split of a file that lies in a folder such as test/ or val2017/."""
-    return most_held_out(_whole_name(folder) for folder in name.split("/")[:-1])
+    return most_held_out(map(_whole_name, name.split("/")[:-1]))
 
 
 def split_of_data_file(name: str) -> Split | None:

@@ -15,7 +15,7 @@ from bibridge.config.presets import differences
 from bibridge.data.batches import TrainingData
 from bibridge.data.copies import find_copies, places_of
 from bibridge.data.shards import ShardRows, ShardSummary, read_skips, read_summary
-from bibridge.data.shuffled_shards import ShuffledShards, ShuffledTogether
+from bibridge.data.shuffling import ShuffledRows, ShuffledShards
 from bibridge.data.sources import Skip, Split
 from bibridge.model.codec import Codecs
 from bibridge.model.codec_files import is_as_saved, load_codecs
@@ -80,9 +80,7 @@ class Store:
         shards: dict[Path, ShardSummary] = {}
         for part in range(self.header["parts"]):
             if (finished := self.finished_shards(part)) is None:
-                raise BibridgeError(
-                    f"The store {self.folder} is unfinished. Run its `bibridge prepare` again."
-                )
+                raise BibridgeError(f"{self.folder} is unfinished. Run its `bibridge prepare` again.")
             shards |= finished
         return shards
 
@@ -117,14 +115,11 @@ class Store:
 
     def rows(self, split: Split, with_features: bool = False) -> list[ShardRows]:
         encoded = tuple(side for side, codec in self.header["codecs"].items() if "encoder" in codec)
-        copies, ranges = (
-            self.copies(split),
-            {folder: shard.rows_of(split) for folder, shard in self.shards.items()},
-        )
+        copies = self.copies(split)
         return [
             ShardRows(folder, rows, places_of(copies, folder, rows), with_features, encoded)
-            for folder, rows in ranges.items()
-            if rows
+            for folder, shard in self.shards.items()
+            if (rows := shard.rows_of(split))
         ]
 
     def stream(self, split: Split, seed: int, with_features: bool = False) -> ShuffledShards:
@@ -133,13 +128,8 @@ class Store:
     def training_data(self, seed: int, with_features: bool = False) -> TrainingData:
         header = self.header
         if with_features and not header["feature_width"]:
-            raise BibridgeError(
-                f"{self.folder} holds no REPA features. Prepare a new one with repa.weight above 0."
-            )
-        identity = [
-            header["source"]["fingerprint"],
-            *(codec["fingerprint"] for codec in header["codecs"].values()),
-        ]
+            raise BibridgeError(f"{self.folder} holds no REPA features. Prepare it with repa.weight above 0.")
+        identity = [part["fingerprint"] for part in (header["source"], *header["codecs"].values())]
         train = self.stream("train", seed, with_features)
         return TrainingData(
             self.codecs,
@@ -158,8 +148,10 @@ class StoredItems:
         for shard in shards:
             if not (shard.folder / "x1_shapes.npy").exists():
                 MIGRATIONS["picture shard"](shard.folder)
-        is_small = sum(map(len, shards)) <= _MOST_SHUFFLED_TOGETHER
-        self._order = (ShuffledTogether if is_small else ShuffledShards)(shards, seed)
+        self._order: ShuffledRows | ShuffledShards = ShuffledShards(shards, seed)
+        if 0 < len(self._order) <= _MOST_SHUFFLED_TOGETHER:
+            rows = np.array([(n, place) for n, shard in enumerate(shards) for place in range(len(shard))])
+            self._order = ShuffledRows(rows[:, 0], rows[:, 1], seed)
         self._reader = lru_cache(_OPEN_SHARDS)(lambda shard: shards[shard].open_items())
         self.seed = self._order.seed
 
@@ -167,7 +159,5 @@ class StoredItems:
         return len(self._order)
 
     def take(self, positions: np.ndarray) -> Iterator[list[np.ndarray]]:
-        shards, places = self._order.locate(positions)
-        return (
-            self._reader(shard)(place) for shard, place in zip(shards.tolist(), places.tolist(), strict=True)
-        )
+        places = np.transpose(self._order.locate(positions)).tolist()
+        return (self._reader(shard)(place) for shard, place in places)

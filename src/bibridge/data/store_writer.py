@@ -10,9 +10,9 @@ from typing import Any, Generic
 
 import numpy as np
 
-from bibridge.data.counter import ItemCounter, item_counter
+from bibridge.data.counter import item_counter
 from bibridge.data.shards import SKIPPED_FILE, Encoded, write_shard
-from bibridge.data.sources import SPLITS, Item, PairSource, Part, Skip, Split, chunks, in_words
+from bibridge.data.sources import SPLITS, Item, PairSource, Skip, Split, chunks, in_words
 from bibridge.data.store import CONTENTS, COPIES_FILES, HEADER_FILE, Store, is_store, shard_folder
 from bibridge.model.codec import Codecs
 from bibridge.model.codec_files import save_codecs
@@ -94,13 +94,12 @@ def _begin(source: PairSource[Item], folder: Path, encoding: Encoding[Item], rep
             raise BibridgeError(f"{folder} cannot be reused: {mismatch}. Undo that, or choose another --out.")
         discard(folder)
     codecs, facts = encoding.fit(source)
+    has_encoder = any(codec.encoder for codec in codecs)
     header = {
         "format_version": FORMAT_VERSION,
         "source": origin,
         "parts": len(source.parts),
-        "images_per_shard": _ITEMS_PER_ENCODED_SHARD
-        if any(codec.encoder for codec in codecs)
-        else _ITEMS_PER_SHARD,
+        "images_per_shard": _ITEMS_PER_ENCODED_SHARD if has_encoder else _ITEMS_PER_SHARD,
         "settings": encoding.settings,
         "validation_share": 0.0,
         "feature_width": 0,
@@ -119,45 +118,32 @@ def _write_shards(source: PairSource, store: Store, encoding: Encoding, processe
             if usable := [item for item in some if not isinstance(item, Skip)]:
                 yield encoder(usable)
 
+    def write_part(number: int, items: Iterator[Any]) -> None:
+        ahead = list(islice(items, 1))
+
+        def is_last() -> bool:
+            ahead[:] = islice(items, 1)
+            return not ahead
+
+        for index in count():
+            folder = shard_folder(store.folder, number, index)
+            shard_items = islice(chain(ahead.copy(), items), store.header["images_per_shard"])
+            if (by_part or index % processes.count == processes.rank) and not folder.is_dir():
+                write_shard(folder, encode(shard_items), is_last)
+            else:
+                deque(shard_items, maxlen=0)
+                is_last()
+            if not ahead:
+                return
+
     # With too few parts to go round, every process reads every part and they share out its shards.
     by_part = len(source.parts) >= processes.count
-    turns = (0, 1) if by_part else (processes.rank, processes.count)
-    numbers = (
-        range(len(source.parts))[processes.rank :: processes.count] if by_part else range(len(source.parts))
-    )
+    numbers = [n for n in range(len(source.parts)) if not by_part or n % processes.count == processes.rank]
     with item_counter("Encoding", encoding.noun, len(numbers)) as counter:
         for number in numbers:
             if store.finished_shards(number) is None:
-                _write_part(source.parts[number], number, store, encode, counter, *turns)
+                write_part(number, counter.count(source.parts[number].read()))
             counter.finish_part()
-
-
-def _write_part(
-    part: Part,
-    number: int,
-    store: Store,
-    encode: Callable[..., Iterator[Encoded]],
-    counter: ItemCounter,
-    turn: int,
-    turns: int,
-) -> None:
-    items = counter.count(part.read())
-    ahead = list(islice(items, 1))
-
-    def is_last() -> bool:
-        ahead[:] = islice(items, 1)
-        return not ahead
-
-    for index in count():
-        folder = shard_folder(store.folder, number, index)
-        shard_items = islice(chain(ahead.copy(), items), store.header["images_per_shard"])
-        if index % turns == turn and not folder.is_dir():
-            write_shard(folder, encode(shard_items), is_last)
-        else:
-            deque(shard_items, maxlen=0)
-            is_last()
-        if not ahead:
-            return
 
 
 def _finish(store: Store, encoding: Encoding) -> None:

@@ -35,6 +35,15 @@ class Columns(NamedTuple):
     def complete(self) -> bool:
         return self.first is not None and bool(self.second)
 
+    @classmethod
+    def of_fields(cls, sides: Sides) -> "Columns":
+        """Those of rows that `Sides.fields` makes."""
+        return cls(sides.first.key, (sides.second.key,), "split")
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return str(self.first), str(self.second[0])
+
     def cells(self, row: Fields, sides: Sides) -> tuple[Any, Any, Any]:
         """The two sides and the split. A row of JSON or Python may have other keys than its fellows."""
         own = named_columns(tuple(row), sides)
@@ -79,18 +88,14 @@ def choose_columns(rows: Sequence[Fields], sides: Sides, where: str) -> Columns:
             raise BibridgeError(f"{where} has no column {side.column!r}. {nearest}")
     shown = f"Its columns are: {some_of((str(name)[:40] for name in names), 30)}."
     if not (inline := sides.inline):
-        named = [columns.first, *(columns.second or [None])]
-        left = (
-            [] if all(named) else [name for name in file_columns(rows, sides.files, 2) if name not in named]
-        )
-        if len(left) != named.count(None):
+        first, second = named = columns.first, next(iter(columns.second), None)
+        left = [name for name in file_columns(rows, sides.files, 2) if name not in named]
+        if None in named and len(left) != named.count(None):
             flags = " and ".join(side.flag for side in sides.both)
             raise BibridgeError(f"Name two columns of {sides.files.noun}s in {where} with {flags}. {shown}")
-        first, second = (name or left.pop(0) for name in named)
+        first, second = first or left.pop(0), second or left.pop(0)
         if first == second:
-            raise BibridgeError(
-                f"The {sides.first.name} and the {sides.second.name} are both {first!r}. Name two."
-            )
+            raise BibridgeError(f"Both sides are the column {first!r}. Name two.")
         return columns._replace(first=first, second=(second,))
 
     if not sides.first.column:  # Bytes are preferred to names, which may only label them.
@@ -117,16 +122,16 @@ def choose_columns(rows: Sequence[Fields], sides: Sides, where: str) -> Columns:
 
 def file_columns(rows: Sequence[Fields], modality: FileModality, needed: int) -> list[str]:
     """Those that hold its items or, if there are fewer than `needed`, that hold or name them."""
+
+    def names_file(cell: Any) -> bool:
+        return is_path(cell) and modality.is_file(str(cell)) and not is_link(str(cell))
+
     names = dict.fromkeys(name for row in rows for name in row)
     cells = {name: [unwrapped(row.get(name)) for row in rows[:ROWS_TO_TELL]] for name in names}
     held = [name for name in names if any(map(modality.holds, cells[name]))]
     if len(held) >= needed:
         return held
-    return [name for name in names if name in held or any(names_file(cell, modality) for cell in cells[name])]
-
-
-def names_file(cell: Any, modality: FileModality) -> bool:
-    return is_path(cell) and modality.is_file(str(cell)) and not is_link(str(cell))
+    return [name for name in names if name in held or any(map(names_file, cells[name]))]
 
 
 def _as_list(cell: Any) -> Any:

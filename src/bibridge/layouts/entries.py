@@ -21,29 +21,24 @@ def checked(
     default_split: Split | None,
     identity: Hashable = None,
     where: str = "",
-) -> Iterator[Entry | Skip]:
-    """`cells` are the two sides and the split. The cell of a side in files holds its content already.
-
-    An entry with an `identity` goes on without inline items too, since it may hold its file out for `merged`.
-    """
+) -> list[Entry | Skip]:
+    """`cells` are the two sides and the split. The cell of a side in files holds its content already."""
     first, second, named = cells
-    inline, lost = sides.inline.items(second, item, sides.decoder, where) if sides.inline else ([], [])
-    yield from lost
     try:
-        split = parse_split(named) or default_split
+        split, unknown = parse_split(named) or default_split, None
     except UnknownSplit as error:
-        yield from [Skip(item, skips.UNKNOWN_SPLIT, str(error))] * (len(inline) if sides.inline else 1)
-        if not sides.inline:
-            return
-        inline, split = [], None
-    if (
-        not sides.inline
-    ):  # A pair without a file keeps its place, so that mending it moves no other pair's split.
-        yield sides.entry(item, split, (first, second), (), sides, identity)
-    elif isinstance(first, Skip):
-        yield from [Skip(item, first.reason, first.detail or where)] * len(inline)
-    elif inline or identity is not None:
-        yield sides.entry(item, split, (first,), tuple(inline), sides, identity)
+        split, unknown = None, Skip(item, skips.UNKNOWN_SPLIT, str(error))
+    if not sides.inline:
+        # A pair without a file keeps its place, so that mending it moves no other pair's split.
+        return [unknown or sides.entry(item, split, (first, second), (), sides, identity)]
+    inline, lost = sides.inline.items(second, item, sides.decoder, where)
+    if unknown:
+        inline, lost = [], lost + [unknown] * len(inline)
+    if isinstance(first, Skip):
+        return [*lost, *[Skip(item, first.reason, first.detail or where)] * len(inline)]
+    if not inline and identity is None:  # With an identity, it may yet hold its file out in `merged`.
+        return [*lost]
+    return [*lost, sides.entry(item, split, (first,), tuple(inline), sides, identity)]
 
 
 def merged(
@@ -76,12 +71,12 @@ def in_parts(things: Sequence[Any], read: Callable[[Sequence[Any]], Iterator[Any
 
 
 def _joined(rows: list[Entry]) -> Iterator[Entry]:
-    if inline := tuple(each for row in rows for each in row.inline):
-        yield (
-            replace(rows[0], inline=inline, split=most_held_out(row.split for row in rows))
-            if rows[1:]
-            else rows[0]
-        )
+    entry = rows[0]
+    if len(rows) > 1:
+        inline = tuple(each for row in rows for each in row.inline)
+        entry = replace(entry, inline=inline, split=most_held_out(row.split for row in rows))
+    if entry.inline:
+        yield entry
 
 
 def _bytes(entry: Entry) -> int:

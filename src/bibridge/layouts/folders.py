@@ -1,8 +1,8 @@
-"""Choosing what to read in a folder, which may hold tables, sidecar files, shards and much else."""
+"""Choosing what to read among files, which may be tables, sidecar files, shards and much else."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bibridge.data.folders import list_files
@@ -10,32 +10,19 @@ from bibridge.data.sources import PairSource
 from bibridge.data.split_names import split_of_data_file
 from bibridge.layouts.class_folders import open_class_folders
 from bibridge.layouts.data_files import DataFile, open_shards, open_tables
+from bibridge.layouts.file_names import role_of
 from bibridge.layouts.layout import Layout, layout_of
-from bibridge.layouts.samples import has_only_other_formats, is_paired
-from bibridge.layouts.sidecars import group_files, open_sidecars
+from bibridge.layouts.sidecars import group_files, has_only_other_formats, is_paired, open_sidecars
 from bibridge.layouts.sides import Sides
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 
-_DATA_SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".zip",
-    ".arrow",
-    ".tar",
-    ".tgz",
-)
+_DATA_SUFFIX = re.compile(r"\.([ct]sv|jsonl|ndjson|parquet|xlsx?|ods|zip|arrow|tar|tgz)", re.IGNORECASE)
 # Best first. Each of kohya's tools adds to the file of the one before it.
 _USUAL_TABLES = ("metadata", "flickr0k.token", "meta_lat", "meta_clean", "meta_cap_dd", "meta_cap")
 _COCO_WITHOUT_CAPTIONS = re.compile(r"(instances|person_keypoints|panoptic|stuff|image_info)_.*\.json")
 
 
-class DataFiles:
+class _DataFiles:
     """Files by what they hold."""
 
     def __init__(self, paths: Iterable[Path], sides: Sides) -> None:
@@ -62,24 +49,16 @@ class DataFiles:
         self.warn_of_unread(name, f"its {layout.format} shards", unread, paths)
         return open_shards(name, root, layout(paths, self.sides))
 
-    def read_tables(self, root: Path) -> list[DataFile]:
+    def read_tables(self, root: Path, paths: Sequence[Path]) -> list[DataFile]:
         """Those that list pairs. The others join `refused`."""
-        self.tables = {
-            path: layout
-            for path, layout in self.tables.items()
-            if path.suffix.lower() in layout.suffixes and not _COCO_WITHOUT_CAPTIONS.fullmatch(path.name)
-        }
-        self.sides.decoder.choose_from(self.encoded_texts)
-        tables = []
-        for path, layout in self.tables.items():
+        tables, texts = [], [path for path in paths if self.tables[path].is_text]
+        self.sides.decoder.choose_from(lambda: map(Path.read_bytes, texts))
+        for path in paths:
             try:
-                tables.append(DataFile.table(layout, path, root, self.sides))
+                tables.append(DataFile.table(self.tables[path], path, root, self.sides))
             except BibridgeError as error:
                 self.refused[path] = error
         return tables
-
-    def encoded_texts(self) -> Iterator[bytes]:
-        return (path.read_bytes() for path, layout in self.tables.items() if layout.is_text)
 
     def warn_of_unread(self, name: str, by: str, unread: list[str], read: Iterable[Path] = ()) -> None:
         if unread:
@@ -90,22 +69,37 @@ class DataFiles:
                 warn(f"Not read: {error}")
 
 
+def open_files(name: str, root: Path, paths: Sequence[Path], sides: Sides) -> PairSource:
+    """The user named each of them."""
+    files = _DataFiles(paths, sides)
+    if shards := files.open_shards(name, root):
+        return shards
+    tables = files.read_tables(root, list(files.tables))
+    for error in files.refused.values():
+        raise error
+    return open_tables(name, tables)
+
+
 def open_folder(name: str, root: Path, sides: Sides) -> PairSource:
     """By its tables, or else its sidecar files, its shards, or the names of its folders."""
     names, is_own = list_files(root), sides.files.is_file
     loose = list(filter(is_own, list_files(sides.root) if sides.root else names))
     others = [file for file in names if not is_own(file)]
-    samples = group_files(root, sorted(loose + others), sides) if sides.inline else []
-    sidecars = {
-        member.name for sample in filter(is_paired, samples) for member in sample if member.is_partner
-    }
+    has_partners = sides.inline and any(role_of(file, sides) in ("second", "json") for file in others)
+    samples = group_files(root, sorted(loose + others), sides) if has_partners else []
+    sidecars = {each.name for sample in filter(is_paired, samples) for each in sample if each.is_partner}
     texts = sorted(sidecar for sidecar in sidecars if not sidecar.endswith(".json"))
-    files = DataFiles(filter(Path.is_file, (root / file for file in others if file not in sidecars)), sides)
+    files = _DataFiles(filter(Path.is_file, (root / file for file in others if file not in sidecars)), sides)
     shard_names = [path.name for paths in files.shards.values() for path in paths]
 
+    likely = [
+        path
+        for path, layout in files.tables.items()
+        if path.suffix.lower() in layout.suffixes and not _COCO_WITHOUT_CAPTIONS.fullmatch(path.name)
+    ]
     # Without loose files, tables beside shards only describe them.
-    tables = files.read_tables(root) if loose or not files.shards else []
-    sure = [table for table in tables if table.columns and not table.columns.tentative]
+    tables = files.read_tables(root, likely) if loose or not files.shards else []
+    sure = [table for table in tables if not table.columns.tentative]
     if tables := sure if sure or texts else tables:
         source = open_tables(name, _one_for_each_split(tables, root), loose)
         if not (files.shards or sidecars) or next(source.entries(), None):
@@ -114,9 +108,7 @@ def open_folder(name: str, root: Path, sides: Sides) -> PairSource:
     if sidecars:
         files.warn_of_unread(name, f"its {sides.second.modality.noun} files", shard_names)
         listing = {table.name for table in tables}
-        return open_sidecars(
-            name, root, [sample for sample in samples if sample[0].name not in listing], sides
-        )
+        return open_sidecars(name, root, [each for each in samples if each[0].name not in listing], sides)
     if shards := files.open_shards(name, root):
         return shards
     if any(map(has_only_other_formats, samples)):  # Each is then skipped for that reason.
@@ -140,9 +132,7 @@ def _one_for_each_split(tables: list[DataFile], root: Path) -> list[DataFile]:
         usual = [key for stem in _USUAL_TABLES for key in rivals if key.rpartition(".")[0] == stem]
         names = {key: some_of((table.path.name for table in rivals[key]), 2) for key in rivals}
         if len(rivals) > 1 and not usual:
-            raise BibridgeError(
-                f"{root} holds several tables of pairs: {some_of(names.values())}. Name the one to read."
-            )
+            raise BibridgeError(f"{root} holds several tables of pairs: {some_of(names.values())}. Name one.")
         best = (usual or list(rivals))[0]
         if others := [names[key] for key in rivals if key != best]:
             warn(f"Reading {names[best]} in {root}, and not {some_of(others)}. Name another to read it.")
@@ -151,7 +141,7 @@ def _one_for_each_split(tables: list[DataFile], root: Path) -> list[DataFile]:
 
 
 def _is_meant(path: Path) -> tuple[bool, bool]:
-    return path.stem.lower() in ("metadata", "captions"), path.suffix.lower() in _DATA_SUFFIXES
+    return path.stem.lower() in ("metadata", "captions"), bool(_DATA_SUFFIX.fullmatch(path.suffix))
 
 
 def _nothing_found(name: str, loose: int, others: list[str], sides: Sides) -> BibridgeError:

@@ -18,15 +18,13 @@ from bibridge.runtime.errors import BibridgeError
 _START_BYTES = 8192
 _SPREADSHEET = "a spreadsheet. Save it as CSV or .xlsx"
 _ARROW = "an Arrow file. Open it with the datasets library, and pass the Dataset in Python"
+_PICKLE = "a pickle, which could run code and is never loaded. Save it as Parquet or CSV"
 _REFUSED_STARTS = {
     (b"PK\x03\x04",): "a zip archive. Unpack it and name the folder",
     (b"\xd0\xcf\x11\xe0",): _SPREADSHEET,
     (b"\x1f\x8b",): "gzipped, but not a tar. Unpack it first",
     (b"ARROW1", b"\xff\xff\xff\xff"): _ARROW,
-    (
-        b"\x80\x04\x95",
-        b"\x80\x05\x95",
-    ): "a pickle, which could run code and is never loaded. Save it as Parquet or CSV",
+    (b"\x80\x04\x95", b"\x80\x05\x95"): _PICKLE,
     (b"version https://git-lfs",): "a Git LFS pointer, not the data. Run: git lfs pull",
 }
 
@@ -73,10 +71,10 @@ class Layout(ABC):
         rows = (row.fields for path in self.paths for row in self.rows(path) if isinstance(row, Row))
         return list(islice(rows, ROWS_TO_TELL))
 
-    def shard_columns(self) -> Columns | None:
-        """Asked once, before the shards are read. None where they have no rows."""
+    def shard_columns(self) -> Columns:
+        """Asked once, before the shards are read."""
         rows = self.first_rows()
-        return choose_columns(rows, self.sides, str(self.paths[0])) if rows else None
+        return choose_columns(rows, self.sides, str(self.paths[0])) if rows else Columns.of_fields(self.sides)
 
     def encoded_texts(self) -> Iterable[bytes]:
         """What it would ask the decoder to read, from which one encoding is chosen for all."""

@@ -27,10 +27,9 @@ def is_link(name: str) -> bool:
 class Locator:
     """Looks in `folder`. With `look_around`, also beside it, as from COCO's annotations/ to val2017/."""
 
-    def __init__(
-        self, modality: FileModality, folder: Path, split: Split | None, *, look_around: bool
-    ) -> None:
+    def __init__(self, modality: FileModality, folder: Path, split: Split | None, look_around: bool) -> None:
         self._folder = os.path.abspath(folder)  # noqa: PTH100 - resolving would follow a cache's links away
+        self._parent = str(Path(self._folder).parent)
         self._modality, self._split, self._look_around = modality, split, look_around
 
     def find_all(self, names: Iterable[str]) -> dict[str, str | Skip]:
@@ -54,12 +53,13 @@ class Locator:
             return Skip(name, skips.LINK.format(self._modality.noun)), _EXACT
         if path := _existing(self._folder, name):
             return path, _EXACT
-        if self._look_around and (path := _existing(self._parent, name)) and not self._own_files:
+        if self._look_around and (path := _existing(self._parent, name)) and self._is_bare:
             return path, _EXACT
         parts = [part for part in comparable(name).split("/") if part not in ("", ".")]
         for start in range(len(parts)):
             if not (paths := self._by_ending.get("/".join(parts[start:]))):
                 continue
+            paths = list(filter(self._modality.is_file, paths)) or paths
             paths = [path for path in paths if not is_companion(self._relative(path))] or paths
             if len(paths) > 1:
                 paths = [path for path in paths if split_of_folders(self._relative(path)) == self._split]
@@ -70,52 +70,34 @@ class Locator:
             if not start or depth == len(parts) - start or _ABSOLUTE.match(comparable(name)):
                 return paths[0], len(parts) - start if start else _EXACT
             break
-        if parts and parts[-1] in self._other_formats:
-            return Skip(name, skips.UNSUPPORTED.format(self._modality.noun)), _EXACT
         return Skip(name, skips.MISSING_FILE), _EXACT
-
-    def _files_in(self, folder: Path) -> list[str]:
-        return [
-            os.path.normpath(f"{folder}/{name}")
-            for name in list_files(folder)
-            if self._modality.is_file(name)
-        ]
-
-    @property
-    def _parent(self) -> str:
-        return str(Path(self._folder).parent)
 
     def _relative(self, path: str) -> str:
         base = self._folder if path.startswith(self._folder + os.sep) else self._parent
         return path[len(base) :].replace(os.sep, "/").lstrip("/")
 
     @cached_property
-    def _own_files(self) -> list[str]:
-        return self._files_in(Path(self._folder))
-
-    @cached_property
-    def _other_formats(self) -> set[str]:
-        """The names of files that may be of unknown formats, with and without their suffixes."""
-        names = (comparable(name).rpartition("/")[2] for name in list_files(Path(self._folder)))
-        return {
-            form
-            for name in names
-            if self._modality.may_be_file(name)
-            for form in (name, name.rpartition(".")[0])
-        }
+    def _is_bare(self) -> bool:
+        return not any(map(self._modality.is_file, list_files(Path(self._folder))))
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
         """Paths under each ending of their names: c.jpg, b/c.jpg, a/b/c.jpg, and those without .jpg."""
-        files = self._own_files
-        if not files and self._look_around:
-            # Only likely folders, since the parent may be a whole home folder.
-            files = [
-                path
-                for sibling in sorted(Path(self._parent).glob("*/"))
-                if _LIKELY_FOLDER.search(sibling.name) or split_of_folders(f"{sibling.name}/")
-                for path in self._files_in(sibling)
+        folders = [Path(self._folder)]
+        if (
+            self._look_around and self._is_bare
+        ):  # Only likely ones, since the parent may be a whole home folder.
+            siblings = sorted({*Path(self._parent).glob("*/")} - {*folders})
+            folders += [
+                s for s in siblings if _LIKELY_FOLDER.search(s.name) or split_of_folders(f"{s.name}/")
             ]
+        # Files of unknown formats count, so that they are skipped as such and not as missing.
+        files = (
+            os.path.normpath(f"{folder}/{name}")
+            for folder in folders
+            for name in list_files(folder)
+            if self._modality.is_file(name) or self._modality.may_be_file(name)
+        )
         index = defaultdict(list)
         for path in files:
             parts = comparable(self._relative(path)).split("/")

@@ -8,14 +8,13 @@ import threading
 import weakref
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from torch.utils.data import DataLoader
 
-from bibridge.data.live import Rows
 from bibridge.data.matrices import digest
 from bibridge.data.sources import PairSource, Skip
 from bibridge.data.split_names import split_of_data_file
@@ -23,9 +22,13 @@ from bibridge.layouts.columns import named_columns
 from bibridge.layouts.digests import content_digest
 from bibridge.layouts.entries import in_parts, merged
 from bibridge.layouts.fingerprints import fingerprint
-from bibridge.layouts.python_rows import RowReader, fields_of, with_label_column
+from bibridge.layouts.indexed_rows import Rows
+from bibridge.layouts.python_rows import RowOfSplit, RowReader, fields_of, with_label_column
 from bibridge.layouts.sides import Entry, Sides
 from bibridge.runtime.errors import BibridgeError
+
+_Keep = Callable[[Any, int, int], Callable[[], Any]]
+"""From an object, its row and its side, to what fetches it again."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,10 +50,7 @@ class TwoLists:
 
     def __post_init__(self) -> None:
         if len(self.source) != len(self.target):
-            raise BibridgeError(
-                f"Every item needs a partner, but the source has {len(self.source):,} and the target "
-                f"{len(self.target):,}."
-            )
+            raise BibridgeError(f"The source has {len(self):,} items, but the target {len(self.target):,}.")
 
     def __len__(self) -> int:
         return len(self.source)
@@ -72,21 +72,16 @@ def first_objects(data: Any, sides: Sides) -> list[Mapping[Any, Any]]:
 def open_objects(data: Any, sides: Sides) -> PairSource:
     """Goes through the data once, now. Inline items stay in memory, and the others stay where they are."""
     if not _is_collection(data):
-        raise BibridgeError(
-            f"Cannot read pairs from {type(data).__name__}. Give a path, a data set, or an iterable of pairs."
-        )
+        raise BibridgeError(f"Cannot read pairs from {type(data).__name__}. Give a path, or rows of pairs.")
     name = "the two lists" if isinstance(data, TwoLists) else f"the {type(data).__name__}"
-    own_split = (
-        split_of_data_file(str(getattr(data, "split", None) or "")) if hasattr(data, "features") else None
-    )
+    own_split = split_of_data_file(str(getattr(data, "split", ""))) if hasattr(data, "features") else None
     data = _as_rows(data, sides)
     whole, rows = data.dataset if isinstance(data, DataLoader) else data, Rows.of(data)
     remaining = iter(whole if rows is None else rows)
     first = list(islice(remaining, 1))  # No more, since a generator may fill the same buffer again.
     reader = RowReader.of(whole, rows.probe() if rows else first, sides, name, own_split)
-    keep = _Spool().keep
-    if rows and (isinstance(whole, Sequence) or rows.repeats(content_digest, reading=1)):
-        keep = _Rereader(rows, reader).keep
+    stays = rows and (isinstance(whole, Sequence) or rows.repeats(reading=1))
+    keep = _rereader(rows, reader) if rows and stays else _spool()
 
     things: list[Entry | Skip] = []
     identities, digests = dict[int, Hashable](), []
@@ -106,15 +101,14 @@ def open_objects(data: Any, sides: Sides) -> PairSource:
 
     def identity() -> str:
         if not sides.inline:
-            return digest([len(digests), list(reader.names), *digests])
-        keys = [(thing, thing.identity) for thing in things if isinstance(thing, Entry)]
-        facts = (
-            (each.inline, each.split, key.hex() if isinstance(key, bytes) else None) for each, key in keys
-        )
-        return fingerprint(facts, [key for _, key in keys if isinstance(key, Path)])
+            return digest([len(digests), list(reader.columns.names), *digests])
+        entries = [thing for thing in things if isinstance(thing, Entry)]
+        keys = (entry.identity.hex() if isinstance(entry.identity, bytes) else None for entry in entries)
+        facts = ((entry.inline, entry.split, key) for entry, key in zip(entries, keys, strict=True))
+        return fingerprint(facts, [entry.identity for entry in entries if isinstance(entry.identity, Path)])
 
     again = Rereadable(rows, reader, identities) if rows else None
-    return PairSource(name, "Python objects", in_parts(things), identity, reader.names, again)
+    return PairSource(name, "Python objects", in_parts(things), identity, reader.columns.names, again)
 
 
 def _as_rows(data: Any, sides: Sides) -> Any:
@@ -122,7 +116,8 @@ def _as_rows(data: Any, sides: Sides) -> Any:
         parts = {str(split): _as_rows(rows, sides) for split, rows in data.items()}
         if all(Rows.of(rows) is not None for rows in parts.values()):
             return _Splits(parts, sides)
-        return (_with_split(row, split, sides) for split, rows in parts.items() for row in rows)
+        named = ((split, row) for split, rows in parts.items() for row in rows)
+        return (_with_split(row, split, index, sides) for index, (split, row) in enumerate(named))
     if hasattr(data, "column_names") and hasattr(data, "features"):
         return _without_decoding(data, sides)
     if hasattr(data, "to_dict") and hasattr(data, "columns"):
@@ -151,14 +146,13 @@ class _Splits:
     def __getitem__(self, index: int) -> Any:
         for split, rows in self._parts.items():
             if index < len(rows):
-                return _with_split(rows[index], split, self._sides, index)
+                return _with_split(rows[index], split, index, self._sides)
             index -= len(rows)
         raise IndexError(index)
 
 
-def _with_split(row: Any, split: str, sides: Sides, index: int | None = None) -> Any:
-    fields = fields_of(row, sides)
-    return row if fields is None else {**fields, "split": split, RowReader.PLACE: (split, index)}
+def _with_split(row: Any, split: str, index: int, sides: Sides) -> Any:
+    return row if (fields := fields_of(row, sides)) is None else RowOfSplit(fields, split, index)
 
 
 def _without_decoding(dataset: Any, sides: Sides) -> Any:
@@ -173,45 +167,33 @@ def _without_decoding(dataset: Any, sides: Sides) -> Any:
     return dataset
 
 
-class _Rereader:
+def _rereader(rows: Rows, reader: RowReader) -> _Keep:
     """Leaves the objects with a data set that gives the same ones at every reading."""
+    lock, cells = threading.Lock(), lru_cache(maxsize=1)(lambda index: reader.cells(rows.read(index)))
 
-    def __init__(self, rows: Rows, reader: RowReader) -> None:
-        self._lock = threading.Lock()  # A reading seeds the global generators.
-        self._cells = lru_cache(maxsize=1)(lambda index: reader.cells(rows.read(index)))
-        self._reader = reader
+    def load(index: int, side: int) -> Any:
+        with lock:  # A reading seeds the global generators.
+            return reader.content((cells(index) or [None, None])[side], side)
 
-    def keep(self, content: Any, index: int, side: int) -> Callable[[], Any]:
-        return partial(self._load, index, side)
-
-    def _load(self, index: int, side: int) -> Any:
-        with self._lock:
-            return self._reader.content((self._cells(index) or [None, None])[side], side)
+    return lambda content, index, side: partial(load, index, side)
 
 
-class _Spool:
+def _spool() -> _Keep:
     """Keeps other objects in a temporary file of our own, since parts must be readable again."""
+    lock, file = threading.Lock(), tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the entries do
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
+    def load(start: int, size: int) -> Any:
+        with lock:
+            file.seek(start)
+            return pickle.loads(zlib.decompress(file.read(size)))
 
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the entries do
-        weakref.finalize(self, file.close)
-        return file
-
-    def keep(self, content: Any, index: int, side: int) -> Callable[[], Any]:
+    def keep(content: Any, index: int, side: int) -> Callable[[], Any]:
         if hasattr(content, "detach"):  # A view would take all of its tensor with it.
             content = content.detach().cpu().clone()
-        start = self._file.seek(0, os.SEEK_END)
-        return partial(self._load, start, self._file.write(zlib.compress(pickle.dumps(content), 1)))
+        return partial(load, file.seek(0, os.SEEK_END), file.write(zlib.compress(pickle.dumps(content), 1)))
 
-    def _load(self, start: int, size: int) -> Any:
-        with self._lock:
-            self._file.seek(start)
-            packed = self._file.read(size)
-        return pickle.loads(zlib.decompress(packed))
+    weakref.finalize(load, file.close)
+    return keep
 
 
 def _is_collection(data: Any) -> bool:

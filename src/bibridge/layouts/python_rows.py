@@ -1,11 +1,11 @@
 """What one row of a data set in Python holds, whatever its shape."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from bibridge.data.sources import Skip, Split
 from bibridge.layouts import skips
@@ -19,12 +19,17 @@ from bibridge.layouts.sides import Entry, Sides, is_path, unwrapped
 _LABEL_COLUMNS = ("label", "labels", "class", "target", "category")
 
 
+class RowOfSplit(dict):
+    """The fields of a row in a DatasetDict, which is named by its place in its own split."""
+
+    def __init__(self, fields: Mapping[Any, Any], split: str, index: int) -> None:
+        super().__init__(fields, split=split)
+        self.item = f"{split} row {index}"
+
+
 @dataclass(frozen=True)
 class RowReader:
     """It pickles, so that the workers of a live run can read rows as the first reading did."""
-
-    PLACE: ClassVar[str] = ""
-    """The field of a row in a DatasetDict that holds its split and its index there."""
 
     sides: Sides
     columns: Columns
@@ -36,7 +41,7 @@ class RowReader:
     def of(cls, data: Any, some: Sequence[Any], sides: Sides, name: str, split: Split | None) -> Self:
         rows = [fields for row in some if (fields := fields_of(row, sides)) is not None]
         if some and not rows:  # Each is then skipped for what it is.
-            return cls(sides, Columns(sides.first.key, (sides.second.key,), None), split)
+            return cls(sides, Columns.of_fields(sides), split)
         sides = with_label_column(sides, tuple(rows[0]) if rows else ())
         reader = cls(sides, choose_columns(rows, sides, name), split)
         cells = [reader.columns.cells(row, sides) for row in rows]
@@ -45,15 +50,9 @@ class RowReader:
         if not sides.inline:
             return reader
         sides.decoder.choose_from([text for row in cells for text in row[1] if isinstance(text, bytes)].copy)
-        return (
-            reader
-            if _class_number(cells[0][1]) is None
-            else replace(reader, classes=_class_names(data, reader.names[1]))
-        )
-
-    @property
-    def names(self) -> tuple[str, str]:
-        return str(self.columns.first), str(self.columns.second[0])
+        if _class_number(cells[0][1]) is None:
+            return reader
+        return replace(reader, classes=_class_names(data, reader.columns.names[1]))
 
     def cells(self, row: Any) -> tuple[Any, Any, Any] | None:
         """The two sides and the split. None for what is no pair."""
@@ -61,34 +60,26 @@ class RowReader:
             return None
         first, second, split = self.columns.cells(fields, self.sides)
         if self.classes is not None and (number := _class_number(second)) is not None:
-            # A negative class marks a row without a label.
-            second = (
-                None if number < 0 else class_name((self.classes[number : number + 1] or [str(number)])[0])
-            )
+            name = self.classes[number] if 0 <= number < len(self.classes) else str(number)
+            second = None if number < 0 else class_name(name)  # A negative class marks a row without a label.
         return first, second, split
 
-    def entries(self, row: Any, index: int) -> Iterator[Entry | Skip]:
-        split, place = (
-            row.get(self.PLACE, ("", index)) if isinstance(row, dict) and "split" in row else ("", index)
-        )
-        item, sides = f"{split} row {index if place is None else place}".strip(), self.sides
+    def entries(self, row: Any, index: int) -> list[Entry | Skip]:
+        item, sides = row.item if isinstance(row, RowOfSplit) else f"row {index}", self.sides
         if (cells := self.cells(row)) is None:
-            yield Skip(item, skips.MALFORMED_ROW, f"expected a pair, not {type(row).__name__}")
-            return
+            return [Skip(item, skips.MALFORMED_ROW, f"expected a pair, not {type(row).__name__}")]
         first, second, named = cells
         for modality, cell in zip(sides.in_files, cells, strict=False):
             modality.notice([cell])
         if not sides.inline:
-            yield from checked(
-                sides, item, [self.content(first, 0), self.content(second, 1), named], self.split, index
-            )
-            return
+            contents = self.content(first, 0), self.content(second, 1)
+            return checked(sides, item, [*contents, named], self.split, index)
         item += f" ({skips.printable(Path(first).name)})" if is_path(first) else ""
         content = identity = self.content(first, 0)
         if not isinstance(content, Path | Skip):
             identity = content_key(content) if isinstance(content, bytes) else sides.files.identity(content)
         content = identity if isinstance(identity, Path | Skip) else content
-        yield from checked(sides, item, [content, second, named], self.split, identity)
+        return checked(sides, item, [content, second, named], self.split, identity)
 
     def content(self, cell: Any, side: int) -> Any:
         cell = unwrapped(cell)
@@ -106,22 +97,18 @@ class RowReader:
 def fields_of(row: Any, sides: Sides) -> Mapping[Any, Any] | None:
     if isinstance(row, Mapping):
         return row
-    seconds = (
-        [sides.second.column] if sides.second.column else [sides.second.name, sides.second.modality.noun]
-    )
-    if hasattr(row, sides.first.key) and (
-        second := next((name for name in seconds if hasattr(row, name)), None)
-    ):
-        return sides.fields(getattr(row, sides.first.key), getattr(row, second), getattr(row, "split", None))
+    first = sides.first.key
+    for second in (sides.second.key, sides.second.column or sides.second.modality.noun):
+        if hasattr(row, first) and hasattr(row, second):
+            return sides.fields(getattr(row, first), getattr(row, second), getattr(row, "split", None))
     if not isinstance(row, tuple | list) or len(row) < 2:
         return None
     # A third item is a split only where it is a word, and not a class or an index.
     split = row[2] if len(row) > 2 and isinstance(row[2], str) else None
     if not sides.inline:
         return {sides.first.name: row[0], sides.second.name: row[1], "split": split}
-    is_swapped = isinstance(row[0], str) and (
-        isinstance(row[1], Path) or (not isinstance(row[1], bytes) and sides.files.holds(row[1]))
-    )
+    is_file = not isinstance(row[1], str | bytes) and (is_path(row[1]) or sides.files.holds(row[1]))
+    is_swapped = isinstance(row[0], str) and is_file
     return sides.fields(row[is_swapped], row[not is_swapped], split)
 
 

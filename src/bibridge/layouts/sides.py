@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -147,7 +147,7 @@ class Sides:
 
 def unwrapped(cell: Any) -> Any:
     """Hugging Face keeps a file as a mapping."""
-    return (cell.get("bytes") or cell.get("path")) if isinstance(cell, Mapping) else cell
+    return (cell.get("bytes") or cell.get("path")) if isinstance(cell, dict) else cell
 
 
 def is_path(data: Any) -> bool:

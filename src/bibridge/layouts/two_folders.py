@@ -24,9 +24,7 @@ def open_two_folders(first: Path, second: Path, sides: Sides) -> PairSource:
     folders = first, second
     names = [files_in(folder, sides.files) for folder in folders]
     if first.samefile(second):
-        raise BibridgeError(
-            f"The {sides.first.name} and the {sides.second.name} are both {first}. Give two folders."
-        )
+        raise BibridgeError(f"Both sides are the folder {first}. Give two folders.")
     pairs, unpaired = paired_names(*names)
     if not pairs:
         raise BibridgeError(
@@ -34,31 +32,23 @@ def open_two_folders(first: Path, second: Path, sides: Sides) -> PairSource:
             f"{some_of(names[0], 3)}, and the second has {some_of(names[1], 3)}. Give the two sides of a pair "
             "one name, or list them in a table."
         )
-    things: list[Entry | Skip] = [
-        Skip(skips.printable(str(folders[side] / name)), why) for side, name, why in unpaired
-    ]
-    things += [
-        sides.entry(
-            skips.printable(str(first / one)), split_of_folders(one), (first / one, second / other), (), sides
-        )
-        for one, other in pairs
-    ]
-    digest = partial(
-        fingerprint, pairs, [path for one, other in pairs for path in (first / one, second / other)]
-    )
+    lost = [Skip(skips.printable(str(folders[side] / name)), why) for side, name, why in unpaired]
+    entries = [_entry(sides, one, first / one, second / other) for one, other in pairs]
+    digest = partial(fingerprint, pairs, [path for entry in entries for path in entry.contents])
     own_names = first.absolute().name, second.absolute().name
-    return PairSource(" and ".join(own_names), "two folders", in_parts(things), digest, own_names)
+    return PairSource(" and ".join(own_names), "two folders", in_parts([*lost, *entries]), digest, own_names)
 
 
 def open_side_by_side(folder: Path, sides: Sides) -> PairSource:
     """Each entry has one content, which the task cuts in two."""
     names = files_in(folder, sides.files)
-    things = [
-        sides.entry(skips.printable(str(folder / name)), split_of_folders(name), (folder / name,), (), sides)
-        for name in names
-    ]
+    entries = [_entry(sides, name, folder / name) for name in names]
     digest = partial(fingerprint, names, [folder / name for name in names])
-    return PairSource(str(folder), "side by side", in_parts(things), digest, ("left", "right"))
+    return PairSource(str(folder), "side by side", in_parts(entries), digest, ("left", "right"))
+
+
+def _entry(sides: Sides, name: str, *paths: Path) -> Entry:
+    return sides.entry(skips.printable(str(paths[0])), split_of_folders(name), paths, (), sides)
 
 
 def files_in(folder: Path, modality: FileModality) -> list[str]:
@@ -70,9 +60,8 @@ def files_in(folder: Path, modality: FileModality) -> list[str]:
         found = f", only {some_of(files)}." if files else ". It is empty."
         raise BibridgeError(f"There are no {modality.noun}s in {folder}{found}")
     stems = {name.rpartition(".")[0] for name in names}  # A raw file beside its JPEG is no loss.
-    if others := [
-        name for name in files if modality.may_be_file(name) and name.rpartition(".")[0] not in stems
-    ]:
+    unknown = filter(modality.may_be_file, files)
+    if others := [name for name in unknown if name.rpartition(".")[0] not in stems]:
         warn(f"{folder}: left out {some_of(others)}, as no such format is read. Export them as PNG.")
     return names
 
@@ -131,6 +120,4 @@ def _affixes(stems: list[str]) -> list[tuple[str, str]]:
 
 def _stripped(stems: list[str], start: str, end: str) -> list[str]:
     parts = (stem.rpartition("/") for stem in stems)
-    return [
-        folder + slash + (file.removeprefix(start).removesuffix(end) or file) for folder, slash, file in parts
-    ]
+    return [top + slash + (file.removeprefix(start).removesuffix(end) or file) for top, slash, file in parts]

@@ -1,7 +1,6 @@
 """CSV, TSV and Excel tables."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
 from pathlib import Path
 
 from bibridge.data import delimited
@@ -61,38 +60,29 @@ def _is_header(sides: Sides) -> delimited.IsHeader:
 
 
 def _rows(table: delimited.Table, sides: Sides, split: Split | None = None) -> Iterator[Row | Skip]:
-    names, rows, width = _without_padding(table.header), table.body(), len(table.header)
-    is_file = list(map(sides.files.is_file, names))
+    header, rows = table.header, table.body()
+    names = header[: max(place for place, name in enumerate(header) if name) + 1]
+    is_file, width = list(map(sides.files.is_file, names)), len(header)
     if any(is_file) and not _is_header(sides)(names):  # It has no column names.
         names, rows = [str(number + 1) for number in range(len(names))], table.rows[table.start :]
-        if (
-            sides.inline
-            and sorted(is_file) == [False, True]
-            and not (sides.first.column or sides.second.column)
-        ):
+        is_flagged = sides.first.column or sides.second.column
+        if sides.inline and sorted(is_file) == [False, True] and not is_flagged:
             names = [sides.both[not flag].name for flag in is_file]
     if not table.separator or has_further_columns(rows, table.separator, width):
         if any(any(row.cells[width:]) for row in rows):
             warn(f"{table.name}: left out the cells after column {width}, which have no column name.")
         rows = [row._replace(cells=row.cells[:width]) for row in rows]
     ends_in_text = sides.inline and named_columns(tuple(names), sides).second == tuple(names[-1:])
-    for row in rows:
-        cells = _without_padding(row.cells)
-        if len(cells) > width:
-            *leading, rest = row.text.split(table.separator, len(names) - 1)
+    places: dict[str, int] = {}
+    for place, name in enumerate(names):
+        places.setdefault(name, place)  # The first of two columns with one name counts.
+    for line, cells, text in rows:
+        if any(cells[width:]):
+            *leading, rest = text.split(table.separator, len(names) - 1)
             if not ends_in_text or any('"' in cell for cell in leading) or rest.lstrip().startswith('"'):
-                yield Skip(
-                    f"line {row.line}",
-                    skips.MALFORMED_ROW,
-                    f"{len(cells)} cells under {len(names)} column names",
-                )
+                detail = f"{len(cells)} cells under {len(names)} column names"
+                yield Skip(f"line {line}", skips.MALFORMED_ROW, detail)
                 continue
             cells = [*cells[: len(leading)], rest]  # A last text, typed without quotes around its commas.
-        fields: dict[str, str] = {}
-        for name, cell in zip_longest(names, cells[: len(names)], fillvalue=""):
-            fields.setdefault(name, cell)  # The first of two columns with one name counts.
-        yield Row(f"line {row.line}", fields, split)
-
-
-def _without_padding(cells: list[str]) -> list[str]:
-    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
+        cells = cells + [""] * (len(names) - len(cells))
+        yield Row(f"line {line}", {name: cells[place] for name, place in places.items()}, split)

@@ -12,7 +12,7 @@ from bibridge.data.sources import Skip
 from bibridge.layouts import skips
 from bibridge.layouts.columns import named_columns
 from bibridge.layouts.layout import Layout, Row, ascii_part
-from bibridge.layouts.samples import parse_json
+from bibridge.layouts.sidecars import parse_json
 from bibridge.layouts.sides import Sides
 from bibridge.runtime.errors import BibridgeError, first_line
 
@@ -30,11 +30,8 @@ class JsonTable(Layout):
 
     def rows(self, path: Path) -> Iterator[Row | Skip]:
         for where, row in self._values(path):
-            yield (
-                Row(where, row)
-                if isinstance(row, dict)
-                else Skip(where, skips.MALFORMED_ROW, "not an object")
-            )
+            is_object = isinstance(row, dict)
+            yield Row(where, row) if is_object else Skip(where, skips.MALFORMED_ROW, "not an object")
 
     def _values(self, path: Path) -> Iterator[tuple[str, Any]]:
         text = self.sides.decoder.read(path)
@@ -57,31 +54,24 @@ class JsonTable(Layout):
 
     def _listed(self, document: Any) -> list[Any]:
         sides, is_file = self.sides, self.sides.files.is_file
-        if isinstance(document, list):
-            return document
         if not isinstance(document, dict) or named_columns(tuple(document), sides).complete:
-            return [document]
-        # {"cat.jpg": "a cat"}, or {"cat.jpg": {"caption": "a cat"}}. kohya leaves out the suffixes.
-        rows = {
-            key: row if isinstance(row, dict) else {sides.second.key: row} for key, row in document.items()
-        }
-        described = [
-            isinstance(row, dict) and named_columns(tuple(row), sides).second for row in document.values()
-        ]
-        if any(map(is_file, document)) or 2 * sum(map(bool, described)) > len(described):
-            # A key that is no file's name may be a row number, beside a column that names the file.
-            return [
-                row
-                if not is_file(key) and named_columns(tuple(row), sides).first
-                else row | {sides.first.key: key}
-                for key, row in rows.items()
-            ]
+            return document if isinstance(document, list) else [document]
+        values = document.values()
+        described = sum(
+            bool(named_columns(tuple(row), sides).second) for row in values if isinstance(row, dict)
+        )
+        if any(map(is_file, document)) or 2 * described > len(document):
+            return [self._keyed_row(key, row) for key, row in document.items()]
         lists = [
-            value
-            for value in document.values()
-            if isinstance(value, list) and value and isinstance(value[0], dict)
+            value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)
         ]
         return lists[0] if len(lists) == 1 else [document]
+
+    def _keyed_row(self, key: str, value: Any) -> dict[str, Any]:
+        """Of {"cat.jpg": "a cat"} or {"cat.jpg": {"caption": "a cat"}}. kohya leaves out the suffixes."""
+        row = value if isinstance(value, dict) else {self.sides.second.key: value}
+        is_row_number = not self.sides.files.is_file(key) and named_columns(tuple(row), self.sides).first
+        return row if is_row_number else row | {self.sides.first.key: key}
 
     def _coco_rows(self, path: Path, document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         sides, notes = self.sides, document["annotations"]
@@ -101,10 +91,8 @@ class JsonTable(Layout):
         for number, note in enumerate(notes, start=1):
             if isinstance(note, dict):
                 unused.pop(image_id := str(note.get("image_id")), None)
-            yield (
-                f"annotation {number}",
-                joined(images.get(image_id, {}), note) if isinstance(note, dict) else None,
-            )
+                note = joined(images.get(image_id, {}), note)
+            yield f"annotation {number}", note
         yield from ((f"image {image_id}", joined(image, {})) for image_id, image in unused.items())
 
 

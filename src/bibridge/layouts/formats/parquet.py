@@ -30,9 +30,7 @@ class ParquetShards(Layout):
         try:
             with pq.ParquetFile(path) as file:
                 names = tuple(file.schema_arrow.names)
-                binary = tuple(
-                    each.name for each in file.schema_arrow if _holds_bytes(file, each.name, each.type)
-                )
+                binary = tuple(column.name for column in file.schema_arrow if _holds_bytes(file, column))
         except _READ_ERRORS:
             return True
         among_all, among_binary = named_columns(names, sides), named_columns(binary, sides)
@@ -40,18 +38,13 @@ class ParquetShards(Layout):
             return bool(among_binary.first or among_binary.second or (binary and not among_all.complete))
         return bool(among_binary.first or (not among_all.first and set(binary) - set(among_binary.second)))
 
-    def shard_columns(self) -> Columns | None:
+    def shard_columns(self) -> Columns:
         self.paths = sorted(self.paths)
         self._columns = super().shard_columns()
         return self._columns
 
     def rows(self, path: Path) -> Iterator[Row | Skip]:
-        number = 0
-        try:
-            for number, row in enumerate(_read(path, self.sides, self._columns), start=1):
-                yield Row(f"row {number}", row)
-        except _READ_ERRORS as error:
-            yield Skip("", skips.DAMAGED_PARQUET, f"after {number:,} rows: {first_line(error)}")
+        return _rows(path, self.sides, self._columns)
 
     def encoded_texts(self) -> Iterator[bytes]:
         rows = (row.fields for path in self.paths for row in self.rows(path) if isinstance(row, Row))
@@ -70,43 +63,44 @@ class ParquetTable(Layout):
         return start.startswith(b"PAR1")
 
     def rows(self, path: Path) -> Iterator[Row | Skip]:
-        try:
-            yield from (
-                Row(f"row {number}", row) for number, row in enumerate(_read(path, self.sides), start=1)
-            )
-        except _READ_ERRORS as error:
-            raise BibridgeError(
-                f"{path} is cut off or damaged ({first_line(error)}). Copy or download it again."
-            ) from error
+        for row in _rows(path, self.sides):
+            if isinstance(row, Skip):
+                raise BibridgeError(
+                    f"{path} is cut off or damaged ({row.detail}). Copy or download it again."
+                )
+            yield row
 
 
-def _read(path: Path, sides: Sides, chosen: Columns | None = None) -> Iterator[dict[str, Any]]:
-    # By default a whole row group is read at once, and a file may be a single group.
-    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        names = file.schema_arrow.names
-        own = named_columns(tuple(names), sides)
-        if chosen or (own.complete and not any("binary" in str(each.type) for each in file.schema_arrow)):
-            wanted = {
-                name for each in (own, chosen or own) for name in (each.first, *each.second, each.split)
-            }
-            names = [name for name in names if name in wanted]
-        for index in range(file.metadata.num_row_groups):
-            group = file.metadata.row_group(index)
-            size = max(1, min(256, _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)))
-            for batch in file.iter_batches(size, row_groups=[index], columns=names, use_threads=False):
-                yield from batch.to_pylist()
+def _rows(path: Path, sides: Sides, chosen: Columns | None = None) -> Iterator[Row | Skip]:
+    number = 0
+    try:
+        # By default a whole row group is read at once, and a file may be a single group.
+        with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            names = file.schema_arrow.names
+            own = named_columns(tuple(names), sides)
+            if chosen or (own.complete and "binary" not in str(file.schema_arrow.types)):
+                wanted = {name for c in (own, chosen or own) for name in (c.first, *c.second, c.split)}
+                names = [name for name in names if name in wanted]
+            for index, group in enumerate(_row_groups(file)):
+                size = max(1, min(256, _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)))
+                for batch in file.iter_batches(size, row_groups=[index], columns=names, use_threads=False):
+                    for fields in batch.to_pylist():
+                        yield Row(f"row {(number := number + 1)}", fields)
+    except _READ_ERRORS as error:
+        yield Skip("", skips.DAMAGED_PARQUET, f"after {number:,} rows: {first_line(error)}")
 
 
-def _holds_bytes(file: pq.ParquetFile, column: str, kind: pa.DataType) -> bool:
+def _row_groups(file: pq.ParquetFile) -> Iterator[pq.RowGroupMetaData]:
+    return map(file.metadata.row_group, range(file.metadata.num_row_groups))
+
+
+def _holds_bytes(file: pq.ParquetFile, column: pa.Field) -> bool:
     """Hugging Face's type for files is a struct, which may hold their paths alone."""
-    if pa.types.is_dictionary(kind):
-        return _holds_bytes(file, column, kind.value_type)
-    if not pa.types.is_struct(kind):
-        return "binary" in str(kind).partition("<")[0]
-    groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+    if not pa.types.is_struct(kind := column.type):
+        return "binary" in str(kind.value_type if pa.types.is_dictionary(kind) else kind).partition("<")[0]
     return any(
         chunk.statistics is None or chunk.statistics.null_count != group.num_rows
-        for group in groups
+        for group in _row_groups(file)
         for chunk in map(group.column, range(group.num_columns))
-        if chunk.path_in_schema == f"{column}.bytes"
+        if chunk.path_in_schema == f"{column.name}.bytes"
     )

@@ -6,8 +6,8 @@ import lzma
 import tarfile
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -18,7 +18,7 @@ from bibridge.data.sources import Skip
 from bibridge.layouts import skips
 from bibridge.layouts.columns import Columns
 from bibridge.layouts.layout import Layout, Row, known_start
-from bibridge.layouts.samples import Member, most_bytes, sample_rows
+from bibridge.layouts.sidecars import Member, most_bytes, sample_rows
 from bibridge.layouts.sides import Sides
 from bibridge.layouts.tar_fields import TarFields, by_field, find_fields
 from bibridge.runtime.errors import first_line
@@ -27,20 +27,12 @@ WINDOW_SAMPLES = 1000
 WINDOW_BYTES = 64 << 20
 _MEMBERS_THAT_SHOW_THE_FIELDS = 60
 _READ_ERRORS = (tarfile.TarError, OSError, EOFError, zlib.error, lzma.LZMAError, ValueError)
-_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
 class Tars(Layout):
-    format, suffixes, streamed, order = (
-        "WebDataset",
-        (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz"),
-        True,
-        -1,
-    )
+    format, streamed, order = "WebDataset", True, -1
+    suffixes = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
     merges, separator = False, "/"
     _fields: TarFields
 
@@ -58,31 +50,34 @@ class Tars(Layout):
 
     def shard_columns(self) -> Columns:
         self._fields = find_fields(self._first_names(), self.sides, str(self.paths[0]))
-        self._asked, sides = self.sides.second.column, self.sides
-        if not sides.inline:
+        first, second = self.sides.both
+        self._asked = second.column
+        if not self.sides.inline:
             first, second = (
-                replace(side, column=field) for side, field in zip(sides.both, self._fields, strict=True)
+                replace(first, column=self._fields.first),
+                replace(second, column=self._fields.second),
             )
-            self.sides = replace(sides, first=first, second=second)
-        elif self._fields.second:  # The user's word is no key in the JSON, then.
-            is_field = self._fields.second == (self._asked or "").lstrip(".")
-            self.sides = replace(sides, second=replace(sides.second, column=None)) if is_field else sides
-        return Columns(self.sides.first.key, (self.sides.second.key,), "split")
+        elif self._fields.second == (second.column or "").lstrip("."):
+            second = replace(second, column=None)  # The user's word is a field, and so no key in the JSON.
+        self.sides = replace(self.sides, first=first, second=second)
+        return Columns.of_fields(self.sides)
 
     def facts(self) -> list[Any]:
         return [self._asked]
 
     def encoded_texts(self) -> Iterator[bytes]:
         for path in self.paths:
-            with suppress(*_READ_ERRORS):
-                members = (
-                    member
-                    for _, member in self._members(path)
-                    if member.is_partner and not self._is_large(member)
-                )
-                yield from (member.content for member in members if isinstance(member.content, bytes))
+            for _, member in self._members(path, damage=[]):
+                if isinstance(member.content, bytes) and not self._is_large(member):
+                    yield member.content
 
     def rows(self, path: Path) -> Iterator[Row | Skip]:
+        damage: list[Skip] = []
+        for sample in self._samples(path, damage):
+            yield from sample_rows(sample, self.sides)
+        yield from damage[:1]
+
+    def _samples(self, path: Path, damage: list[Skip]) -> Iterator[list[Member]]:
         """Pair members within a window of recent samples.
 
         A member whose partner is further away waits without its bytes, which a second pass fetches.
@@ -91,42 +86,32 @@ class Tars(Layout):
         window: OrderedDict[str, list[Member]] = OrderedDict()
         strays: dict[str, list[Member]] = {}
         held = 0
-        damage = []
 
-        def release(key: str) -> Iterator[Row | Skip]:
+        def release(key: str) -> Iterator[list[Member]]:
             nonlocal held
             sample = window.pop(key)
             held -= sum(member.span[1] for member in sample)
             if self._is_whole(sample):
-                yield from sample_rows(sample, self.sides)
+                yield sample
             elif any(member.role != "other" for member in sample):
                 strays.setdefault(key, []).extend(map(self._without_bytes, sample))
 
-        try:
-            for key, member in self._members(path):
-                if (
-                    key in window
-                    and self._is_whole(window[key])
-                    and any(member.name == m.name for m in window[key])
-                ):
-                    yield from release(key)  # Joined tars may each count from 0.
-                if key in strays:
-                    strays[key].append(self._without_bytes(member))
-                    continue
-                window.setdefault(key, []).append(member)
-                held += member.span[1]
-                while len(window) > WINDOW_SAMPLES or (held > WINDOW_BYTES and len(window) > 1):
-                    yield from release(next(iter(window)))
-        except _READ_ERRORS as error:
-            damage.append(Skip("", skips.DAMAGED_TAR, first_line(error)))
+        for key, member in self._members(path, damage):
+            earlier = window.get(key, [])
+            if any(member.name == other.name for other in earlier) and self._is_whole(earlier):
+                yield from release(key)  # Joined tars may each count from 0.
+            if key in strays:
+                strays[key].append(self._without_bytes(member))
+                continue
+            window.setdefault(key, []).append(member)
+            held += member.span[1]
+            while len(window) > WINDOW_SAMPLES or (held > WINDOW_BYTES and len(window) > 1):
+                yield from release(next(iter(window)))
         for key in list(window):
             yield from release(key)
-        try:
-            for sample in self._with_bytes(path, list(strays.values())):
-                yield from sample_rows(sample, self.sides)
-        except _READ_ERRORS as error:
-            damage.append(Skip("", skips.DAMAGED_TAR, first_line(error)))
-        yield from damage[:1]
+        yield from (sample for sample in strays.values() if not self._is_whole(sample))
+        with _noting(damage):
+            yield from self._with_bytes(path, filter(self._is_whole, strays.values()))
 
     def _first_names(self) -> list[str]:
         names: list[str] = []
@@ -137,9 +122,9 @@ class Tars(Layout):
                 break
         return names
 
-    def _members(self, path: Path) -> Iterator[tuple[str, Member]]:
-        """Each with the key of its sample."""
-        with _decompressed(path) as stream:
+    def _members(self, path: Path, damage: list[Skip]) -> Iterator[tuple[str, Member]]:
+        """Each with the key of its sample, up to any `damage`."""
+        with _noting(damage), _decompressed(path) as stream:
             for name, info in _headers(stream):
                 key, role = self._fields.place(name, self.sides)
                 if role == "other":
@@ -161,26 +146,27 @@ class Tars(Layout):
         return member.role == "first" or (member.role == "second" and not self.sides.inline)
 
     def _without_bytes(self, member: Member) -> Member:
-        return (
-            replace(member, content=None)
-            if self._is_large(member) and isinstance(member.content, bytes)
-            else member
-        )
+        has_bytes = self._is_large(member) and isinstance(member.content, bytes)
+        return replace(member, content=None) if has_bytes else member
 
-    def _with_bytes(self, path: Path, samples: list[list[Member]]) -> Iterator[list[Member]]:
-        yield from (sample for sample in samples if not self._is_whole(sample))
+    def _with_bytes(self, path: Path, samples: Iterable[list[Member]]) -> Iterator[list[Member]]:
         # In the tar's order and with a stream for each side, since a compressed one seeks back by starting over.
-        whole = sorted(
-            filter(self._is_whole, samples), key=lambda s: min(m.span for m in s if m.role == "first")
-        )
         with _decompressed(path) as firsts, _decompressed(path) as seconds:
-            for sample in whole:
+            for sample in sorted(samples, key=lambda each: min(m.span for m in each if m.role == "first")):
                 yield [
                     replace(each, content=_read_span(firsts if each.role == "first" else seconds, each.span))
                     if each.content is None and self._is_large(each)
                     else each
                     for each in sample
                 ]
+
+
+@contextmanager
+def _noting(damage: list[Skip]) -> Iterator[None]:
+    try:
+        yield
+    except _READ_ERRORS as error:
+        damage.append(Skip("", skips.DAMAGED_TAR, first_line(error)))
 
 
 def _headers(stream: IO[bytes]) -> Iterator[tuple[str, tarfile.TarInfo]]:

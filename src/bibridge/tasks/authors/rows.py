@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bibridge.data.shards import feature_columns
-from bibridge.data.shuffled_shards import RowReader
+from bibridge.data.shuffling import RowReader
 from bibridge.modalities.text.packing import PADDING
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.tasks.authors.layout import AuthorsFolder, DinoFolder

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
-from bibridge.data.shuffled_shards import ShuffledShards
+from bibridge.data.shuffling import ShuffledShards
 from bibridge.modalities.picture.settings import ImageSettings
 from bibridge.modalities.picture.vae import VAECodec
 from bibridge.modalities.text.codec import TextCodec

@@ -11,12 +11,11 @@ import numpy as np
 from bibridge.config.presets import changed
 from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
-from bibridge.data.live import announce_mode
 from bibridge.data.sources import PairSource
 from bibridge.data.store import Store, is_store
 from bibridge.data.store_writer import prepare_store
 from bibridge.evaluation.scorer import Scorer
-from bibridge.layouts.live import in_its_mode
+from bibridge.layouts.live import in_its_mode, require_not_live
 from bibridge.runtime.errors import BibridgeError
 from bibridge.tasks.captions.encoding import ShardEncoder
 from bibridge.tasks.captions.family import family_of
@@ -115,7 +114,7 @@ class EncodedCaptions(Captions):
     """A store, or one of the authors' folders. It is trained on where it lies."""
 
     def __init__(self, request: Request, recipe: Recipe, pairs: TrainingData) -> None:
-        announce_mode(None, recipe.train, id)
+        require_not_live(recipe.train)
         self.recipe, self._name, self._pairs = recipe, request.data, pairs
         if request.origin:
             self._pairs = family_of(request.origin.model).adopted(request.origin, pairs, str(request.data))

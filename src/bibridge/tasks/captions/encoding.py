@@ -14,7 +14,7 @@ from bibridge.data.copies import DIGESTS, item_digests
 from bibridge.data.shards import Encoded
 from bibridge.data.sources import PairSource, Skip
 from bibridge.data.store import Store
-from bibridge.layouts.live import live_stream
+from bibridge.layouts.live import LiveStream
 from bibridge.layouts.splits import hashed, split_of
 from bibridge.modalities.picture.dino import Dino
 from bibridge.modalities.picture.encoder import PictureEncoder
@@ -80,7 +80,7 @@ class ShardEncoder:
 
         training = (entry for entry in source.entries() if split_of(entry, self.validation_share) == "train")
         training_alone = without_copies(training, self.image.size, store.copies("train"))
-        return live_stream(
+        return LiveStream(
             source, training_alone, store, self.recipe.train, partial(_live_pair, self._sizes), collate
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bibridge.data.batches import PairStream, TrainingData
 from bibridge.data.matrices import Matrix, digest
-from bibridge.data.shuffled_rows import ShuffledRows
+from bibridge.data.shuffling import ShuffledRows
 from bibridge.data.sources import SPLITS
 from bibridge.modalities.cell.expression import read_embedding
 from bibridge.modalities.cell.settings import CellSettings

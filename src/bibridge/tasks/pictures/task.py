@@ -18,7 +18,7 @@ from bibridge.data.sources import SPLITS
 from bibridge.data.store import StoredItems
 from bibridge.data.store_writer import prepare_store
 from bibridge.evaluation.scorer import Scorer
-from bibridge.layouts.live import in_its_mode, live_stream
+from bibridge.layouts.live import LiveStream, in_its_mode
 from bibridge.layouts.objects import TwoLists
 from bibridge.layouts.sides import is_path
 from bibridge.layouts.splits import SplitPairs
@@ -83,7 +83,7 @@ class PairedPictures(Dataset):
         train: PairStream = crops
         if recipe.train.live:
             training = (entry for entry in source.entries() if entry.split == "train")
-            train = live_stream(
+            train = LiveStream(
                 source, training, store, recipe.train, partial(live_crop, (first, second), flips), batch_of
             )
         facts = {

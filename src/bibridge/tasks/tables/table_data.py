@@ -9,7 +9,7 @@ from bibridge.config.recipe import Recipe
 from bibridge.data.batches import TrainingData
 from bibridge.data.holding_out import count_splits
 from bibridge.data.matrices import digest
-from bibridge.data.shuffled_rows import ShuffledRows
+from bibridge.data.shuffling import ShuffledRows
 from bibridge.data.sources import SPLITS
 from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.fill_values import refuse_fill_values

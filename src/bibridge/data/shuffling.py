@@ -1,4 +1,4 @@
-"""Shuffling shards in memory that does not grow with their number."""
+"""Endless streams that are shuffled anew for each pass: of rows in memory, and of any number of shards."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -13,6 +13,30 @@ _SHARDS_PER_WINDOW = 32
 
 RowReader = Callable[[np.ndarray], dict[str, np.ndarray]]
 """From places among a shard's pairs to the columns of a `Batch`."""
+
+
+class ShuffledRows:
+    """`PairStream` from arrays whose rows belong together."""
+
+    def __init__(self, x0: np.ndarray, x1: np.ndarray, seed: int, labels: np.ndarray | None = None) -> None:
+        self._columns, self.seed = [x0, x1] if labels is None else [x0, x1, labels], seed % 2**63
+        self._order = lru_cache(maxsize=2)(self._shuffle)
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def take(self, positions: np.ndarray) -> Batch:
+        return Batch(*map(torch.from_numpy, self.locate(positions)))
+
+    def locate(self, positions: np.ndarray) -> list[np.ndarray]:
+        """What each array holds at these positions of the stream."""
+        epochs, rows = np.divmod(positions, len(self))
+        for epoch in np.unique(epochs).tolist():
+            rows[epochs == epoch] = self._order(epoch)[rows[epochs == epoch]]
+        return [column[rows] for column in self._columns]
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([self.seed, epoch]).permutation(len(self))
 
 
 class Shard(Protocol):
@@ -71,13 +95,3 @@ class ShuffledShards:
         pairs = np.arange(self._counts[self._deal(epoch)[0][window]].sum(), dtype=np.int32)
         np.random.default_rng([self.seed, epoch, window + 1]).shuffle(pairs)
         return pairs
-
-
-class ShuffledTogether(ShuffledShards):
-    """All shards are one window, which suits sets that are small enough to have a number for each row."""
-
-    def _deal_windows(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
-        return [np.arange(len(self.shards))], np.array([0, len(self)])
-
-    def _shuffle_window(self, epoch: int, window: int) -> np.ndarray:
-        return np.random.default_rng([self.seed, epoch]).permutation(len(self))
