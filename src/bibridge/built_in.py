@@ -66,6 +66,7 @@ MIGRATIONS.declare(
         "picture shard": "bibridge.older.picture_shards:add_shapes",
         "fingerprint": "bibridge.older.runs:fingerprint",
         "origin": "bibridge.older.runs:origin",
+        "tables": "bibridge.older.tables:as_begun",
         **{kind: f"bibridge.older.headers:{kind}" for kind in ("model", "run", "store", "comparison")},
     }
 )

@@ -51,6 +51,7 @@ def run(header: Header) -> Header:
         "preset": named or chosen,
         "settings": migrated(header["settings"]),
         "old_fingerprint": True,
+        "is_older": True,
     }
 
 

@@ -53,6 +53,8 @@ class Request:
     """The model to fine-tune."""
     scored: BridgeModel | None = None
     """The model to evaluate."""
+    older_run: Path | None = None
+    """The folder of the run to resume, if an earlier release began it."""
 
     @property
     def trained_codecs(self) -> Codecs | None:

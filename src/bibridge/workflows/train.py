@@ -1,6 +1,7 @@
 """The whole job of training: from the user's data to a model folder."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -78,7 +79,8 @@ def run_training(
     job = Job.of(data, flags, lambda claiming: continuing(origin, claiming()))
     job.require_same_task(folder.root, folder.root)
     recipe = folder.recipe(job.named_preset, job.asked) if folder.has_checkpoint else new_recipe(job)
-    dataset = job.task.open(job.request(origin), recipe)
+    older_run = folder.root if folder.header().get("is_older") else None
+    dataset = job.task.open(replace(job.request(origin), older_run=older_run), recipe)
     with begun(folder, dataset.recipe, job.processes, job.named_preset if origin else job.preset, origin):
         is_fresh = job.processes.on_main(lambda: not folder.has_checkpoint)
         pairs = dataset.pairs(dataset.recipe, Workspace(folder.state, is_fresh))

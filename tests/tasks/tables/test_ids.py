@@ -87,7 +87,7 @@ def test_a_column_that_may_be_ids_or_a_label_is_asked_about():
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def model(tmp_path_factory, no_loss_plots):
     """It is trained on named patients, and saved for sharing."""
     folder, names = tmp_path_factory.mktemp("ids"), [f"PATIENT-{n}" for n in PATIENTS]
     before, after = sides({"patient": names, "visit": VISITS})

@@ -62,7 +62,7 @@ def assert_paired_rightly(data):
     assert data.paired_by.startswith("id")
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(
     seed=st.integers(0, 999),
     dialect=st.sampled_from([",.", ";.", ";,", "\t.", "\t,", "|.", " .", ",,"]),

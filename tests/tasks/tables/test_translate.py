@@ -4,7 +4,7 @@ import pytest
 
 import bibridge
 
-pytestmark = pytest.mark.usefixtures("less_waiting")
+pytestmark = pytest.mark.usefixtures("no_loss_plots")
 
 ROWS = 1500
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from bibridge.data.matrices import digest
 from bibridge.data.ten_x import read_named_rows
-from bibridge.modalities.table.sheet import as_texts
+from bibridge.modalities.table.ids import as_texts
 from bibridge.runtime.errors import BibridgeError, first_line, import_extra, some_of
 
 CONTROL = -1

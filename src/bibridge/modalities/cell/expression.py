@@ -12,8 +12,8 @@ from scipy import sparse
 from bibridge.data.anndata_files import has_expression
 from bibridge.data.matrices import column_moments, dense, first_not_finite, row_blocks
 from bibridge.modalities.table.frames import is_frame
+from bibridge.modalities.table.ids import as_texts
 from bibridge.modalities.table.numeric_table import NumericTable, not_a_number, row_place, unknown_key
-from bibridge.modalities.table.sheet import as_texts
 from bibridge.runtime.errors import BibridgeError, some_of
 
 Scale = Literal["counts", "logged"]

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bibridge.modalities.table.ids import as_texts
 from bibridge.modalities.table.numeric_table import unknown_key
-from bibridge.modalities.table.sheet import as_texts
 from bibridge.runtime.errors import some_of, warn
 
 _NO_TYPE = ("na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-", "?")

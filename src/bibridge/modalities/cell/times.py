@@ -9,7 +9,7 @@ import numpy as np
 from bibridge.modalities.cell.conditions import find
 from bibridge.modalities.cell.obs import read_categories
 from bibridge.modalities.cell.settings import TREATED, CellSettings
-from bibridge.modalities.table.sheet import as_texts
+from bibridge.modalities.table.ids import as_texts
 from bibridge.runtime.errors import BibridgeError, some_of
 
 _LABEL = re.compile(r"(\D*?)((?:(?<![^\s_])-)?\d+(?:\.\d+)?)(\D*)")

@@ -70,9 +70,8 @@ class TableCodec(Codec):
             projection = projection.reduced(values, min(settings.components, settings.max_width))
         ids = [*filter(None, table.id_columns)]
         id_column = ",".join(ids) if ids[1:] or not all(map(is_id_name, ids)) else None
-        return cls(
-            projection, logged, non_negative, table.columns, table.slot, settings, trained_on, 0, id_column
-        )
+        columns, slot = table.columns, table.slot
+        return cls(projection, logged, non_negative, columns, slot, settings, trained_on, id_column=id_column)
 
     @classmethod
     def fitted(cls, items: Any, recipe: Recipe) -> Self:
@@ -117,9 +116,8 @@ class TableCodec(Codec):
 
     def store(self, raw: Any) -> np.ndarray:
         values = self.read(raw).values
-        codes = self.projection.encode(
-            _log(dense(values) if self.projection.axes is None else values, self.logged)
-        )
+        values = dense(values) if self.projection.axes is None else values
+        codes = self.projection.encode(_log(values, self.logged))
         return np.pad(codes.astype(np.float32), [(0, 0), (0, self.shape[0] - self.width)])
 
     def decode(self, endpoints: Tensor) -> np.ndarray:
@@ -141,9 +139,8 @@ class TableCodec(Codec):
         tensors = {"logged": torch.tensor(self.logged), "non_negative": torch.tensor(self.non_negative)}
         if self.sketch is not None:
             tensors["sketch"] = torch.tensor(self.sketch)
-        return CodecState(
-            config, self.projection.tensors() | tensors, {"columns.json": json.dumps(self.columns)}
-        )
+        documents = {"columns.json": json.dumps(self.columns)}
+        return CodecState(config, self.projection.tensors() | tensors, documents)
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:

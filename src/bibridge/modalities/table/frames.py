@@ -52,12 +52,9 @@ def read_parquet(path: Path) -> Sheet:
 def arrow_sheet(table: pa.Table, name: str) -> Sheet:
     # pandas stores its index as columns, or describes it if it is a range.
     levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    ranges = [
-        (each["name"], range(each["start"], each["stop"], each["step"]))
-        for each in levels
-        if isinstance(each, dict)
-    ]
-    index = [(level, np.array(span)) for level, span in ranges if len(span) == len(table)]
+    ranges = (each for each in levels if isinstance(each, dict))
+    index = [(each["name"], np.arange(each["start"], each["stop"], each["step"])) for each in ranges]
+    index = [(level, numbers) for level, numbers in index if len(numbers) == len(table)]
     columns = []
     for header, column in zip(table.column_names, table.columns, strict=True):
         is_plain = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
@@ -79,18 +76,12 @@ def _sheet(name: str, columns: Named, index: Named = ()) -> Sheet:
 
 def _spread(header: Any, values: np.ndarray, name: str) -> Iterator[tuple[Any, np.ndarray]]:
     """A column of vectors as one column for each of their places."""
-    if (
-        values.dtype == object
-        and len(values)
-        and np.ndim(values[0])
-        and np.asarray(values[0]).dtype.kind in "biuf"
-    ):
+    first = np.asarray(values[0] if values.dtype == object and len(values) else None)
+    if first.ndim and first.dtype.kind in "biuf":
         try:
             values = np.array(values.tolist(), np.float64)
         except (TypeError, ValueError) as error:
-            raise BibridgeError(
-                f"{name}, column {header!r}: every row needs a list of the same length."
-            ) from error
+            raise BibridgeError(f"{name}, column {header!r}: its lists differ in length.") from error
     if values.ndim == 1:
         yield header, values
     else:

@@ -1,10 +1,11 @@
 """A table of finite numbers, with whatever names came with it."""
 
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -60,17 +61,13 @@ class NumericTable:
         if len(kept) == len(columns):
             return replace(self, id_columns=ids)
         if not kept:
-            raise BibridgeError(
-                f"{self.name} has only ids ({some_of(names)}), and no column of measurements."
-            )
+            raise BibridgeError(f"{self.name} has only ids ({some_of(names)}), and no measurements.")
         return replace(self, values=self.values[:, kept], columns=[columns[n] for n in kept], id_columns=ids)
 
     def matching(self, columns: list[str] | None, width: int) -> Self:
         """With the columns that a model knows: by name where both have names, or else by position."""
-        if not columns and "column_0" in (self.columns or ()):  # As our own results name them.
-            columns = (
-                numbered_columns(width) if {*numbered_columns(width)} <= {*(self.columns or ())} else None
-            )
+        if not columns and self.columns and {*numbered_columns(width)} <= {*self.columns}:
+            columns = numbered_columns(width)  # As our own results name them.
         if columns and self.columns and columns != self.columns:
             places = find_columns(columns, self.columns, self.name)
             return replace(self, values=self.values[:, places], columns=columns)
@@ -107,12 +104,8 @@ def find_columns(wanted: Sequence[str], present: Sequence[str], name: str) -> li
 
 
 def _counted(names: Iterable[str]) -> list[tuple[str, int]]:
-    seen: Counter[str] = Counter()
-    keys = []
-    for name in names:
-        seen[name] += 1
-        keys.append((name, seen[name]))
-    return keys
+    repeats: dict[str, Iterator[int]] = defaultdict(count)
+    return [(name, next(repeats[name])) for name in names]
 
 
 def checked_matrix(array: Any, name: str) -> Matrix:

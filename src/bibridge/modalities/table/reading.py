@@ -43,9 +43,7 @@ def open_numbers(data: Any, name: str = "the table", reading: Reading = _AS_IT_I
     if is_cell_path(path):
         return open_whole(path), str(path)
     if not path.is_file():
-        raise BibridgeError(
-            f"{path} is {'a folder' if path.is_dir() else 'missing'}. Name a file of numbers."
-        )
+        raise BibridgeError(f"{path} is {'a folder' if path.is_dir() else 'missing'}. Name a table.")
     suffix = path.suffix.lower()
     if suffix in (".npy", ".npz"):
         return _load_numpy(path), str(path)
@@ -53,9 +51,7 @@ def open_numbers(data: Any, name: str = "the table", reading: Reading = _AS_IT_I
         return read_parquet(path), str(path)
     if suffix in WORKBOOK_SUFFIXES or Path(path.name.lower().removesuffix(".gz")).suffix in _TEXT_SUFFIXES:
         return read_sheets(path, reading), str(path)
-    raise BibridgeError(
-        f"Cannot read numbers from {path}. Save it as .csv, .tsv, .xlsx, .parquet, .npy, .npz or .h5ad."
-    )
+    raise BibridgeError(f"Cannot read {path}. Save it as .csv, .tsv, .xlsx, .parquet, .npy, .npz or .h5ad.")
 
 
 def pick(
@@ -70,10 +66,8 @@ def pick(
     if (slots := slots_of(content)) is not None:
         slot = _find_slot(slots, name, slot, flag)
         if is_multimodal(content) and slot in content.mod:
-            modality = with_shared_obs(content, slot)
-            return replace(
-                pick(modality, f"modality {slot!r} of {name}", "X", flag, reading, known), slot=slot
-            )
+            modality, name = with_shared_obs(content, slot), f"modality {slot!r} of {name}"
+            return replace(pick(modality, name, "X", flag, reading, known), slot=slot)
         with _numpy_errors(name := f"slot {slot!r} of {name}"):
             values, headers = _slot(content, slot)
             table = pick(values, name, None, flag, reading, known)
@@ -155,16 +149,12 @@ def _with_row_names(table: NumericTable, content: Any, reading: Reading) -> Nume
     def texts(values: Any, what: str) -> list[str]:
         values = values.to_numpy(object, na_value=None) if hasattr(values, "iloc") else np.ravel(values)
         if len(values) != len(table):
-            raise BibridgeError(
-                f"{table.name} has {len(table):,} rows but {len(values):,} {what}. Make them agree."
-            )
+            raise BibridgeError(f"{table.name} has {len(table):,} rows but {len(values):,} {what}.")
         return as_texts(values)
 
     if "split" in keys:
         table = replace(table, splits=texts(notes[keys["split"]], "splits"))
-    unnamed = (
-        [content.obs_names] if is_annotated(content) else [notes[key] for key in _ID_SLOTS if key in notes]
-    )
+    unnamed = [content.obs_names] if is_annotated(content) else [notes[k] for k in _ID_SLOTS if k in notes]
     ids = {str(keys[key]): texts(notes[keys[key]], "ids") for key in reading.id_keys if key in keys}
     if ids or unnamed:
         table = replace(table, id_columns=ids or {"": texts(unnamed[0], "ids")}, candidates={})
@@ -185,14 +175,10 @@ def _as_table(content: Any, name: str) -> NumericTable | Sheet:
     try:
         array = content if sparse.issparse(content) else np.asarray(content)
     except ValueError as error:
-        raise BibridgeError(
-            f"The rows of {name} differ in length. Give every row the same columns."
-        ) from error
-    return (
-        array_sheet(array, name)
-        if array.dtype.kind in "OSUV"
-        else NumericTable(name, checked_matrix(array, name))
-    )
+        raise BibridgeError(f"The rows of {name} differ in length. Give each the same columns.") from error
+    if array.dtype.kind in "OSUV":
+        return array_sheet(array, name)
+    return NumericTable(name, checked_matrix(array, name))
 
 
 def _load_numpy(path: Path) -> Any:

@@ -144,9 +144,8 @@ class Sheet:
         if left and chosen is data:
             warn(f"{self.name}: left out {some_of(left)}, as text or ids are not measurements.")
         spare = sorted(data, key={*chosen}.__contains__)
-        candidates = (
-            c for c in (*labels, *spare) if c.header and could_be_ids(c.cells) and not c.counts_rows
-        )
+        named = (column for column in (*labels, *spare) if column.header)
+        candidates = (column for column in named if could_be_ids(column.cells) and not column.counts_rows)
         return NumericTable(
             self.name,
             values,
@@ -190,10 +189,9 @@ class Sheet:
                     f"{self.name}, {self._place(row)}, {column}: the mark in {column.cells[row]!r} may stand for "
                     "decimals or thousands. Say which is the decimal mark: --decimal point, or --decimal comma."
                 )
-        parsed = (
-            parse_numbers(c.written, proven[c] or usual or ".") if c.written else c.cells for c in chosen
-        )
-        return np.stack([*parsed], axis=1, dtype=np.float64)
+        marks_of = {column: proven[column] or usual or "." for column in chosen}
+        parsed = [parse_numbers(c.written, marks_of[c]) if c.written else c.cells for c in chosen]
+        return np.stack(parsed, axis=1, dtype=np.float64)
 
     def _summaries(self, values: np.ndarray, labels: list[Column]) -> list[int]:
         sure, unclear = map(sorted, find_summaries(values, [column.written for column in labels]))

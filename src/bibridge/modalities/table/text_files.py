@@ -1,5 +1,7 @@
 """A table of numbers in a text file or a worksheet: where its data starts, and whether it has column names."""
 
+import gzip
+import zlib
 from collections import Counter
 from itertools import pairwise, zip_longest
 from pathlib import Path
@@ -8,29 +10,44 @@ from statistics import median_low
 import numpy as np
 
 from bibridge.data.decoding import Decoder
-from bibridge.data.delimited import Row, Table, split_rows, unguarded
-from bibridge.data.table_files import read_tables
+from bibridge.data.delimited import Row, Table, parse_table, split_rows, unguarded
+from bibridge.data.workbooks import WORKBOOK_SUFFIXES, read_workbook
 from bibridge.modalities.table.ids import are_distinct, is_id_name, is_numbering, name_key
 from bibridge.modalities.table.settings import Reading
 from bibridge.modalities.table.sheet import Sheet, numbered
 from bibridge.modalities.table.spelling import is_number, is_word, parse_number
-from bibridge.runtime.errors import BibridgeError, some_of, warn
+from bibridge.runtime.errors import BibridgeError, first_line, some_of, warn
+from bibridge.runtime.limits import Limit, require_within
 
 _SAMPLE_ROWS = 60
 
 
 def read_sheets(path: Path, reading: Reading) -> Sheet | dict[str, Sheet]:
     """Several sheets of numbers are slots, under their titles. Sheets of notes do not count."""
-    tables = read_tables(path, Decoder(reading.encoding))
-    numeric = {
-        title: table for title, table in tables.items() if _is_mostly_numbers(table.rows[:_SAMPLE_ROWS])
-    }
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        return _sheet(parse_table(_text_of(path, Decoder(reading.encoding)), str(path)), reading)
+    tables = read_workbook(path)
+    numeric = {title: table for title, table in tables.items() if _is_mostly_numbers(table)}
     if len(numeric) > 1:
         return {title: _sheet(table, reading) for title, table in numeric.items()}
     return _sheet(next(iter((numeric or tables).values())), reading)
 
 
-def _is_mostly_numbers(rows: list[Row]) -> bool:
+def _text_of(path: Path, decoder: Decoder) -> str:
+    if path.suffix.lower() != ".gz":
+        return decoder.read(path)
+    try:
+        with gzip.open(path) as file:
+            size = file.seek(Limit.TABLE_BYTES.most + 1)  # This counts the bytes without keeping them.
+            require_within(Limit.TABLE_BYTES, f"The unpacked size of {path}", size, "Save it as Parquet.")
+            file.seek(0)
+            return decoder.decode(file.read(), str(path))
+    except (OSError, EOFError, zlib.error) as error:
+        raise BibridgeError(f"Cannot unpack {path}: {first_line(error)}") from error
+
+
+def _is_mostly_numbers(table: Table) -> bool:
+    rows = table.rows[:_SAMPLE_ROWS]
     return 2 * sum(any(map(is_number, row.cells)) for row in rows) >= len(rows)
 
 
@@ -153,12 +170,10 @@ def _is_named_by_numbers(rows: list[Row], name: str) -> bool:
     signs = _signs_of_names(table[:, np.isfinite(table).all(0)])
     where = f"{name}, line {rows[0].line} ({some_of(names, 4)}),"
     if signs == 1:
-        raise BibridgeError(
-            f"{where} is unlike the rows below. Give --header if it names the columns, or --no-header if it is data."
-        )
+        raise BibridgeError(f"{where} is unlike the rows below. Give --header, or --no-header if it is data.")
     if signs:
         warn(
-            f"{where} was read as the names of the columns. --header confirms it, and --no-header makes it data."
+            f"{where} was read as the names of the columns. --header confirms it. --no-header makes it data."
         )
     return signs > 0
 

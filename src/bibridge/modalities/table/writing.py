@@ -1,12 +1,11 @@
 """Writing sampled rows as they come, in the format that a file's suffix names."""
 
-import math
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +21,8 @@ from bibridge.runtime.limits import Limit, require_result, require_within
 
 # Parquet keeps a description of every column of every group in memory, so groups must be few.
 _VALUES_IN_A_ROW_GROUP = 2**23
+# Of one number, where that is not 8.
+_LEAST_BYTES = {".csv": len("0.0,"), ".tsv": len("0.0,"), ".parquet": 0}
 
 
 @dataclass(frozen=True)
@@ -73,22 +74,20 @@ def write_results(
     """
     path, samples = Path(path).expanduser(), values if isinstance(values, Samples) else Samples.of(values)
     require_result_format(path)
-    form, (rows, _, width) = _FORMATS[path.suffix.lower()], samples.shape
-    require_result(samples.shape[0], "rows", samples.shape[1], samples.shape[2:], streamed=True)
-    require_room(path, form.least_bytes * math.prod(samples.shape))
+    suffix, (rows, count, width) = path.suffix.lower(), samples.shape
+    require_result(rows, "rows", count, [width], streamed=True)
+    require_room(path, _LEAST_BYTES.get(suffix, 8) * rows * count * width)
     if not isinstance(ids, Mapping):
         ids = {"id": [str(text) for text in (range(rows) if ids is None else ids)]}
     results = _Results(samples, numbered_columns(width) if columns is None else list(columns), ids, notes)
     with atomic(path) as scratch:
-        form.write(results, scratch)
+        _WRITERS[suffix](results, scratch)
 
 
 def require_result_format(path: Path) -> None:
     """Refuse a path that `write_results` cannot write, before time is spent on sampling."""
-    if path.suffix.lower() not in _FORMATS or path.is_dir():
-        raise BibridgeError(
-            f"Cannot write results to {path}. Name a file that ends in {', '.join(_FORMATS)}."
-        )
+    if path.suffix.lower() not in _WRITERS or path.is_dir():
+        raise BibridgeError(f"Cannot write {path}. Name a file that ends in {', '.join(_WRITERS)}.")
     if path.suffix.lower() == ".h5ad":
         import_extra("anndata", "cells")
 
@@ -155,17 +154,11 @@ def _write_h5ad(results: _Results, path: Path) -> None:
     write_annotated_in_pieces((rows * count, width), results.samples.pieces, annotations, path)
 
 
-class _Format(NamedTuple):
-    write: Callable[[_Results, Path], None]
-    least_bytes: int
-    """Of one number."""
-
-
-_FORMATS = {
-    ".npy": _Format(_write_npy, 8),
-    ".npz": _Format(_write_npz, 8),
-    ".csv": _Format(partial(_write_delimited, separator=","), len("0.0,")),
-    ".tsv": _Format(partial(_write_delimited, separator="\t"), len("0.0,")),
-    ".parquet": _Format(_write_parquet, 0),
-    ".h5ad": _Format(_write_h5ad, 8),
+_WRITERS: dict[str, Callable[[_Results, Path], None]] = {
+    ".npy": _write_npy,
+    ".npz": _write_npz,
+    ".csv": partial(_write_delimited, separator=","),
+    ".tsv": partial(_write_delimited, separator="\t"),
+    ".parquet": _write_parquet,
+    ".h5ad": _write_h5ad,
 }

@@ -38,9 +38,8 @@ def line_up(
     if not apart and share_rows and len(source) == len(target) and source.ids == target.ids:
         return LinedUp(source, target, "position, within one file")
     by_id, asked = settings.pair_by == "id", bool(settings.id_column)
-    if by_id and not all(
-        table.has_ids and (asked or are_distinct(table.ids or [])) for table in (source, target)
-    ):
+    are_named = all(table.has_ids and (asked or are_distinct(table.ids or [])) for table in (source, target))
+    if by_id and not are_named:
         source, target = _with_shared_ids(source, target, trained)
     if len(source) != len(target):
         raise BibridgeError(
@@ -69,9 +68,7 @@ def line_up(
         return LinedUp(source, target, f"{by}, in the same order in both tables")
     if not are_distinct(ours):
         counts = Counter(ours)
-        repeats = dict.fromkeys(
-            text for text, key in zip(source.ids or [], ours, strict=True) if counts[key] > 1
-        )
+        repeats = {text: None for text, key in zip(source.ids or [], ours, strict=True) if counts[key] > 1}
         raise BibridgeError(
             f"The rows of {target.name} are in another order than the source's, and they cannot be paired by "
             f"{by}, since ids repeat ({some_of(repeats)}). Give --id-column all the columns that together name a "
@@ -127,9 +124,8 @@ def _choices(
     ours: dict[str, list[Hashable]], theirs: dict[str, list[Hashable]]
 ) -> Iterator[tuple[tuple[str, ...], ...]]:
     """Any one column of each table, and then two or three that have the same names in both."""
-    yield from product(
-        *([(name,) for name, keys in each.items() if are_distinct(keys)] for each in (ours, theirs))
-    )
+    singles = ([(name,) for name, keys in each.items() if are_distinct(keys)] for each in (ours, theirs))
+    yield from product(*singles)
     spelled = {name_key(name): name for name in theirs}
     counts = {name: len({*keys}) for name, keys in ours.items() if name_key(name) in spelled}
     repeating = [name for name, count in counts.items() if 1 < count < len(ours[name])][:6]
@@ -173,9 +169,7 @@ def _check_unshared_ids(table: NumericTable) -> None:
         said = f"{table.name}: column {name!r} looks like ids, which the other table lacks"
         if (np.diff(first) < 0).any() and (np.diff(first) > 0).any():
             raise BibridgeError(f"{said}, and they are not in order. Add them to both tables. {_BY_POSITION}")
-        warn(
-            f"{said}, so it is modelled as a measurement. If it holds ids, add it to both tables, or remove it."
-        )
+        warn(f"{said}, so it is modelled. If it holds ids, add it to both tables, or remove it.")
 
 
 def _refuse_shuffled_columns(source: NumericTable, target: NumericTable) -> None:
@@ -202,8 +196,6 @@ def _unpaired(source: NumericTable, target: NumericTable) -> str:
         return ""
     keys, sentences = _keys(source, target), []
     for table, own, others in zip((source, target), keys, map(set, keys[::-1]), strict=True):
-        if alone := sorted(
-            {text for text, key in zip(table.ids or [], own, strict=True) if key not in others}
-        ):
-            sentences.append(f"Only {table.name} has the ids {some_of(alone)}. ")
+        if alone := {text for text, key in zip(table.ids or [], own, strict=True) if key not in others}:
+            sentences.append(f"Only {table.name} has the ids {some_of(sorted(alone))}. ")
     return "".join(sentences)

@@ -20,23 +20,17 @@ def read_sides(data: Any, settings: TableSettings) -> tuple[NumericTable, Numeri
     slots, reading = (settings.source, settings.target), settings.reading
     if are_apart(data):
         source, target = _two_tables(data, settings, reading)
-        source_slot, target_slot = (None, None) if data is None else slots
-        return pick(*source, source_slot, "--source", reading), pick(
-            *target, target_slot, "--target", reading
-        )
-    named = [[name.strip() for slot in slots for name in (slot or "").split(",")]]
-    content, name = open_numbers(
-        data, "the data", replace(reading, known_columns=named if all(slots) else [])
-    )
+        slots = (None, None) if data is None else slots
+        return pick(*source, slots[0], "--source", reading), pick(*target, slots[1], "--target", reading)
+    named = [[name.strip() for slot in slots for name in (slot or "").split(",")]] if all(slots) else []
+    content, name = open_numbers(data, "the data", replace(reading, known_columns=named))
     if not all(slots):
         known = f" It has: {some_of(found, limit=40)}." if (found := slots_of(content)) else ""
         raise BibridgeError(f"Name the two sides of {name} with --source and --target.{known}")
     if is_multimodal(content):
         content = with_common_cells(content, slots)
-    first, second = (
-        pick(content, name, slots[0], "--source", reading),
-        pick(content, name, slots[1], "--target", reading),
-    )
+    first = pick(content, name, slots[0], "--source", reading)
+    second = pick(content, name, slots[1], "--target", reading)
     if slots_of(content) is None and (shared := set(first.columns or ()) & set(second.columns or ())):
         raise BibridgeError(
             f"--source and --target both pick the columns {some_of(sorted(shared))} of {name}. "
@@ -50,11 +44,10 @@ def read_sides_again(
 ) -> tuple[NumericTable, NumericTable]:
     """The slots and columns that a model was trained on."""
     reading = replace(settings.reading, known_columns=[codec.columns for codec in codecs if codec.columns])
-    source, target = (
-        _two_tables(data, settings, reading)
-        if are_apart(data)
-        else [open_numbers(data, "the data", reading)] * 2
-    )
+    if are_apart(data):
+        source, target = _two_tables(data, settings, reading)
+    else:
+        source = target = open_numbers(data, "the data", reading)
     return codecs[0].read(*source, reading), codecs[1].read(*target, reading)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from bibridge.data.holding_out import draw_splits, split_ranks
 from bibridge.data.matrices import Matrix, row_blocks
+from bibridge.data.sources import chunks
 from bibridge.modalities.table.numeric_table import NumericTable
 from bibridge.modalities.table.settings import TableSettings
 
@@ -57,12 +58,11 @@ def sketch(digests: list[bytes | None], rows: np.ndarray) -> np.ndarray:
     """The sum of a vector of random signs for each distinct pair among `rows`.
 
     Like the columns' means it holds no row, but the product of two sketches estimates how many pairs they share.
+    Other tasks keep a hash of each pair, which would give away a row of a few numbers to one who tries them all.
     """
     distinct, total = [*filter(None, {digests[row] for row in rows})], np.zeros(8 * _SKETCH_BYTES, np.int64)
-    for start in range(0, len(distinct), 4096):
-        signs = b"".join(
-            hashlib.shake_128(each).digest(_SKETCH_BYTES) for each in distinct[start : start + 4096]
-        )
+    for some in chunks(distinct, 4096):
+        signs = b"".join(hashlib.shake_128(each).digest(_SKETCH_BYTES) for each in some)
         total += np.unpackbits(np.frombuffer(signs, np.uint8)).reshape(-1, len(total)).sum(0, np.int64)
     return 2 * total - len(distinct)
 

@@ -46,6 +46,11 @@ class TableData:
     def codecs(self) -> Codecs:
         return Codecs(self.source_codec, self.target_codec)
 
+    def announce(self) -> None:
+        say(f"Rows are paired by {self.paired_by}.")
+        say(f"Pairs: {count_splits(self.splits)}.")
+        say(f"Source: {described(self.source_codec)}. Target: {described(self.target_codec)}.")
+
     def require_unseen(self) -> None:
         """Refuse to score a model on rows that it was trained on."""
         codec, held_out = self.source_codec, np.flatnonzero(np.isin(self.splits, ("validation", "test")))
@@ -69,8 +74,8 @@ class TableData:
             digest([*content, self.splits]),
             {
                 **{f"{split}_pairs": int((self.splits == split).sum()) for split in SPLITS},
-                "source": _describe(self.source_codec),
-                "target": _describe(self.target_codec),
+                "source": described(self.source_codec),
+                "target": described(self.target_codec),
             },
             contents=[*content, self.splits],
         )
@@ -84,10 +89,8 @@ def prepare_tables(
     With a trained model's `codecs`, nothing is fitted, and its settings stand where the recipe has defaults.
     For `fine_tuning` the recipe stands whole, and the codecs take note of the new rows and their split.
     """
-    settings, fitted = (
-        recipe[TableSettings],
-        [codec for codec in codecs or () if isinstance(codec, TableCodec)],
-    )
+    settings = recipe[TableSettings]
+    fitted = [codec for codec in codecs or () if isinstance(codec, TableCodec)]
     if fitted and not fine_tuning:
         settings = fitted[0].settings.model_copy(update=settings.model_dump(exclude_defaults=True))
     source, target = read_sides_again(data, settings, fitted) if fitted else read_sides(data, settings)
@@ -114,9 +117,6 @@ def prepare_tables(
             "These are not the rows and the split that the model was trained with. "
             "If they include its training rows, scores on held-out rows will be too good."
         )
-    say(f"Rows are paired by {paired_by}.")
-    say(f"Pairs: {count_splits(splits)}.")
-    say(f"Source: {_describe(fitted[0])}. Target: {_describe(fitted[1])}.")
     x0, x1 = fitted[0].store(source), fitted[1].store(target)
     return TableData(fitted[0], fitted[1], source, target, x0, x1, splits, recipe.train.seed, paired_by)
 
@@ -141,7 +141,7 @@ def _fit(
     return codecs
 
 
-def _describe(codec: TableCodec) -> str:
+def described(codec: TableCodec) -> str:
     parts = [f"{codec.column_count:,} columns" + (f" in {codec.slot}" if codec.slot else "")]
     if codec.logged.any():
         parts.append(f"{codec.logged.sum():,} of them logged as counts")

@@ -16,8 +16,9 @@ from bibridge.modalities.table.codec import TableCodec
 from bibridge.modalities.table.settings import READING_KEYS, TableSettings
 from bibridge.model.origin import Origin
 from bibridge.runtime.errors import BibridgeError
+from bibridge.runtime.registry import MIGRATIONS
 from bibridge.tasks.tables.pairing import read_sides
-from bibridge.tasks.tables.table_data import prepare_tables
+from bibridge.tasks.tables.table_data import described, prepare_tables
 from bibridge.tasks.tables.verbs import TableVerbs
 from bibridge.tasks.task import Claim, Dataset, Inheritance, Inspection, Request, Task, Workspace, data_name
 
@@ -27,13 +28,13 @@ _ARRAY_SUFFIXES = (".npy", ".npz")
 class PairedTables(Dataset):
     def __init__(self, request: Request, recipe: Recipe) -> None:
         data, settings = request.data, recipe[TableSettings]
-        self.recipe, self.name = (
-            recipe,
-            data_name((settings.source, settings.target) if data is None else data),
-        )
+        self.recipe = recipe
+        self.name = data_name((settings.source, settings.target) if data is None else data)
         if request.scored and data is not None and (settings.source or settings.target):
             data = read_sides(data, settings)  # In place of the slots that the model was trained on.
-        self.tables = prepare_tables(data, recipe, request.trained_codecs, request.origin is not None)
+        begun = request.older_run and MIGRATIONS["tables"](request.older_run, data, recipe)
+        self.tables = begun or prepare_tables(data, recipe, request.trained_codecs, bool(request.origin))
+        self.tables.announce()
 
     def pairs(self, recipe: Recipe, workspace: Workspace) -> TrainingData:
         return self.tables.training_data()
@@ -42,10 +43,12 @@ class PairedTables(Dataset):
         tables, source, target = self.tables, self.tables.source_codec, self.tables.target_codec
         tables.require_unseen()
         sides = source.slot or "source", target.slot or "target"
-        rows = PairedRows(
-            self.name, (tables.x0, tables.x1), (source.width, target.width), tables.splits, sides
+        widths = source.width, target.width
+        rows = PairedRows(self.name, (tables.x0, tables.x1), widths, tables.splits, sides)
+        scales = (
+            f"Scores are on standardised values. Source: {described(source)}. Target: {described(target)}."
         )
-        return RowScorer("tables", rows, options, seed, map(_scale_in_words, sides, (source, target)))
+        return RowScorer("tables", rows, options, seed, [scales])
 
 
 class TableTask(Task):
@@ -63,9 +66,7 @@ class TableTask(Task):
         is_folder = isinstance(data, str | Path) and (data == "emoji" or Path(data).expanduser().is_dir())
         if flagged and (not is_folder or is_cell_path(data)):
             return Claim.ASKED
-        two_tables = (
-            isinstance(data, tuple) and len(data) == 2 and all(hasattr(side, "shape") for side in data)
-        )
+        two_tables = isinstance(data, tuple) and [hasattr(side, "shape") for side in data] == [True, True]
         arrays = isinstance(data, str | Path) and Path(data).suffix.lower() in _ARRAY_SUFFIXES
         return Claim.LIKELY if two_tables or arrays else Claim.NONE
 
@@ -75,9 +76,7 @@ class TableTask(Task):
         if all(isinstance(side, str | Path) for side in sides.values()):
             return super().settings_for(data, flags)
         if data is not None or sides.keys() != {"source", "target"}:
-            raise BibridgeError(
-                "Give source and target as two tables with no data, or as two names within the data."
-            )
+            raise BibridgeError("Give source and target as two tables alone, or as two names in the data.")
         reading = {name: value for name, value in flags.items() if name in READING_KEYS}
         return super().settings_for((sides["source"], sides["target"]), reading)
 
@@ -99,14 +98,3 @@ class TableTask(Task):
 
 
 TABLES = TableTask()
-
-
-def _scale_in_words(name: str, codec: TableCodec) -> str:
-    columns = f"{codec.column_count:,} columns"
-    scale = (
-        f"its {columns}, standardised"
-        if codec.projection.axes is None
-        else f"{codec.width} principal components, which stand for its {columns}"
-    )
-    logged = f", after log1p of {codec.logged.sum():,} of the columns" if codec.logged.any() else ""
-    return f"The scale of {name}: {scale}{logged}."

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from bibridge.evaluation.similarity import nearest_rows
 from bibridge.modalities.cell.codec import CellCodec
-from bibridge.modalities.table.sheet import as_texts
+from bibridge.modalities.table.ids import as_texts
 from bibridge.runtime.errors import import_extra
 from bibridge.tasks.cells.fates.slots import Slots
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from bibridge.data.matrices import row_blocks
 from bibridge.modalities.cell.obs import read_categories
 from bibridge.modalities.table.frames import is_frame
+from bibridge.modalities.table.ids import as_texts
 from bibridge.modalities.table.numeric_table import unknown_key
-from bibridge.modalities.table.sheet import as_texts
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 
 _NO_CLONE = re.compile(

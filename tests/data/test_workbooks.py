@@ -1,14 +1,11 @@
-import gzip
-
 import openpyxl
 import pytest
 
-from bibridge.data.decoding import Decoder
-from bibridge.data.table_files import read_tables
+from bibridge.data.workbooks import read_workbook
 
 
 def cells_of(path):
-    (table,) = read_tables(path, Decoder()).values()
+    (table,) = read_workbook(path).values()
     return [table.header, *(row.cells for row in table.body())]
 
 
@@ -18,14 +15,6 @@ def save_book(path, rows):
         book.active.append(row)
     book.save(path)
     return path
-
-
-def test_every_form_gives_the_same_rows(tmp_path):
-    rows, text = [["name", "size"], ["é", "1.5"]], "Title\nname;size\né;1.5\n".encode()
-    (tmp_path / "a.csv").write_bytes(text)
-    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(text))
-    save_book(tmp_path / "a.xlsx", [["Title"], rows[0], ["é", 1.5]])
-    assert [cells_of(path) for path in tmp_path.iterdir()] == [rows] * 3
 
 
 @pytest.mark.parametrize(
