@@ -36,14 +36,9 @@ def picture_of_array(pixels: Any) -> Picture:
     else:
         axes, channels = ("SYX", before) if before <= _MOST_CHANNELS else (PAGES + "YX", 0)
     # As Pillow reads them.
-    is_colour, has_alpha = channels == 3, array.dtype == np.uint8 and channels == 4
-    return Picture.of_array(
-        array,
-        axes.rjust(array.ndim, "Z"),
-        is_colour=is_colour or has_alpha,
-        has_alpha=has_alpha,
-        is_array=True,
-    )
+    has_alpha, axes = array.dtype == np.uint8 and channels == 4, axes.rjust(array.ndim, "Z")
+    is_colour = channels == 3 or has_alpha
+    return Picture.of_array(array, axes, is_colour=is_colour, has_alpha=has_alpha, is_array=True)
 
 
 def stands_for_eight_bits(picture: Picture) -> bool:
@@ -58,9 +53,8 @@ def stands_for_eight_bits(picture: Picture) -> bool:
 
 def with_eight_bits(picture: Picture, signed: bool) -> Picture:
     """Where its values are 8 bits in another type. Floats run from 0 or, if `signed`, from -1, to 1."""
-    if picture.dtype in (np.uint8, bool) or not (picture.is_array or picture.dtype.kind == "f"):
-        return picture
-    if picture.dtype == np.uint16 or not (picture.is_array or _is_in_range(picture.values)):
+    is_unit_file = not picture.is_array and picture.dtype.kind == "f" and _is_in_range(picture.values)
+    if picture.dtype in (np.uint8, np.uint16, bool) or not (picture.is_array or is_unit_file):
         return picture
     try:
         has_alpha = picture.channels == _MOST_CHANNELS
@@ -98,16 +92,13 @@ def from_array(pixels: Any, signed: bool = False) -> Image.Image:
 def _as_integers(array: np.ndarray, signed: bool) -> np.ndarray:
     if array.dtype == np.uint16:
         return array if array.ndim == 2 else np.rint(array / 257).astype(np.uint8)
-    low, high = float(array.min()), float(array.max())
+    low, high, is_float = float(array.min()), float(array.max()), array.dtype.kind == "f"
+    if not _is_in_range(array):
+        allowed = "from 0 to 1, or from -1 to 1" if is_float else "from 0 to 255"
+        raise ValueError(f"expected {array.dtype} pixels {allowed}, not from {low:.3g} to {high:.3g}")
     if array.dtype.kind in "ui":
-        if not 0 <= low <= high <= 255:
-            raise ValueError(f"expected {array.dtype} pixels from 0 to 255")
         return array.astype(np.uint8)
-    if not -1 - _SLACK <= low <= high <= 1 + _SLACK:
-        raise ValueError(
-            f"expected {array.dtype} pixels from 0 to 1, or from -1 to 1, and these run from {low:.3g} to {high:.3g}"
-        )
-    unit = (array + 1) / 2 if array.dtype.kind == "f" and (signed or low < -_SLACK) else array
+    unit = (array + 1) / 2 if is_float and (signed or low < -_SLACK) else array
     return np.rint(unit.clip(0, 1) * 255.0).astype(np.uint8)
 
 

@@ -38,10 +38,8 @@ class Calibration:
         if size := self.attributes.get("PhysicalSizeX"):
             unit = self.attributes.get("PhysicalSizeXUnit", "um")
         elif self.resolution:
-            size, unit = (
-                1 / self.resolution[0],
-                self.attributes.get("unit", "cm" * (self.resolution_unit == 3)),
-            )
+            size = 1 / self.resolution[0]
+            unit = self.attributes.get("unit", "cm" * (self.resolution_unit == 3))
         else:
             return None
         return (size * _MICRONS[unit], "\u00b5m") if unit in _MICRONS else None
@@ -50,10 +48,8 @@ class Calibration:
         """For the same view with `factor` times as many pixels along each side."""
         if factor == 1:
             return self
-        attributes = {
-            name: value / factor if name in ("PhysicalSizeX", "PhysicalSizeY") else value
-            for name, value in self.attributes.items()
-        }
+        sizes = self.attributes.keys() & {"PhysicalSizeX", "PhysicalSizeY"}
+        attributes = self.attributes | {name: self.attributes[name] / factor for name in sizes}
         resolution = self.resolution and (self.resolution[0] * factor, self.resolution[1] * factor)
         return replace(self, resolution=resolution, attributes=attributes, geotags=self._geotags_at(factor))
 

@@ -126,7 +126,5 @@ def repeated(pixels: np.ndarray, factor: int) -> np.ndarray:
 
 
 def hues_of(turns: np.ndarray, saturation: int) -> np.ndarray:
-    hsv = np.stack([turns * 255, np.full(len(turns), saturation), np.full(len(turns), 255)], 1).astype(
-        np.uint8
-    )
+    hsv = np.stack(np.broadcast_arrays(turns * 255, saturation, 255), 1).astype(np.uint8)
     return np.array(Image.frombytes("HSV", (len(turns), 1), hsv.tobytes()).convert("RGB"))[0]

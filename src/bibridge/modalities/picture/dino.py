@@ -71,13 +71,10 @@ def _own_normalisation(name: str) -> Normalisation:
     )
     own = json.loads(Path(path).read_text("utf-8")) if path else {}
     # A preprocessor that leaves them out means its class's own, which are 0.5 for Google's models.
-    is_halved = own.get("image_processor_type", own.get("feature_extractor_type", "")).startswith(
-        ("ViT", "Siglip")
-    )
-    mean, std = (0.5, 0.5) if is_halved else IMAGENET
-    mean, std = (
-        (own.get("image_mean", mean), own.get("image_std", std)) if own.get("do_normalize", True) else (0, 1)
-    )
+    kind = own.get("image_processor_type", own.get("feature_extractor_type", ""))
+    mean, std = (0.5, 0.5) if kind.startswith(("ViT", "Siglip")) else IMAGENET
+    mean, std = own.get("image_mean", mean), own.get("image_std", std)
+    mean, std = (mean, std) if own.get("do_normalize", True) else (0, 1)
     return [np.broadcast_to(np.array(values, float), 3).tolist() for values in (mean, std)]
 
 

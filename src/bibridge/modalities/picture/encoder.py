@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from bibridge.modalities.picture.dino import IMAGENET, Dino
-from bibridge.modalities.picture.files import open_image, to_square
 from bibridge.modalities.picture.inputs import ImageInput
+from bibridge.modalities.picture.square import squares_of
 from bibridge.modalities.pretrained_encoder import PretrainedEncoder, as_features, state_of
 from bibridge.runtime.errors import BibridgeError, first_line
 
@@ -39,7 +39,7 @@ class PictureEncoder(PretrainedEncoder):
         return Dino(folder, self.size, device, self.state.config.get("normalisation", IMAGENET))
 
     def features(self, raw: Sequence[ImageInput], device: torch.device) -> np.ndarray:
-        return self.of_squares(np.stack([to_square(open_image(image), self.size) for image in raw]), device)
+        return self.of_squares(squares_of(raw, self.size), device)
 
     def of_squares(self, squares: np.ndarray, device: torch.device) -> np.ndarray:
         """`features` for (B, size, size, 3) uint8."""

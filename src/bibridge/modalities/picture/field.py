@@ -48,9 +48,8 @@ class PictureField(FileModality):
     def load(self, content: Any) -> Any:
         if isinstance(content, Skip):
             raise UnreadableImage(content.reason, content.detail, content.item or f"the {self.noun}")
-        if not isinstance(content, str | Path | bytes | Image.Image) and not (
-            self._keeps_arrays and is_array(content)
-        ):
+        is_readable = isinstance(content, str | Path | bytes | Image.Image)
+        if not (is_readable or (self._keeps_arrays and is_array(content))):
             return self._opener(from_array(content, self._signed))
         try:
             return self._opener(content)
@@ -62,11 +61,8 @@ class PictureField(FileModality):
 
     def identity(self, content: Any) -> Path | bytes | Skip:
         # Reopening an untouched file spares holding all of the user's images decoded.
-        name = (
-            isinstance(content, Image.Image)
-            and getattr(content, "tile", None)
-            and getattr(content, "filename", "")
-        )
+        is_untouched = isinstance(content, Image.Image) and getattr(content, "tile", None)
+        name = getattr(content, "filename", "") if is_untouched else ""
         if name and not content.tell() and (file := Path(os.fsdecode(name))).is_file():
             return file.absolute()
         try:

@@ -73,9 +73,8 @@ def _read_tiff(file: BinaryIO) -> Picture:
 
 
 def _is_plain(picture: Picture) -> bool:
-    return (
-        _fits_png(picture) and picture.dtype == np.uint8 and picture.palette is None and not picture.has_alpha
-    )
+    is_direct = picture.palette is None and not picture.has_alpha
+    return picture.fits_pillow and picture.dtype == np.uint8 and is_direct
 
 
 def _fits_png(picture: Picture) -> bool:
@@ -123,9 +122,8 @@ def read_picture(source: Any) -> Picture:
     """From a path, a file's bytes, a PIL image, an array or a tensor. An animation gives its first frame."""
     if isinstance(source, Picture):
         return source
-    name = str(
-        source if isinstance(source, str | os.PathLike) else getattr(source, "filename", "") or "the image"
-    )
+    path = source if isinstance(source, str | os.PathLike) else getattr(source, "filename", "")
+    name = str(path or "the image")
     try:
         return replace(_read(source), name=name)
     except UnreadableImage as error:
@@ -162,9 +160,8 @@ def save_image(image: Any, path: Path) -> None:
 def lossless_suffix(image: Any) -> str:
     """PNG, unless that would lose the picture's depth, slices, fill value, pixel size or place on Earth."""
     picture = read_picture(image)
-    return LOSSLESS_SUFFIXES[
-        not _fits_png(picture) or picture.calibration.is_known or picture.fill is not None
-    ]
+    needs_tiff = not _fits_png(picture) or picture.calibration.is_known or picture.fill is not None
+    return LOSSLESS_SUFFIXES[needs_tiff]
 
 
 def may_be_image(name: str) -> bool:
@@ -231,9 +228,8 @@ def _of_pillow(image: Image.Image) -> Picture:
     # Pillow's bilevel pictures have 255 for True.
     values = np.asarray(image.convert("L")) > 0 if image.mode == "1" else np.asarray(image)
     facts = {"is_colour": image.mode.startswith("RGB"), "has_alpha": image.mode.endswith("A")}
-    return Picture.of_array(
-        values, "YXS"[: values.ndim], palette=palette, profile=profile, fill=fill, **facts
-    )
+    axes = "YXS"[: values.ndim]
+    return Picture.of_array(values, axes, palette=palette, profile=profile, fill=fill, **facts)
 
 
 def to_square(image: Image.Image, size: int) -> np.ndarray:

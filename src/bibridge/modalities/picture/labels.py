@@ -39,9 +39,7 @@ class Labels(Content):
     def conformed(self, flat: Picture) -> Picture:
         """A colour that is no class counts as the nearest that is."""
         if not is_grey_or_colour(flat):
-            raise BibridgeError(
-                f"{flat.title} is {flat.words}, and the model knows this side as {self.words}."
-            )
+            raise BibridgeError(f"{flat.title} is {flat.words}, and the model knows {self.words}.")
         numbers, strays = np.empty(flat.values.shape[:2], np.float16), np.zeros(2)
         rows = max(1, _NUMBERS_PER_PASS // flat.size[0])
         for top in range(0, len(numbers), rows):
@@ -63,10 +61,8 @@ class Labels(Content):
 
     def _nearest(self, keys: np.ndarray, flat: Picture) -> tuple[np.ndarray, np.ndarray]:
         """Each key's class, and its squared distance in colour. An index or a number counts where colour is silent."""
-        own, colours = (
-            self._colours_of_classes,
-            _colours_of(keys, flat.is_colour, flat.dtype, _on_white(flat)),
-        )
+        own = self._colours_of_classes
+        colours = _colours_of(keys, flat.is_colour, flat.dtype, _on_white(flat))
         are_numbers = not (flat.is_colour or self.is_colour)
         nearest, distances = np.zeros(len(keys), int), np.zeros(len(keys))
         for some in np.array_split(np.arange(len(keys)), 1 + len(keys) * len(own) // _NUMBERS_PER_PASS):
@@ -105,9 +101,8 @@ class Labels(Content):
 
     def features(self, pixels: np.ndarray) -> np.ndarray:
         """One-hot."""
-        return np.where(
-            np.isnan(pixels), np.float32("nan"), pixels == np.arange(len(self.classes), dtype=np.float16)
-        )
+        one_hot = pixels == np.arange(len(self.classes), dtype=np.float16)
+        return np.where(np.isnan(pixels), np.float32("nan"), one_hot)
 
     def colours(self, pixels: np.ndarray, channel: int | None = None) -> np.ndarray:
         return self._legend[np.nan_to_num(pixels[..., 0], nan=-1).astype(int)]
@@ -168,9 +163,8 @@ def _on_white(picture: Picture) -> np.ndarray | None:
     """Its palette, as a viewer shows it."""
     if picture.palette is None:
         return None
-    return np.asarray(
-        Picture(np.arange(256, dtype=np.uint8)[None, :, None], "YX", palette=picture.palette).rgb()
-    )[0]
+    every_index = np.arange(256, dtype=np.uint8)[None, :, None]
+    return np.asarray(Picture(every_index, "YX", palette=picture.palette).rgb())[0]
 
 
 def _colours_of(keys: np.ndarray, is_colour: bool, dtype: np.dtype, palette: np.ndarray | None) -> np.ndarray:

@@ -47,9 +47,8 @@ def _weights(mask: Picture, name: str) -> np.ndarray:
     is_layer = opacity is not None and opacity.min() < 128
     seen = np.ones_like(first, bool) if opacity is None else opacity > 0
     if is_layer and seen.any():
-        counts = np.sort(
-            np.unique(tones[seen] // 16 @ 16 ** np.arange(tones.shape[2]), return_counts=True)[1]
-        )
+        coarse = tones[seen] // 16 @ 16 ** np.arange(tones.shape[2])
+        counts = np.sort(np.unique(coarse, return_counts=True)[1])
         if not brightest[seen].any() or counts[-_FEW_COLOURS:].sum() < _PAINTED_SHARE * counts.sum():
             raise BibridgeError(
                 f"The mask {name} is partly transparent, and does not say whether that part or the rest may change. "

@@ -70,6 +70,5 @@ class PatchPCACodec(ImageCodec):
     def from_state(cls, state: CodecState) -> Self:
         tensors = state.tensors
         covariance = Covariance(tensors["covariance.axes"], tensors["covariance.variances"])
-        return cls(
-            **state.config, mean=tensors["mean"], components=tensors["components"], covariance=covariance
-        )
+        mean, components = tensors["mean"], tensors["components"]
+        return cls(**state.config, mean=mean, components=components, covariance=covariance)

@@ -55,13 +55,12 @@ class Scale:
     """The mean of the training pictures' `texture_of`, and the inverse of its covariance."""
 
     def with_textures(self, textures: Sequence[np.ndarray]) -> Self:
-        centred = np.array(textures) - np.mean(textures, 0)
+        mean, count = np.mean(textures, 0), len(textures)
+        centred = np.array(textures) - mean
         # The floor stands for other ways to resize, and for all that a few pictures do not show.
-        floor = (0.03**2 + 0.2**2 / len(textures)) * np.eye(centred.shape[1])
-        precision = np.linalg.inv(centred.T @ centred / len(textures) + floor)
-        return replace(
-            self, texture=np.mean(textures, 0).round(4).tolist(), precision=precision.round(3).tolist()
-        )
+        floor = (0.03**2 + 0.2**2 / count) * np.eye(len(mean))
+        precision = np.linalg.inv(centred.T @ centred / count + floor)
+        return replace(self, texture=mean.round(4).tolist(), precision=precision.round(3).tolist())
 
     def full(self, size: Size) -> Size:
         return size[0] * self.factor, size[1] * self.factor
@@ -86,12 +85,11 @@ class Scale:
         if self.usual is None or self.texture is None:
             return 1
         side = min(self.full(picture.size))
-        zoom = self.usual / side
-        sizes = "{} is {} x {}, ".format(picture.title, *picture.size) + (
-            f"and the model learned from pictures of {self.usual // self.factor} pixels on the shorter side"
-        )
+        zoom, cure, (width, height) = self.usual / side, _CURE.format(self.usual / side), picture.size
+        known = f"pictures of {self.usual // self.factor} pixels on the shorter side"
+        sizes = f"{picture.title} is {width} x {height}, and the model learned from {known}"
         if self.shows_scenes and zoom > _LIKE_SIZE:
-            warn(f"{sizes}. It was taken for a part of such a picture. {_CURE.format(zoom)}")
+            warn(f"{sizes}. It was taken for a part of such a picture. {cure}")
         if side < _LIKE_SIZE * self.largest:
             return 1
         gaps = (texture_at(each, len(self.texture) + 1) - self.texture for each in (1, zoom))
@@ -99,12 +97,10 @@ class Scale:
         evidence = as_it_is - reduced + (_PRIOR_OF_SCENES if self.shows_scenes else _PRIOR_OF_FIELDS)
         if reduced > _UNFAMILIAR or evidence < _IN_DOUBT[0]:
             tell = warn if as_it_is > _UNFAMILIAR else say
-            tell(f"{sizes}. It was taken for a wider view. {_CURE.format(zoom)}")
+            tell(f"{sizes}. It was taken for a wider view. {cure}")
             return 1
         if evidence < _IN_DOUBT[1]:
-            raise BibridgeError(
-                f"{sizes}. It may be a wider view, or a like one in finer pixels. {_CURE.format(zoom)}"
-            )
+            raise BibridgeError(f"{sizes}. It may be a wider view, or a like one in finer pixels. {cure}")
         warn(
             f"{sizes}. It looks like such a view in finer pixels, so it was drawn at the model's scale and enlarged. "
             "translate takes --scale 1 to draw it as it is."

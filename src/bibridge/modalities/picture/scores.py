@@ -34,9 +34,8 @@ def ssim(made: np.ndarray, true: np.ndarray) -> float:
 def correlation(made: np.ndarray, true: np.ndarray) -> float:
     """Pearson's r, averaged over the channels. It is 0 for a channel that is constant."""
     x, y = (np.where(np.isnan(true), np.nan, each).reshape(-1, true.shape[2]) for each in (made, true))
-    x, y = (
-        np.nan_to_num(each - np.nansum(each, 0) / np.maximum(1, np.isfinite(each).sum(0))) for each in (x, y)
-    )
+    counts = np.maximum(1, np.isfinite(y).sum(0))
+    x, y = (np.nan_to_num(each - np.nansum(each, 0) / counts) for each in (x, y))
     norms = np.sqrt(np.square(x, dtype=np.float64).sum(0) * np.square(y, dtype=np.float64).sum(0))
     return float(np.mean((x * y).sum(0, dtype=np.float64) / np.where(norms > 1e-9, norms, np.inf)))
 
@@ -44,10 +43,8 @@ def correlation(made: np.ndarray, true: np.ndarray) -> float:
 def overlaps(made: np.ndarray, true: np.ndarray, classes: int) -> np.ndarray:
     """(2 classes,): the pixels of each class's intersection, and then of its union."""
     both = np.bincount(true[made == true], minlength=classes)
-    either = (
-        np.bincount(made.ravel(), minlength=classes) + np.bincount(true.ravel(), minlength=classes) - both
-    )
-    return np.concatenate([both, either])
+    of_made, of_true = (np.bincount(each.ravel(), minlength=classes) for each in (made, true))
+    return np.concatenate([both, of_made + of_true - both])
 
 
 def mean_iou(totals: np.ndarray) -> np.ndarray:

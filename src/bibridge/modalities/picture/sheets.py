@@ -72,14 +72,11 @@ def save_animation(images: Sequence[Image.Image], captions: Sequence[str], path:
     height = max(sheet.height for sheet in sheets)
     frames = [ImageOps.expand(sheet, (0, 0, 0, height - sheet.height), "white") for sheet in sheets]
     loop = frames + frames[-2:0:-1]
-    durations = [
-        _REST_MS if index in (0, len(frames) - 1) else _REST_MS // len(frames) + 20
-        for index in range(len(loop))
-    ]
+    durations = [_REST_MS // len(frames) + 20] * len(loop)
+    durations[0] = durations[len(frames) - 1] = _REST_MS
+    options = {"append_images": loop[1:], "duration": durations, "loop": 0, "comment": _EDIT_MARK}
     with atomic(path) as scratch:
-        loop[0].save(
-            scratch, save_all=True, append_images=loop[1:], duration=durations, loop=0, comment=_EDIT_MARK
-        )
+        loop[0].save(scratch, None, save_all=True, **options)
 
 
 def _glimpse(image: Any) -> Image.Image:

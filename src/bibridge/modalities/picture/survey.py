@@ -45,16 +45,14 @@ class SideSurvey:
     def glance(self, pictures: Sequence[Picture]) -> None:
         """Settles from a few pictures how all are read."""
         pictures = [picture.with_pages_as(self._pages) for picture in pictures]
-        self._are_eight_bits = all(
-            each.dtype in (np.uint8, bool) or stands_for_eight_bits(each) for each in pictures
-        )
+        deep = (picture for picture in pictures if picture.dtype not in (np.uint8, bool))
+        self._are_eight_bits = all(map(stands_for_eight_bits, deep))
         self._signed = self._are_eight_bits and any(picture.values.min() < -0.01 for picture in pictures)
         if all(picture.has_alpha for picture in pictures):
             # Programs call any fourth band transparency. True transparency is mostly all or nothing.
             alphas = [picture.values[..., -1] for picture in pictures]
-            self._alpha_is_data = 2 * sum((each == 255).sum() for each in alphas) < sum(
-                map(np.count_nonzero, alphas)
-            )
+            opaque = sum((each == 255).sum() for each in alphas)
+            self._alpha_is_data = 2 * opaque < sum(map(np.count_nonzero, alphas))
 
     def arranged(self, picture: Picture) -> Picture:
         picture = with_evident_fill(picture.with_pages_as(self._pages))
@@ -78,9 +76,8 @@ class SideSurvey:
 
     def _add_range(self, flat: Picture) -> None:
         missing, step = flat.missing(), max(1, flat.size[1] // _ROWS_LOOKED_AT)
-        ranges = self._ranges.setdefault(
-            flat.channels, np.full((flat.channels, 3), [np.inf, -np.inf, -np.inf])
-        )
+        unseen = np.full((flat.channels, 3), [np.inf, -np.inf, -np.inf])
+        ranges = self._ranges.setdefault(flat.channels, unseen)
         for channel, (low, high, white) in enumerate(ranges):
             plane = flat.values[..., channel]
             if (known := plane if missing is None else plane[~missing[..., channel]]).size:
@@ -96,9 +93,8 @@ class SideSurvey:
             return False
         missing = flat.missing()
         found = np.unique(keys_of(flat) if missing is None else keys_of(flat)[~missing.all(2)])
-        if len(found) > MOST_CLASSES or (
-            found.dtype.kind == "f" and ((found % 1).any() or (abs(found) > 2**24).any())
-        ):
+        are_whole = found.dtype.kind != "f" or not ((found % 1).any() or (abs(found) > 2**24).any())
+        if len(found) > MOST_CLASSES or not are_whole:
             return False
         numbers = found.astype(np.int64)
         if flat.is_colour:
@@ -109,17 +105,11 @@ class SideSurvey:
             colours = numbers.clip(0, 255) * 0x010101 * (255 if flat.dtype.kind == "b" else 1)
         self._classes |= set(zip(numbers.tolist(), colours.tolist(), strict=True))
         if closely:
-            for counter, kept in (
-                (self._pixels, some),
-                (self._flat, some[:, 1:][some[:, 1:] == some[:, :-1]]),
-            ):
+            like_neighbour = some[:, 1:][some[:, 1:] == some[:, :-1]]
+            for counter, kept in ((self._pixels, some), (self._flat, like_neighbour)):
                 keys, counts = np.unique(kept[np.isin(kept, found)], return_counts=True)
                 counter.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
-        return (
-            min(len(set(each)) for each in zip(*self._classes, strict=True)) <= MOST_CLASSES
-            if self._classes
-            else True
-        )
+        return min((len(set(each)) for each in zip(*self._classes, strict=True)), default=0) <= MOST_CLASSES
 
     def _is_simple(self, picture: Picture) -> bool:
         """Whether it is one that a viewer shows whole."""
@@ -133,18 +123,10 @@ class SideSurvey:
         """`kind` is the value of the user's `setting`."""
         forms = list(self._forms.values())
         are_plain = all(self._is_simple(each) and each.dtype in (np.uint8, bool) for each in forms)
-        for other in () if are_plain else forms[1:]:
-            if (other.channels, other.dtype.itemsize == 1) != (
-                forms[0].channels,
-                forms[0].dtype.itemsize == 1,
-            ):
-                first, second = (
-                    f"{each.name} has {each.words.partition(' with ')[2]}" for each in (forms[0], other)
-                )
-                raise BibridgeError(
-                    f"On one side, {first}, and {second}. Save all the pictures of a side at one depth, with the "
-                    "same channels."
-                )
+        kinds = {(each.channels, each.dtype.itemsize == 1): each for each in forms}
+        if len(kinds) > 1 and not are_plain:
+            has = (f"{each.name} has {each.words.partition(' with ')[2]}" for each in kinds.values())
+            raise BibridgeError(f"On one side, {', and '.join(has)}. Give all one depth and channel count.")
         dtype = np.result_type(*(each.dtype for each in forms))
         is_colour = any(each.is_colour or each.palette is not None for each in forms)
         fill = self._fill if self._fill is None or dtype.kind == "f" or _holds(dtype, self._fill) else None
@@ -167,9 +149,7 @@ class SideSurvey:
     def _tones(self, first: Picture, dtype: np.dtype, shared: dict) -> Tones:
         ranges = self._ranges.get(first.channels, np.full((first.channels, 3), [0, 255, 255]))
         if not np.isfinite(ranges).all():
-            raise BibridgeError(
-                f"A channel is missing in every pixel of {first.name}, and of all pictures of its side."
-            )
+            raise BibridgeError(f"A channel is missing in every pixel of {first.name}, and of its side.")
         if first.is_colour:
             ranges[:3] = ranges[:3, 0].min(), *ranges[:3, 1:].max(0)
         low, high, white = ranges.T.tolist()
@@ -206,10 +186,8 @@ class SideSurvey:
         return Labels(dtype="uint8", is_colour=True, classes=colours, **shared)
 
     def _looks_like_labels(self, labels: Labels, is_colour: bool) -> bool:
-        count, flatness = (
-            len(labels.classes),
-            median([self._flat[key] / n for key, n in self._pixels.items()] or [0]),
-        )
+        count = len(labels.classes)
+        flatness = median([self._flat[key] / pixels for key, pixels in self._pixels.items()] or [0])
         if count <= _FEW_CLASSES:
             return is_colour or count <= 2 or flatness >= _FLAT_SHARE_OF_FEW
         return flatness >= _FLAT_SHARE and (is_colour or count <= _MOST_GREY_CLASSES)

@@ -85,17 +85,13 @@ def write_tiff(picture: Picture, path: Path) -> None:
 
 
 def _pixels(tiff: tifffile.TiffFile) -> tuple[np.ndarray, str]:
-    first = tiff.series[0]
-    if (
-        tiff.is_imagej
-        and math.prod(first.shape) < (tiff.imagej_metadata or {}).get("images", 1) * first.keyframe.size
-    ):
+    first, declared = tiff.series[0], (tiff.imagej_metadata or {}).get("images", 1)
+    if tiff.is_imagej and math.prod(first.shape) < declared * first.keyframe.size:
         raise UnreadableImage(CORRUPT_IMAGE, "the stack is cut off")
     # Pages that were appended one by one are a series each. Much smaller series are previews.
     alike = [each for each in tiff.series if (each.shape, each.dtype) == (first.shape, first.dtype)]
-    if any(
-        2 * each.size > first.size for each in tiff.series if each not in alike and not each.keyframe.is_mask
-    ):
+    others = (each for each in tiff.series if each not in alike and not each.keyframe.is_mask)
+    if any(2 * each.size > first.size for each in others):
         raise UnreadableImage(UNSUPPORTED_IMAGE, "it holds pictures of several sizes; save each in a file")
     pixels = len(alike) * first.size // min(first.keyframe.samplesperpixel, 4)
     if pixels > Limit.PIXELS.most:

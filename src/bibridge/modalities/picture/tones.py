@@ -31,18 +31,11 @@ class Tones(Content):
 
     @property
     def words(self) -> str:
-        kind = (
-            "grey"
-            if self.channels == 1
-            else "colour"
-            if self._is_plain_colour
-            else f"{self.channels}-channel"
-        )
         dtype = np.dtype(self.dtype)
-        depth = (
-            "floating-point " if dtype.kind == "f" else f"{8 * dtype.itemsize}-bit " * (dtype.itemsize > 1)
-        )
-        return f"{depth}{kind} pictures"
+        several = "colour" if self._is_plain_colour else f"{self.channels}-channel"
+        bits = f"{8 * dtype.itemsize}-bit " if dtype.itemsize > 1 else ""
+        depth = "floating-point " if dtype.kind == "f" else bits
+        return f"{depth}{several if self.channels > 1 else 'grey'} pictures"
 
     @property
     def channels(self) -> int:
@@ -65,14 +58,11 @@ class Tones(Content):
     def conformed(self, flat: Picture) -> Picture:
         takes_any_look = self.has_eight_bits and (self.channels == 1 or self._is_plain_colour)
         if takes_any_look and is_grey_or_colour(flat) and (flat.dtype.itemsize == 1 or flat.is_colour):
-            is_plain = (
-                flat.dtype == np.uint8 and flat.palette is None and not (flat.is_colour and flat.profile)
-            )
-            if not is_plain or flat.channels != self.channels:
+            has_own_colours = flat.palette is not None or (flat.is_colour and flat.profile)
+            if has_own_colours or flat.dtype != np.uint8 or flat.channels != self.channels:
                 return read_picture(flat.rgb() if self.is_colour else flat.rgb().convert("L"))
-        if flat.channels != self.channels or (flat.dtype.itemsize == 1) != (
-            np.dtype(self.dtype).itemsize == 1
-        ):
+        is_as_deep = (flat.dtype.itemsize == 1) == (np.dtype(self.dtype).itemsize == 1)
+        if flat.channels != self.channels or not is_as_deep:
             raise BibridgeError(
                 f"{flat.title} is {flat.words}, and the model knows this side as {self.words} from {min(self.low):g} "
                 f"to {max(self.high):g}. Give it in that form. If it is of the other side, add or drop --reverse."
@@ -126,7 +116,10 @@ class Tones(Content):
         return (smooth + repeated(pixels - self.reduced(smooth, factor), factor)).astype(pixels.dtype)
 
     def reduced(self, pixels: np.ndarray, factor: int) -> np.ndarray:
-        return _blocks(pixels, factor).mean((1, 3), dtype=np.float32) if factor > 1 else pixels
+        if factor == 1:
+            return pixels
+        blocks = pixels.reshape(pixels.shape[0] // factor, factor, pixels.shape[1] // factor, factor, -1)
+        return blocks.mean((1, 3), dtype=np.float32)
 
     def features(self, pixels: np.ndarray) -> np.ndarray:
         """From 0 at `low` to 1 at `high`."""
@@ -151,17 +144,13 @@ class Tones(Content):
         step = max(1, max(flat.size) // 512)
         unit = self.features(self.pixels(flat.part(np.s_[::step], np.s_[::step])))
         known = unit[np.isfinite(unit)]
-        is_scaled = flat.dtype.kind == "f" and np.dtype(self.dtype).kind != "f" and max(self.high) > 255
-        values = flat.values[np.isfinite(flat.values)] if is_scaled else None
-        if known.size and (
-            (np.abs(known - 0.5) > 1.5).mean() > 0.01 or (values is not None and 0 < values.max() <= 1)
-        ):
+        if not known.size:
+            return
+        may_be_scaled = flat.dtype.kind == "f" and np.dtype(self.dtype).kind != "f" and max(self.high) > 255
+        is_scaled = may_be_scaled and 0 < flat.values[np.isfinite(flat.values)].max() <= 1
+        if is_scaled or (np.abs(known - 0.5) > 1.5).mean() > 0.01:
             raise BibridgeError(
                 f"{flat.title} has values from {np.nanmin(flat.values):g} to {np.nanmax(flat.values):g}, and the model "
                 f"knows {min(self.low):g} to {max(self.high):g}. Bring it to those units, and set any number that "
                 "stands for a missing value to NaN, or fine-tune the model on such pictures."
             )
-
-
-def _blocks(pixels: np.ndarray, factor: int) -> np.ndarray:
-    return pixels.reshape(pixels.shape[0] // factor, factor, pixels.shape[1] // factor, factor, -1)

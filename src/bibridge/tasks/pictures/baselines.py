@@ -36,10 +36,9 @@ def unchanged(source: Tones, target: Tones) -> Guess:
 
     def copy(pixels: np.ndarray) -> np.ndarray:
         unit = np.nan_to_num(source.features(pixels))
-        is_alike = source.channels == target.channels
-        return _as_pixels(
-            target, unit if is_alike else unit.mean(2, keepdims=True).repeat(target.channels, 2)
-        )
+        if source.channels != target.channels:
+            unit = unit.mean(2, keepdims=True).repeat(target.channels, 2)
+        return _as_pixels(target, unit)
 
     return copy
 
@@ -81,14 +80,10 @@ def _least_squares(
     x_mean, y_mean = (each.sum(0) / max(1, len(each)) for each in (x, y))
     x, y = x - x_mean, y - y_mean
     gram = x.T @ x
-    weights = np.linalg.solve(
-        gram + (_RIDGE * np.trace(gram) / len(gram) + 1e-12) * np.eye(len(gram)), x.T @ y
-    )
-    bias = y_mean - x_mean @ weights
-    return (
-        lambda pixels: _as_pixels(target, inputs_of(pixels) @ np.float32(weights) + np.float32(bias)),
-        float(np.square(x @ weights - y).sum()) / max(1, y.size),
-    )
+    penalty = _RIDGE * np.trace(gram) / len(gram) + 1e-12
+    weights = np.linalg.solve(gram + penalty * np.eye(len(gram)), x.T @ y)
+    bias, error = np.float32(y_mean - x_mean @ weights), np.square(x @ weights - y).sum() / max(1, y.size)
+    return lambda pixels: _as_pixels(target, inputs_of(pixels) @ np.float32(weights) + bias), float(error)
 
 
 def _blurred(features: np.ndarray, width: float) -> np.ndarray:

@@ -29,9 +29,7 @@ class Entry(sides.Entry):
         both = self._side(0)
         half, odd = divmod(both.size[0], 2)
         if odd:
-            raise UnreadableImage(
-                UNEQUAL_SIZES, f"a width of {both.size[0]} has no two equal halves", self.item
-            )
+            raise UnreadableImage(UNEQUAL_SIZES, f"a width of {both.size[0]} has no equal halves", self.item)
         return both.part(np.s_[:], np.s_[:half]), both.part(np.s_[:], np.s_[half:])
 
     def _side(self, side: int) -> Picture:

@@ -37,21 +37,16 @@ class Destination:
 
     @classmethod
     def of(cls, data: Any, content: Content, out: Path, endings: list[str], count: int) -> Self:
-        if searched := is_path(data) and Path(data).expanduser().is_dir():
-            names = files_in(folder := Path(data).expanduser(), picture_sides().files)
-            if out.resolve().is_relative_to(folder.resolve()):
-                raise BibridgeError(
-                    f"{out} lies in {data}, whose pictures are the input. Choose another --out."
-                )
-            sources: list[Any] = [folder / name for name in names]
+        data = Path(data).expanduser() if is_path(data) else data
+        if searched := is_path(data) and data.is_dir():
+            names = files_in(data, picture_sides().files)
+            if out.resolve().is_relative_to(data.resolve()):
+                raise BibridgeError(f"{out} lies in {data}, which holds the input. Choose another --out.")
+            sources: list[Any] = [data / name for name in names]
         else:
-            sources = pictures_for(content, Path(data).expanduser() if is_path(data) else data)
-            names = [
-                Path(each).name if is_path(each) else f"{n}.png" for n, each in enumerate(sources, start=1)
-            ]
-        require_result(
-            len(sources), "pictures", count, (1, 1, 1), streamed=True
-        )  # Their sizes are not known yet.
+            sources = pictures_for(content, data)
+            names = [Path(each).name if is_path(each) else str(n) for n, each in enumerate(sources, start=1)]
+        require_result(len(sources), "pictures", count, (1, 1, 1), streamed=True)  # No size is known yet.
         stems = [name.rpartition(".")[0] or name for name in names]
         uses = Counter((stem + ending).casefold() for stem in stems for ending in endings)
         stems = [
@@ -83,9 +78,8 @@ class Destination:
         return replace(self, sources=list(kept), stems=stems)
 
     def write(self, pictures: Iterable[Picture]) -> None:
-        for picture, path in zip(
-            pictures, self._paths(self.out.suffix if self.is_file else ".png"), strict=True
-        ):
+        paths = self._paths(self.out.suffix if self.is_file else ".png")
+        for picture, path in zip(pictures, paths, strict=True):
             save_image(picture, path if self.is_file else path.with_suffix(lossless_suffix(picture)))
 
     def _paths(self, suffix: str) -> list[Path]:

@@ -90,33 +90,24 @@ class Survey:
             for content, factor, side in zip(contents, self._factors, self._sides, strict=True)
         ]
         pairs = min(_PAIRS_FITTED, self.counts["train"])
+        crops_per_pair, lags = max(1, _PIXELS_FITTED // crop**2 // pairs), lags_within(usual)
         symmetry, random = Symmetry(contents), np.random.default_rng(0)
         crops, textures = list[list[np.ndarray]](), list[list[np.ndarray]]()
         for pixels in islice(pixels_of(self.data.some("train", pairs + len(self.skips)), drafts), pairs):
             symmetry.add(pixels)
-            crops += [
-                cropped(pixels, crop, (), random) for _ in range(max(1, _PIXELS_FITTED // crop**2 // pairs))
-            ]
+            crops += [cropped(pixels, crop, (), random) for _ in range(crops_per_pair)]
             windows = zip(middles(pixels, _SIDE_FOR_TEXTURE), contents, strict=True)
-            textures.append(
-                [texture_of(each, lags_within(usual), isinstance(of, Labels)) for each, of in windows]
-            )
-        source, target = (
-            _fitted(draft, np.stack(own_crops), own_textures, symmetry)
-            for draft, own_crops, own_textures in zip(
-                drafts, zip(*crops, strict=True), zip(*textures, strict=True), strict=True
-            )
-        )
+            textures.append([texture_of(each, lags, isinstance(of, Labels)) for each, of in windows])
+        of_each_side = zip(drafts, zip(*crops, strict=True), zip(*textures, strict=True), strict=True)
+        source, target = (_fitted(draft, np.stack(own), seen, symmetry) for draft, own, seen in of_each_side)
         return source, target
 
 
 def _fitted(
     draft: PictureCodec, crops: np.ndarray, textures: Sequence[np.ndarray], symmetry: Symmetry
 ) -> PictureCodec:
-    content, scale = (
-        draft.content,
-        replace(draft.scale, shows_scenes=symmetry.shows_scenes).with_textures(textures),
-    )
+    content = draft.content
+    scale = replace(draft.scale, shows_scenes=symmetry.shows_scenes).with_textures(textures)
     if isinstance(content, Labels):
         return LabelCodec(content, scale, draft.shape, symmetry.flips, **LabelCodec.codes_for(content))
     assert isinstance(content, Tones)
@@ -130,13 +121,9 @@ def _pages(pairs: Sequence[Pictures], asked: str | None) -> list[str]:
         first, second = pair
         unsure = [PAGES in side.axes and side.channels == 1 for side in pair]
         if len(first.stack) != len(second.stack):
-            are_extra = [len(side.stack) > min(len(first.stack), len(second.stack)) for side in pair]
-            may_be = [
-                extra and (doubtful or asked == "channels")
-                for extra, doubtful in zip(are_extra, unsure, strict=True)
-            ]
-            if any(may_be) and asked != "slices":
-                return ["channels" if each else "slices" for each in may_be]
+            deeper = len(second.stack) > len(first.stack)
+            if asked == "channels" or (unsure[deeper] and not asked):
+                return ["slices", "channels"] if deeper else ["channels", "slices"]
         elif all(unsure) and not asked:
             raise BibridgeError(
                 f"{first.name} has {first.stack[-1]} pages, and does not say whether they are channels of one picture "

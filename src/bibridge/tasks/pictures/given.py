@@ -29,10 +29,8 @@ _SIDE_FOR_TEXTURE = 1024
 
 def pictures_for(content: Content, data: Any) -> list[Any]:
     """An array of three axes is one picture where it has the side's channels, and else a batch of grey ones."""
-    is_one = (
-        is_array(data) and data.ndim == 3 and content.channels > 1 and content.channels in data.shape[::2]
-    )
-    return [data] if is_one else as_pictures(data)
+    may_be_one = is_array(data) and data.ndim == 3 and content.channels > 1
+    return [data] if may_be_one and content.channels in data.shape[::2] else as_pictures(data)
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,8 @@ class Given:
             content.require_familiar(shown)
 
         def texture_at(zoom: float, lags: int) -> np.ndarray:
-            part = (
-                shown.part(*middle(shown.size, max(_SIDE_FOR_TEXTURE, codec.scale.largest)))
-                if zoom == 1
-                else shown
-            )
+            window = middle(shown.size, max(_SIDE_FOR_TEXTURE, codec.scale.largest))
+            part = shown.part(*window) if zoom == 1 else shown
             return texture_of(codec.working_pixels(part, zoom), lags, isinstance(content, Labels))
 
         given = cls(picture, codec, slices, scale or codec.scale.zoom_for(picture, texture_at))
@@ -131,9 +126,8 @@ class Whole:
         size, factor = self.given.size_on(codec), 1 if self.given.is_resampled else codec.scale.factor
         width, height = (length - length % factor for length in self.given.working)
         content, rows = codec.content, codec.pixels(endpoints[..., :height, :width])
-        return [
-            content.picture(content.values(content.reduced(row, factor), size), self.picture) for row in rows
-        ]
+        values = (content.values(content.reduced(row, factor), size) for row in rows)
+        return [content.picture(each, self.picture) for each in values]
 
     def changed(self, batches: Iterable[Tensor]) -> Iterator[Picture]:
         """New versions of it, with its own pixels where the mask is black."""

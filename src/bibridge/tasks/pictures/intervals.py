@@ -121,9 +121,7 @@ def require_intervals_possible(model: BridgeModel, direction: Direction) -> None
             "A class has no interval. --steps 1 gives each pixel's likeliest class, and --count several samples."
         )
     if not target.is_local or model.config.network.output != "endpoint":
-        raise BibridgeError(
-            "This model predicts no variance, as none of an earlier release does. Train a new one."
-        )
+        raise BibridgeError("This model predicts no variance, as no earlier release's does. Train a new one.")
 
 
 def calibrated(model: BridgeModel, pairs: Iterable[Sequence[np.ndarray]]) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def variations(
 
     The way back is told that partner, so it needs no state-only drift, and keeps the scene that both sides show.
     """
-    bridge, grid = _bridge_of(sampling, "Varying"), sampling.grid(home)
+    bridge, grid = _bridge_of(sampling, "Varying", "bridge", "noise-to-data"), sampling.grid(home)
     largest = sampling.model.config.sampling.largest_noise
     level = torch.tensor([(1 - strength) * math.log(_LEAST_NOISE) + strength * math.log(largest)]).double()
     turn = time_at_log_noise(level, bridge, home)
@@ -73,24 +73,16 @@ def edited(
     shares: Sequence[float],
 ) -> Iterator[Tensor]:
     """The noise that leads from the partner `before` to the picture, replayed from blends with `after` (appendix M)."""
-    bridge = _bridge_of(sampling, "Editing", ("bridge",))
-    grid, stepper = (
-        sampling.grid(home),
-        stepper_for(bridge, "euler" if sampling.sampler == "euler" else "bridge"),
-    )
-    residuals = backsolve(
-        sampling.predictor(), bridge, before, picture, grid, stepper, sampling.noise(0, 1, "edit")
-    )
+    bridge, grid = _bridge_of(sampling, "Editing", "bridge"), sampling.grid(home)
+    stepper = stepper_for(bridge, "euler" if sampling.sampler == "euler" else "bridge")
+    noise = sampling.noise(0, 1, "edit")
+    residuals = backsolve(sampling.predictor(), bridge, before, picture, grid, stepper, noise)
     for share in shares:
         yield finite(replay(sampling.predictor(), before.lerp(after, share), grid, stepper, residuals))
 
 
-def _bridge_of(
-    sampling: Sampling, verb: str, kinds: Sequence[str] = ("bridge", "noise-to-data")
-) -> BrownianBridge:
+def _bridge_of(sampling: Sampling, verb: str, *kinds: str) -> BrownianBridge:
     if (kind := sampling.model.config.transport.kind) not in kinds:
-        raise BibridgeError(
-            f"{verb} follows a noisy path between the sides, which a {kind} model lacks. Use a bridge."
-        )
+        raise BibridgeError(f"{verb} follows a noisy path, which a {kind} model lacks. Use a bridge.")
     assert isinstance(sampling.model.transport, BrownianBridge)
     return sampling.model.transport

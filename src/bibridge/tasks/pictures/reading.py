@@ -37,9 +37,8 @@ def open_pictures(data: Any, settings: PictureSettings) -> PairSource[Entry]:
         if named or not is_path(data):
             raise BibridgeError("--side-by-side takes one folder as DATA, and no --source or --target.")
         return open_side_by_side(expanded(data), sides)
-    folders = (
-        [expanded(data or "") / expanded(name) for name in named] if data is None or is_path(data) else []
-    )
+    are_paths = data is None or is_path(data)
+    folders = [expanded(data or "") / expanded(name) for name in named] if are_paths else []
     if data is not None and not (folders and expanded(data).is_dir() and any(map(Path.is_dir, folders))):
         return open_pairs(data, sides)
     if len(folders) < 2:
@@ -99,6 +98,5 @@ def _is_of_pictures(folder: Path) -> bool:
 def _holds_pictures(side: Any, sides: Sides) -> bool:
     if is_array(side) and not hasattr(side, "iloc"):
         return side.ndim > 3 or (side.ndim == 3 and side.shape[1] > 1)
-    return isinstance(side, list | tuple) and bool(
-        file_columns([{"side": each} for each in side[:1]], sides.files, 1)
-    )
+    first = side[:1] if isinstance(side, list | tuple) else []
+    return bool(file_columns([{"side": each} for each in first], sides.files, 1))

@@ -44,65 +44,42 @@ from bibridge.tasks.pictures.paths import crossed, rows_per_batch
 _DRAWS, _EXAMPLES, _PAIRS_PER_PASS = 2, 6, 16
 _SCORED_SIDE = 512
 _PAIRS_FOR_BASELINES, _SIDE_FOR_BASELINES = 64, 256
-_metric = partial(Metric, group="", better="higher")
+_MEANINGS = {
+    "expected_psnr": "How near the expected picture, of one step, is to the true one, in decibels.",
+    "expected_r": "The correlation of the expected picture with the true one.",
+    "coverage": f"The share of true pixels within the {USUAL_LEVEL:.0%} interval.",
+    "width": "Its mean width, as a share of the data's range.",
+    "psnr": "That of one sample. A blur does well on it, and true detail does not.",
+    "ssim": "How alike a sample's local brightness, contrast and structure are. 1 is the same picture.",
+    "dino": "One minus the cosine between DINOv2's views of the drawn and true picture.",
+    "frechet": "How far the drawn pictures, as a set, are from the real ones for DINOv2.",
+    "expected_accuracy": "The share of pixels that one step gets right.",
+    "accuracy": "The share of pixels that get the true class, in one sample.",
+    "iou": "Each class's intersection over union, averaged, so that rare classes count.",
+    "diversity": "How much two samples differ, in mean tone or share of labels.",
+}
 _OF_TONES = [
-    _metric(
-        "expected_psnr",
-        "Expected PSNR",
-        decimals=2,
-        meaning="How near the expected picture, of one step, is to the true one, in decibels.",
-    ),
-    _metric("expected_r", "Expected r", meaning="The correlation of the expected picture with the true one."),
-    _metric(
-        "coverage",
-        "Coverage",
-        meaning=f"The share of true pixels within the {USUAL_LEVEL:.0%} interval.",
-        ideal=USUAL_LEVEL,
-    ),
-    _metric(
-        "width", "Interval width", better="lower", meaning="Its mean width, as a share of the data's range."
-    ),
-    _metric(
-        "psnr",
-        "PSNR",
-        decimals=2,
-        meaning="That of one sample. A blur does well on it, and true detail does not.",
-    ),
-    _metric(
-        "ssim",
-        "SSIM",
-        meaning="How alike a sample's local brightness, contrast and structure are. 1 is the same picture.",
-    ),
-    _metric(
-        "dino",
-        "DINO distance",
-        better="lower",
-        meaning="One minus the cosine between DINOv2's views of the drawn and true picture.",
-    ),
-    _metric(
-        "frechet",
-        "DINO Frechet",
-        better="lower",
-        decimals=1,
-        meaning="How far the drawn pictures, as a set, are from the real ones for DINOv2.",
-    ),
+    Metric("expected_psnr", "Expected PSNR", "higher", "", decimals=2),
+    Metric("expected_r", "Expected r", "higher", ""),
+    Metric("coverage", "Coverage", "higher", "", ideal=USUAL_LEVEL),
+    Metric("width", "Interval width", "lower", ""),
+    Metric("psnr", "PSNR", "higher", "", decimals=2),
+    Metric("ssim", "SSIM", "higher", ""),
+    Metric("dino", "DINO distance", "lower", ""),
+    Metric("frechet", "DINO Frechet", "lower", "", decimals=1),
 ]
 _OF_LABELS = [
-    _metric(
-        "expected_accuracy", "Expected accuracy", meaning="The share of pixels that one step gets right."
-    ),
-    _metric(
-        "accuracy", "Pixel accuracy", meaning="The share of pixels that get the true class, in one sample."
-    ),
-    _metric(
-        "iou",
-        "Mean IoU",
-        meaning="Each class's intersection over union, averaged, so that rare classes count.",
-    ),
+    Metric("expected_accuracy", "Expected accuracy", "higher", ""),
+    Metric("accuracy", "Pixel accuracy", "higher", ""),
+    Metric("iou", "Mean IoU", "higher", ""),
 ]
-_DIVERSITY = _metric(
-    "diversity", "Diversity", meaning="How much two samples differ, in mean tone or share of labels."
-)
+_DIVERSITY = Metric("diversity", "Diversity", "higher", "")
+_BASELINES = {
+    "mean": "The mean training picture, or the commonest class at each place",
+    "identity": "The source itself",
+    "blur": "The source, with the Gaussian blur and the linear map of tones that suit the training pairs",
+    "ridge": "A linear regression of each pixel on its neighbours and its surroundings",
+}
 
 
 class Answer(NamedTuple):
@@ -150,16 +127,11 @@ class PictureScorer(Scorer):
         self._true_features: dict[Direction, np.ndarray] = {}
         offered = int(((data.splits == self.split) | (self.split == "all")).sum())
         self.extent = f"{min(offered, options.samples):,} pairs"
-        self.settings |= {
-            "samples": options.samples,
-            "dino": self._panel.names["dino"],
-            "dino_size": options.dino_size,
-        }
+        dino = self._panel.names["dino"]
+        self.settings |= {"samples": options.samples, "dino": dino, "dino_size": options.dino_size}
         if (scale := codecs[0].scale).size < scale.largest:
             self.notes.append(f"Pictures are scored at the model's size, {scale.size} pixels.")
-        self.notes.append(
-            f"A picture is scored in its middle {_SCORED_SIDE} pixels, and a stack in its middle slice."
-        )
+        self.notes.append(f"Scores are of the middle {_SCORED_SIDE} pixels, and of a stack's middle slice.")
         if offered > options.samples:
             self.notes.append(f"The pairs were spread over {offered:,}. Raise --samples to score more.")
         self.metrics = [metric for direction in Direction for metric in self._metrics(direction)]
@@ -174,31 +146,17 @@ class PictureScorer(Scorer):
                     Intervals.of(sampling.model, direction)  # Its refusal says why there is no coverage.
 
     def score_baselines(self) -> list[Result]:
-        results = {
-            name: Result(name, {"method": words})
-            for name, words in {
-                "mean": "The mean training picture, or the commonest class at each place",
-                "identity": "The source itself",
-                "blur": "The source, with the Gaussian blur and the linear map of tones that suit the training pairs",
-                "ridge": "A linear regression of each pixel on its neighbours and its surroundings",
-            }.items()
-        }
+        results = {name: Result(name, {"method": words}) for name, words in _BASELINES.items()}
         training = list(self._pairs("train", _PAIRS_FOR_BASELINES, _SIDE_FOR_BASELINES))
         for direction in Direction if training else ():
             (source, target), pairs = self._contents(direction), [direction.order(*pair) for pair in training]
-            guesses = {
-                "mean": baselines.mean_picture(target, pairs),
-                "ridge": baselines.ridge(source, target, pairs),
-            }
-            guesses["blur"], results["blur"].facts[f"{direction}_pixels"] = baselines.blur(
-                source, target, pairs
-            )
+            blur, results["blur"].facts[f"{direction}_pixels"] = baselines.blur(source, target, pairs)
+            mean, ridge = baselines.mean_picture(target, pairs), baselines.ridge(source, target, pairs)
+            guesses, codec = {"mean": mean, "ridge": ridge, "blur": blur}, direction.order(*self._codecs)[1]
             if isinstance(source, Tones) and isinstance(target, Tones):
                 guesses["identity"] = baselines.unchanged(source, target)
             for name, guess in guesses.items():
-                self._score(
-                    results[name], direction, partial(_guessed, guess, direction.order(*self._codecs)[1])
-                )
+                self._score(results[name], direction, partial(_guessed, guess, codec))
         return [result for result in results.values() if result.scores]
 
     def describe(self, models: Sequence[Result], results: Sequence[Result]) -> dict[str, Any]:
@@ -214,9 +172,7 @@ class PictureScorer(Scorer):
                     "that the two sides are aligned."
                 )
         if self.split == "validation":
-            about["notes"].append(
-                "Intervals are calibrated on validation pairs, so their coverage here proves little."
-            )
+            about["notes"].append("Intervals are calibrated on these pairs, so their coverage proves little.")
         return about
 
     def figures(self, report: Report, results: Sequence[Result]) -> Figures:
@@ -224,15 +180,12 @@ class PictureScorer(Scorer):
         for direction in Direction:
             source, target = self._contents(direction)
             pairs = [direction.order(*pair) for pair in islice(self._pairs(), _EXAMPLES)]
-            galleries[f"Examples of {self._title(direction)}"] = [
+            galleries[f"Examples of {self._title(direction)}"] = rows = [
                 ("given", [_to_uri(source, pair[0]) for pair in pairs]),
                 ("true", [_to_uri(target, pair[1]) for pair in pairs]),
-                *(
-                    (result.name + kind, row)
-                    for result in results
-                    for kind, row in result.examples.get(str(direction), ())
-                ),
             ]
+            for result in results:
+                rows += [(result.name + kind, row) for kind, row in result.examples.get(str(direction), ())]
         return Figures(score_tables(report), {}, galleries=galleries)
 
     def _choose_split(self, is_training_data: bool) -> None:
@@ -243,9 +196,7 @@ class PictureScorer(Scorer):
             self.split = "validation"
             self.notes.append("There is no test split, so the validation split is scored.")
         elif self.split in ("train", "all") and is_training_data:
-            self.warnings.append(
-                "NOT HELD OUT: this split has pairs that were trained on, so it measures memory."
-            )
+            self.warnings.append("NOT HELD OUT: this split has training pairs, so it measures memory.")
         if self.split != "all" and self.split not in splits:
             raise BibridgeError(
                 f"{self.data_name} has no {self.split} split. Mark one with a column or a folder of that name, or "
@@ -264,17 +215,13 @@ class PictureScorer(Scorer):
                     rows[name].append(value)
             examples += [_examples(content, answer) for answer in answers[: max(0, _EXAMPLES - first)]]
             if judge:
-                made = [
-                    np.where(np.isnan(true), np.nan, each.draws[0])
-                    for true, each in zip(truths, answers, strict=True)
-                ]
+                made = list(np.where(np.isnan(truths), np.nan, [answer.draws[0] for answer in answers]))
                 for name, pixels in {"made": made, **({} if known else {"true": truths})}.items():
                     rows[name] += list(judge.images(np.stack([content.colours(each) for each in pixels])))
         if not rows:
             raise BibridgeError(f"None of the {self.split} pairs could be read. `bibridge inspect` says why.")
-        result.examples[str(direction)] = [
-            (row[0][0], [uri for _, uri in row]) for row in zip(*examples, strict=True)
-        ]
+        by_kind = zip(*examples, strict=True)
+        result.examples[str(direction)] = [(row[0][0], [uri for _, uri in row]) for row in by_kind]
         for name in rows.keys() - {"made", "true"}:
             of_means = mean_iou if name == "iou" else _ratio if np.ndim(rows[name]) == 2 else np.asarray
             result.scores[f"{direction}_{name}"] = bootstrap(np.array(rows[name]), of_means)
@@ -282,17 +229,14 @@ class PictureScorer(Scorer):
             true = self._true_features.setdefault(direction, np.array(rows["true"]))
             self._judge(result, direction, np.array(rows["made"]), true)
         elif isinstance(content, Tones):
-            result.missing |= {
-                f"{direction}_{name}": self._panel.absent["dino"] for name in ("dino", "frechet")
-            }
+            why = self._panel.absent["dino"]
+            result.missing |= {f"{direction}_dino": why, f"{direction}_frechet": why}
 
     def _judge(self, result: Result, direction: Direction, made: np.ndarray, true: np.ndarray) -> None:
         cosines = torch.cosine_similarity(torch.from_numpy(made), torch.from_numpy(true)).numpy()
         result.scores[f"{direction}_dino"] = bootstrap(1 - cosines)
         if len(made) > 1:
-            result.scores[f"{direction}_frechet"] = frechet_distance(
-                FittedGaussian(made), FittedGaussian(true)
-            )
+            result.scores[f"{direction}_frechet"] = frechet_distance(*map(FittedGaussian, (made, true)))
 
     def _pairs(
         self, split: str | None = None, count: int | None = None, side: int = _SCORED_SIDE
@@ -321,27 +265,19 @@ class PictureScorer(Scorer):
         own = _OF_LABELS if isinstance(self._contents(direction)[1], Labels) else _OF_TONES
         group = f"{str(direction).capitalize()}: {self._title(direction)}"
         return [
-            replace(metric, key=f"{direction}_{metric.key}", group=group) for metric in (*own, _DIVERSITY)
+            replace(metric, key=f"{direction}_{metric.key}", group=group, meaning=_MEANINGS[metric.key])
+            for metric in (*own, _DIVERSITY)
         ]
 
     def _questions(self, direction: Direction) -> list[Question]:
         title = self._title(direction)
-        right = f"Does it get {title} right?"
+        right, holds = f"Does it get {title} right?", f"Does the {USUAL_LEVEL:.0%} interval of {title} hold?"
+        classed = "One step gives {} of the pixels their class"
         return [
-            Question(
-                right,
-                f"{direction}_expected_accuracy",
-                "pairs",
-                "One step gives {} of the pixels their class",
-            ),
+            Question(right, f"{direction}_expected_accuracy", "pairs", classed),
             Question(right, f"{direction}_expected_psnr", "pairs"),
             Question(f"Does {title} look real?", f"{direction}_frechet", "pairs"),
-            Question(
-                f"Does the {USUAL_LEVEL:.0%} interval of {title} hold?",
-                f"{direction}_coverage",
-                "pairs",
-                "It covers {} of the true pixels",
-            ),
+            Question(holds, f"{direction}_coverage", "pairs", "It covers {} of the true pixels"),
         ]
 
 
@@ -349,20 +285,16 @@ def _measures(content: Content, true: np.ndarray, answer: Answer) -> dict[str, A
     """A pair of numbers is a share, which is taken over all pixels."""
     (first, *_, last), known = (answer.draws[0], *answer.draws), ~np.isnan(true)
     if isinstance(content, Labels):
-        guesses = {"accuracy": first} | (
-            {} if answer.expected is None else {"expected_accuracy": answer.expected}
-        )
-        return {name: [(guess == true).sum(), known.sum()] for name, guess in guesses.items()} | {
+        guesses = {"accuracy": first, "expected_accuracy": answer.expected}
+        hits = {name: (guess == true).sum() for name, guess in guesses.items() if guess is not None}
+        return {name: [count, known.sum()] for name, count in hits.items()} | {
             "iou": overlaps(first[known].astype(int), true[known].astype(int), len(content.classes)),
             "diversity": (first != last).mean(),
         }
     assert isinstance(content, Tones)
     real, first, last = (content.features(content.clipped(each)) for each in (true, first, last))
-    found: dict[str, Any] = {
-        "psnr": psnr(first, real),
-        "ssim": ssim(first, real),
-        "diversity": np.abs(first - last).mean(),
-    }
+    diversity = np.abs(first - last).mean()
+    found: dict[str, Any] = {"psnr": psnr(first, real), "ssim": ssim(first, real), "diversity": diversity}
     if answer.expected is not None:
         expected = content.features(content.clipped(answer.expected))
         found |= {"expected_psnr": psnr(expected, real), "expected_r": correlation(expected, real)}
@@ -384,10 +316,8 @@ def _answers(sampling: Sampling, direction: Direction, sources: np.ndarray, firs
     repeated, draws, steps = sources.repeat(_DRAWS, 0), list[np.ndarray](), list[Any]()
     for start in range(0, len(repeated), size):
         some = repeated[start : start + size]
-        draws += map(
-            target.own_pixels,
-            crossed(sampling, direction, some, sampling.noise(_DRAWS * first + start, len(some))),
-        )
+        noise = sampling.noise(_DRAWS * first + start, len(some))
+        draws += map(target.own_pixels, crossed(sampling, direction, some, noise))
     for start in range(0, len(sources), size) if model.config.network.output == "endpoint" else ():
         steps += map(target.own_pixels, first_step(model, sources[start : start + size], direction))
     return [

@@ -37,9 +37,8 @@ class PictureEncoding(Encoding[Entry]):
     def fit(self, source: PairSource[Entry]) -> tuple[Codecs, dict[str, Any]]:
         say(f"Reading {source.name} ({source.format}).")
         codecs = picture_codecs(self.trained) if self.trained else Survey(self.data, self.pictures).codecs()
-        return Codecs(*codecs), {"images_per_shard": 256} | training_hashes(
-            self.data.contents, self.data.splits
-        )
+        hashes = training_hashes(self.data.contents, self.data.splits)
+        return Codecs(*codecs), {"images_per_shard": 256} | hashes
 
     def encoder(self, store: Store) -> Callable[[list[Entry]], Encoded]:
         load = partial(Entry.pixels, codecs=picture_codecs(store.codecs))
@@ -99,9 +98,8 @@ class StoredCrops:
         for pixels in self.whole(np.arange(pairs)):
             slices, height, width = pixels[0].shape[:3]
             for _ in range(min(_WINDOWS // pairs, slices * -(-height // side) * -(-width // side))):
-                top, left = (
-                    random.integers(max(0, length - side) // unit + 1) * unit for length in (height, width)
-                )
+                rooms = (max(0, length - side) for length in (height, width))
+                top, left = (random.integers(room // unit + 1) * unit for room in rooms)
                 place = random.integers(slices)
                 yield [np.array(each[place, top : top + side, left : left + side]) for each in pixels]
 

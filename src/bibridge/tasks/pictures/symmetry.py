@@ -26,14 +26,9 @@ class Symmetry:
         """Of pixels (slices, H, W, channels)."""
         for content, side, layouts in zip(self._contents, sides, self._layouts, strict=True):
             places = (np.arange(_CELLS * _PIXELS_PER_CELL) + 0.5) / (_CELLS * _PIXELS_PER_CELL)
-            some = side[len(side) // 2][
-                np.ix_(*((places * length).astype(int) for length in side.shape[1:3]))
-            ]
-            cells = (
-                np.nan_to_num(content.features(some))
-                .reshape(*[_CELLS, _PIXELS_PER_CELL] * 2, -1)
-                .mean((1, 3))
-            )
+            rows, columns = ((places * length).astype(int) for length in side.shape[1:3])
+            features = np.nan_to_num(content.features(side[len(side) // 2][np.ix_(rows, columns)]))
+            cells = features.reshape(*[_CELLS, _PIXELS_PER_CELL] * 2, -1).mean((1, 3))
             layouts.append(cells - cells.mean((0, 1)))
         windows = zip(self._contents, middles(sides, _WINDOW), strict=True)
         source, target = (content.colours(window).mean(2) for content, window in windows)
@@ -56,10 +51,8 @@ class Symmetry:
     def _tells_ends_apart(self, axis: int) -> bool:
         """As shadows do in relief and in interference contrast, and as a left and a right kidney do."""
         correlations = np.array(self._correlations[axis])
-        bound = np.maximum(
-            _LEAST_CORRELATION, _STANDARD_ERRORS * correlations.std(0) / len(correlations) ** 0.5
-        )
-        if (np.abs(correlations.mean(0)) > bound).any():
+        chance = _STANDARD_ERRORS * correlations.std(0) / len(correlations) ** 0.5
+        if (np.abs(correlations.mean(0)) > np.maximum(_LEAST_CORRELATION, chance)).any():
             return True
         for layouts in (np.array(each) for each in self._layouts if len(each) >= _FEWEST_PAIRS):
             lopsided = _of_place((layouts - np.flip(layouts, 1 + axis)) / 2)

@@ -36,13 +36,8 @@ class Span(NamedTuple):
 def spans(length: int, side: int, margin: int) -> list[Span]:
     if length <= side + 2 * margin:
         return [Span(slice(0, length), slice(0, length))]
-    return [
-        Span(
-            slice(max(0, start - margin), min(length, start + side + margin)),
-            slice(start, min(length, start + side)),
-        )
-        for start in range(0, length, side)
-    ]
+    kept = (slice(start, min(length, start + side)) for start in range(0, length, side))
+    return [Span(slice(max(0, own.start - margin), min(length, own.stop + margin)), own) for own in kept]
 
 
 class _Canvas:
@@ -58,18 +53,16 @@ class _Canvas:
         margin = min(max(target.shape[1], _MARGINS[0]), _MARGINS[1])
         side, margin = (-(-length // unit) * unit for length in (side, margin))
         side = side if target.is_local else max(self.extent)
-        self.tiles = list(
-            product(range(len(given.slices)), *(spans(length, side, margin) for length in self.extent))
-        )
+        rows, columns = (spans(length, side, margin) for length in self.extent)
+        self.tiles = list(product(range(len(given.slices)), rows, columns))
         self.left, self.layers = len(self.tiles), list[np.ndarray]()
 
     def put(self, place: int, rows: slice, columns: slice, blocks: list[np.ndarray]) -> None:
         shape = len(self.given.slices), *(length // self.factor for length in self.extent)
         self.layers = self.layers or [np.empty((*shape, block.shape[2]), block.dtype) for block in blocks]
+        top, left = rows.start // self.factor, columns.start // self.factor
         for layer, block in zip(self.layers, blocks, strict=True):
-            layer[place, rows.start // self.factor :, columns.start // self.factor :][
-                : block.shape[0], : block.shape[1]
-            ] = block
+            layer[place, top : top + block.shape[0], left : left + block.shape[1]] = block
         self.left -= 1
 
 
