@@ -3,7 +3,7 @@ import tifffile
 from browsing import PHONE
 from PIL import Image
 from scipy import ndimage
-from selenium.webdriver.support.ui import Select
+from selenium.webdriver import Keys
 from toy_pictures import SMALL, label_map, photo, write_pairs
 
 import bibridge
@@ -58,6 +58,6 @@ def test_an_interval_and_single_channels_are_shown_and_saved_whole(studio, tmp_p
         assert np.ptp(np.asarray(page.pictures()[0])[..., :3], axis=2).any()
         saved = tifffile.imread(page.save("Save", "slide-target.tif"))
         assert np.array_equal(saved, pipe.estimate(tmp_path / "slide.tif")[0].mean)
-        Select(page.field("Show")).select_by_value("3")
+        page.field("Show").send_keys(Keys.END)
         page.run()
         assert not np.ptp(np.asarray(page.pictures()[0])[..., :3], axis=2).any()
