@@ -47,7 +47,10 @@ class LabelHead(Head):
         """`codes` (classes, channels) are all of one length, and the network has `outputs` numbers for a pixel."""
         super().__init__()
         self.register_buffer("codes", codes, persistent=False)
-        self.weight = nn.Parameter(spread_out(len(codes), outputs) * 2)
+        weight, channels = spread_out(len(codes), outputs) * 2, codes.shape[1]
+        # A network's log variances all start at one value, which must favour no class.
+        weight[:, channels:] -= weight[:, channels:].mean(1, keepdim=True)
+        self.weight = nn.Parameter(weight)
         self.bias = nn.Parameter(torch.zeros(len(codes)))
 
     def shown(self, seen: Observation) -> Tensor:

@@ -107,9 +107,9 @@ class Intervals:
         expected, log_variance, log_misfit = np.split(planes, 3, -1)
         usual = [np.interp(ndtri((1 + level) / 2), _QUANTILES, widths) for widths in self.half_widths]
         scales = _scales(
-            log_variance - np.float32(self.centres), log_misfit, np.array(self.slopes, np.float32).T
+            log_variance - np.array(self.centres, np.float32), log_misfit, np.array(self.slopes, np.float32).T
         )
-        mean, half = target.content.clipped(expected), np.float32(usual) * scales
+        mean, half = target.content.clipped(expected), np.array(usual, np.float32) * scales
         return [mean, target.content.clipped(mean - half), target.content.clipped(mean + half)]
 
 
