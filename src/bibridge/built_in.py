@@ -60,6 +60,7 @@ VERBS.declare(
 )
 MIGRATIONS.declare(
     {
+        "asked": "bibridge.older.settings:asked",
         "cell path": "bibridge.older.cells:brownian_path",
         "cell volatility": "bibridge.older.cells:add_volatility",
         "codec": "bibridge.older.codecs:codec",

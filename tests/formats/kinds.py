@@ -13,7 +13,7 @@ _QUICK = {"train.warmup_steps": 0, "train.batch_size": 8, "train.ema": 0.5, "tra
 _NETWORK = {"network.width": 8, "network.depth": 1, "network.heads": 1}
 _PHOTOS = {
     "encoders": {"text": "bert", "image": "dino", "image_size": 28},
-    "image": {"size": 8, "grid": 4, "channels": 4},
+    "image": {"size": 8, "grid": 4, "channels": 4, "autoencoder_steps": 2},
     "text.tokens": 4,
     "network.writer_width": 8,
     "network.writer_depth": 1,

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from bibridge.config.presets import flatten
+from bibridge.runtime.errors import warn
 
 RENAMED: dict[str, str] = {
     "data.replay": "compact.replay",
@@ -53,6 +54,13 @@ def migrated(stored: Mapping[str, Any], sections: tuple[str, ...] | None = None)
         if key in old and old[key] == value:
             new |= within(replacement)
     return new
+
+
+def asked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's flat settings by today's keys, so that the command that began a stored run still resumes it."""
+    for key in DROPPED & settings.keys():
+        warn(f"The setting {key} is gone, and changes nothing. Leave it out.")
+    return {RENAMED.get(key, key): value for key, value in settings.items() if key not in DROPPED}
 
 
 @cache

@@ -27,7 +27,7 @@ from bibridge.networks.base import require_suitable_network
 from bibridge.runtime.devices import choose_device
 from bibridge.runtime.errors import BibridgeError, as_flags, some_of, warn
 from bibridge.runtime.processes import Processes
-from bibridge.runtime.registry import NETWORKS, TASKS
+from bibridge.runtime.registry import MIGRATIONS, NETWORKS, TASKS
 from bibridge.tasks.task import Claim, Request, Task
 
 _OF_TRAINING = (*BudgetKeywords.__annotations__, "live", "workers")
@@ -61,6 +61,7 @@ class Job:
         overrides = as_settings(flags.pop("set", ()))
         overrides |= {f"train.{name}": flags.pop(name) for name in _OF_TRAINING if name in flags}
         (preset, in_files), device = preset_and_own_settings(recipe), choose_device(device)
+        in_files, overrides = map(MIGRATIONS["asked"], (in_files, overrides))
         # Not validated yet: a file may make sense only with its overrides, or over the preset of its task.
         written = written_settings(preset, layered(in_files, overrides))
         written = {key: value for key, value in written.items() if value not in (None, "")}
