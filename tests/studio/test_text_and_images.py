@@ -152,7 +152,7 @@ def test_a_late_answer_does_not_land_beside_another_prompt(page, held_jobs):
 def test_mistakes_and_unknown_words_are_said_and_text_stays_text(page):
     page.run()
     page.find(".error", "The prompt is empty")
-    markup = "<b id=bold>gren</b> ${6*7} {{value}}"
+    markup = "<b id=bold>gren</b> disc ${6*7} {{value}}"
     page.type("Prompt", markup)
     page.run()
     page.find(".warning", "never saw the word 'gren'. Near ones: green")

@@ -18,7 +18,7 @@ from bibridge.studio.pictures import Pictures, Stroke, mask_field, painted, stre
 from bibridge.studio.workbench import Workbench, seeded_stem
 from bibridge.tasks.captions.verbs import caption_verbs
 
-_WORDS_SHOWN = 16
+_WORDS_SHOWN, _SMALL_VOCABULARY = 16, 64
 
 
 def caption_page(bench: Workbench) -> Page:
@@ -89,7 +89,7 @@ class _Tabs:
                 "Bridge",
                 bridge_tab.ABOUT,
                 "Cross",
-                Job(self.cross, self._either("trace", "text", "image")),
+                Job(self.trace, self._either("trace", "text", "image")),
                 self.missing.get("trace image") and self.missing.get("trace text"),
             ),
         ]
@@ -151,7 +151,7 @@ class _Tabs:
             title, seeded_stem(f"{after} edit", choices), done.images, labels, animated=True
         )
 
-    def cross(self, choices: Choices, start: str, picture: Path, prompt: str) -> Shown:
+    def trace(self, choices: Choices, start: str, picture: Path, prompt: str) -> Shown:
         source, name = (prompt, prompt) if start == "text" else (picture, picture.stem)
         model, (texts, images) = self.bench.model, self.bench.model.codecs
         departure = caption_verbs(model).departure(source, start == "text")
@@ -184,9 +184,8 @@ class _Tabs:
 
     def _prompt(self, label: str, **looks: Any) -> Field:
         known = getattr(self.bench.model.x0, "words", None)
-        words = (
-            known.words[:_WORDS_SHOWN] if known and (self.known.prompts or not self.known.captions) else []
-        )
+        words = known.words if known and (self.known.prompts or not self.known.captions) else []
+        words = words if len(words) <= _SMALL_VOCABULARY else words[:_WORDS_SHOWN]
         first = next(iter(self.known.prompts), "")
         return text(
             "prompt", label, "prompt", slot="prompt", examples="examples", words=words, value=first, **looks

@@ -126,10 +126,14 @@ def choice(key: str, label: str, options: Mapping[str, str], **looks: Any) -> Fi
     )
 
 
-def upload(kind: str, key: str, label: str, own: Callable[[str], Any], **looks: Any) -> Field:
+def upload(
+    kind: str, key: str, label: str, own: Callable[[str], Any], optional: bool = False, **looks: Any
+) -> Field:
     """A "picture" or a "file", which the job gets as what `own` makes of its path."""
 
     def read(value: Any) -> Any:
+        if optional and value is None:
+            return None
         if not isinstance(value, dict) or not isinstance(value.get("path"), str):
             raise BibridgeError(f"Choose a {kind} first.")
         return own(value["path"])

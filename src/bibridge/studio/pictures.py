@@ -81,7 +81,7 @@ class Pictures:
             "title": title,
             "pictures": pictures,
             "saves": saves,
-            "cover": pictures[-1],
+            "cover": pictures[-1 if animated else 0],
         }
 
     def animation(self, stem: str, images: Sequence[Image.Image], captions: Sequence[str]) -> list[Shown]:
