@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bibridge.data.holding_out import HoldOutSettings, draw_splits, row_digests
+from bibridge.data.holding_out import HoldOutSettings, draw_splits
 
 SETTINGS = HoldOutSettings()
 
@@ -10,7 +10,7 @@ SETTINGS = HoldOutSettings()
 @given(st.lists(st.tuples(st.integers(0, 30), st.sampled_from([0] * 8 + [1, 2])), min_size=1))
 def test_no_copy_of_a_held_out_row_is_trained_on(rows):
     contents, named = np.array(rows).T
-    splits = draw_splits(named, SETTINGS, contents=row_digests(contents))
+    splits = draw_splits(named, SETTINGS, contents=contents.tolist())
     assert not set(contents[splits == "train"]) & set(contents[splits != "train"])
     assert (splits[named == 1] == "validation").all() and (splits[named == 2] == "test").all()
 

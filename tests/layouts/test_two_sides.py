@@ -72,6 +72,12 @@ def test_flags_name_the_sides_in_a_tar(tmp_path, monkeypatch, members, window):
     assert sorted(pairs(tar, source="out", target="in"), key=str) == [(11, 1), (12, 2), "no partner"]
 
 
+def test_a_parquet_file_whose_rows_are_all_damaged_is_reported_as_such(tmp_path):
+    whole = pd.DataFrame({"a": [png(1)], "b": [png(2)]}).to_parquet()
+    write(tmp_path, {"0.parquet": whole[:4] + b"\xff" * 20 + whole[24:]})
+    assert pairs(tmp_path / "0.parquet") == ["Parquet file cut off or damaged"]
+
+
 def test_a_tar_with_captions_is_no_picture_pair(tmp_path):
     assert not has_two_picture_columns(write(tmp_path, {"0.tar": tar_bytes({"1.txt": "x"} | FIELDS)}))
 

@@ -1,7 +1,6 @@
 """Splitting rows or clones into training, validation and test. The shares are exact, as small sets need."""
 
-import hashlib
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import count
 from typing import Self
 
@@ -69,12 +68,6 @@ def draw_splits(
             drawn, free = np.split(free, [max(0, min(wanted, int((ranks[is_first] == 0).sum()) - 1))])
             ranks[drawn] = rank
     return np.array([*SPLITS, COPY])[np.where(is_copy, len(SPLITS), np.where(named, named, ranks[first]))]
-
-
-def row_digests(*arrays: np.ndarray) -> Iterator[bytes]:
-    """The `contents` of items that are rows of dense arrays."""
-    for rows in zip(*arrays, strict=True):
-        yield hashlib.blake2b(b"".join(row.tobytes() for row in rows), digest_size=16).digest()
 
 
 def count_splits(splits: np.ndarray) -> str:

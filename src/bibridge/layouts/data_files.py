@@ -82,7 +82,7 @@ class DataFile:
                 if isinstance(content, str) and content.startswith(top):
                     inside.append(content[len(top) :].replace(os.sep, "/"))
                     split = most_held_out((split, split_of_folders(inside[-1])))
-            cells = *contents, *row.others
+            cells: tuple[Any, ...] = (*contents, *row.others)
             if sides.inline and row.labels and not isinstance(contents[0], bytes):
                 item = printable((inside or row.labels)[0])
                 yield from checked(sides, item, cells, split, contents[0], row.place)

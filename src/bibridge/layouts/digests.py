@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from bibridge.data.holding_out import row_digests
 from bibridge.data.matrices import digest
+from bibridge.layouts.fingerprints import content_key
 
 
 def row_contents(items: Any, names_files: bool) -> Iterator[Hashable]:
     """Equal for items that are copies. Objects that cannot be looked into are never taken for copies."""
     items = items.to_numpy() if hasattr(items, "iloc") else items
     if isinstance(items, np.ndarray) and items.dtype.kind in "biuf":
-        return row_digests(items)
+        return (content_key(row.tobytes()) for row in items)
     return (content_digest(items[row], names_files, os.urandom(8).hex()) for row in range(len(items)))
 
 
@@ -46,10 +46,6 @@ def content_digest(item: Any, names_files: bool = True, unknown: str = "") -> st
     if isinstance(item, Sized) and hasattr(item, "__getitem__"):
         by_place = getattr(item, "iloc", item)
         return digest(content_digest(by_place[place], names_files, unknown) for place in range(len(item)))
-    # The repr of an unknown object may hold its address, so only a dataclass is looked into.
-    return content_digest(
-        [getattr(item, each.name) for each in fields(item)]
-        if is_dataclass(item)
-        else type(item).__name__ + unknown,
-        unknown=unknown,
-    )
+    if is_dataclass(item):
+        return content_digest([getattr(item, each.name) for each in fields(item)], unknown=unknown)
+    return content_digest(type(item).__name__ + unknown)  # Its repr may hold its address.

@@ -1,9 +1,11 @@
-"""Holding out pairs that the data itself does not: by their names in a stream, or by an exact draw."""
+"""Holding out pairs, by their names in a stream or by an exact draw, and knowing those that were trained on."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterator
+import heapq
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,10 @@ from bibridge.data.sources import SPLITS, PairSource, Part, Skip, Split, chunks,
 from bibridge.layouts import skips
 from bibridge.layouts.sides import Entry
 from bibridge.runtime.console import track
+from bibridge.runtime.errors import BibridgeError
 
 _ENTRIES_PER_PASS = 64
+_HASHES_KEPT = 256
 
 
 def hashed(item: str, purpose: str) -> float:
@@ -61,9 +65,8 @@ class SplitPairs:
     def some(self, split: str, count: int) -> Iterator[Any]:
         """Spread evenly over the split, which may be "all"."""
         offered = np.flatnonzero((self.splits == split) | (split == "all"))
-        chosen = set(
-            offered[np.linspace(0, len(offered) - 1, min(count, len(offered))).round().astype(int)].tolist()
-        )
+        evenly = np.linspace(0, len(offered) - 1, min(count, len(offered))).round().astype(int)
+        chosen = set(offered[evenly].tolist())
         return (entry for place, entry in enumerate(self.pairs.entries()) if place in chosen)
 
     def _read(self) -> Iterator[Entry | Skip]:
@@ -75,3 +78,28 @@ class SplitPairs:
                 yield Skip(thing.item, skips.HELD_OUT_COPY)
             else:
                 yield replace(thing, split=split)
+
+
+def training_hashes(contents: Sequence[Hashable], splits: np.ndarray) -> dict[str, Any]:
+    """For the model's history: short hashes of a random few, which tell nothing to one who lacks the pairs."""
+    hashes = set(map(_hash, compress(contents, splits == "train")))
+    return {"hashes": {"training_pairs": heapq.nsmallest(_HASHES_KEPT, hashes)}}
+
+
+def require_unseen(
+    history: Mapping[str, Any], contents: Sequence[Hashable], named: np.ndarray, split: str
+) -> None:
+    """Refuse to score training pairs as held out. Only a split that the data `named` stands apart from the rest."""
+    if split in ("train", "all"):
+        return
+    is_scored = named == SPLITS.index(split)
+    scored = compress(contents, is_scored) if is_scored.any() else contents
+    if seen := set(history.get("hashes", {}).get("training_pairs", ())).intersection(map(_hash, scored)):
+        raise BibridgeError(
+            f"This is not the data that the model was trained with, but at least {len(seen):,} of the pairs to "
+            "score were trained on. Give that very data, or only new pairs, or score them anyway with --split all."
+        )
+
+
+def _hash(content: Hashable) -> str:
+    return hashlib.blake2b(repr(content).encode(), digest_size=6).hexdigest()

@@ -142,25 +142,26 @@ class _Tabs:
         channel: str = "",
     ) -> Shown:
         """The verbs' own pictures keep their source's axes and calibration for saving."""
-        made, direction = self.sides[_other(slot)], Direction.of(slot == "target")
+        made = self.sides[_other(slot)]
         pictures = Pictures(
             self.bench, _other(slot), partial(_visible, made.codec, channel=int(channel) if channel else None)
         )
         verbs = PictureVerbs(
             self.model,
+            choices if result == "samples" else Choices(choices.seed, steps=1),
+            reverse=slot == "target",
             scale=float(scale) if scale else None,
             interval=USUAL_LEVEL if result == "interval" else None,
         )
         title, stem = f"{picture.name} as {made.name}", f"{picture.stem} {made.name}"
         count = count if result == "samples" else 1
-        sources = verbs.checked([picture], direction, count)
+        sources = verbs.checked([picture], count)
         if result == "interval":
-            (bounds,) = verbs.estimates(sources, direction, rounded=True)
+            (bounds,) = verbs.estimates(sources, rounded=True)
             captions = ["Expected", "Low end", "High end"]
             return pictures.result(title, file_stem(stem), bounds, captions, endings=["", "-low", "-high"])
-        choices = choices if result == "samples" else Choices(choices.seed, steps=1)
-        images = list(verbs.translations(sources, direction, count, choices))
-        return pictures.result(title, seeded_stem(stem, choices), images, [""] * count)
+        images = list(verbs.translations(sources, count))
+        return pictures.result(title, seeded_stem(stem, verbs.choices), images, [""] * count)
 
     def vary(self, choices: Choices, side: str, strength: float, count: int, **given: Any) -> Shown:
         picture, options = given[side], _options(side, given[side], given[f"{side}_mask"], choices)

@@ -80,7 +80,7 @@ def _rows(path: Path, sides: Sides, chosen: Columns | None = None) -> Iterator[R
             own = named_columns(tuple(names), sides)
             if chosen or (own.complete and "binary" not in str(file.schema_arrow.types)):
                 wanted = {name for c in (own, chosen or own) for name in (c.first, *c.second, c.split)}
-                names = [name for name in names if name in wanted]
+                names = [name for name in names if name in wanted] or names
             for index, group in enumerate(_row_groups(file)):
                 size = max(1, min(256, _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)))
                 for batch in file.iter_batches(size, row_groups=[index], columns=names, use_threads=False):

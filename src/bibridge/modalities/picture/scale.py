@@ -86,8 +86,8 @@ class Scale:
             return 1
         side = min(self.full(picture.size))
         zoom, cure, (width, height) = self.usual / side, _CURE.format(self.usual / side), picture.size
-        known = f"pictures of {self.usual // self.factor} pixels on the shorter side"
-        sizes = f"{picture.title} is {width} x {height}, and the model learned from {known}"
+        usual = f"pictures of {self.usual // self.factor} pixels on the shorter side"
+        sizes = f"{picture.title} is {width} x {height}, and the model learned from {usual}"
         if self.shows_scenes and zoom > _LIKE_SIZE:
             warn(f"{sizes}. It was taken for a part of such a picture. {cure}")
         if side < _LIKE_SIZE * self.largest:

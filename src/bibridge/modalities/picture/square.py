@@ -55,9 +55,8 @@ class ImageCodec(Codec):
     def store_squares(self, squares: np.ndarray) -> np.ndarray:
         """`store` for (B, size, size, 3) uint8."""
         passes = torch.from_numpy(squares).split(self._rows_per_pass)
-        return torch.cat(
-            [self.compress(as_pixels(rows.to(self.device))).half().cpu() for rows in passes]
-        ).numpy()
+        stored = [self.compress(as_pixels(rows.to(self.device))).half().cpu() for rows in passes]
+        return torch.cat(stored).numpy()
 
     def decode(self, endpoints: Tensor) -> list[Image.Image]:
         return [Image.fromarray(square) for square in self.decode_squares(endpoints)]

@@ -17,7 +17,7 @@ from bibridge.evaluation.row_scorer import PairedRows, RowScoreOptions
 from bibridge.evaluation.scorer import Scorer
 from bibridge.layouts.digests import content_digest, row_contents
 from bibridge.layouts.skips import HELD_OUT_COPY
-from bibridge.layouts.trained_on import require_unseen, training_hashes
+from bibridge.layouts.splits import require_unseen, training_hashes
 from bibridge.model.codec import Codecs
 from bibridge.model.padding import of_one_shape, own_size
 from bibridge.runtime.errors import BibridgeError, warn
@@ -36,10 +36,8 @@ class PairedItems(Dataset):
     def __init__(self, task: "PairTask", request: Request, recipe: Recipe) -> None:
         if model := request.scored:
             # The rows must be read and split as they were for training.
-            trained_with = {
-                key: value for key, value in model.history["recipe"].items() if key in ("pairs", task.name)
-            }
-            recipe = changed(recipe, trained_with)
+            own = model.history["recipe"]
+            recipe = changed(recipe, {key: own[key] for key in ("pairs", task.name) if key in own})
         self.task, self.request, self.recipe, self.name = task, request, recipe, data_name(request.data)
         self.items = task.read(request.data, recipe)
         self._contents = _contents_of(self.items)
@@ -47,9 +45,8 @@ class PairedItems(Dataset):
         sides = zip((self.items.source, self.items.target), self.items.codecs, strict=True)
         by_row = draw_splits(_named_splits(self.items), recipe[PairSettings]).tolist()
         self._digest = digest([*(content_digest(side, codec != "text") for side, codec in sides), by_row])
-        self.recipe = changed(
-            recipe, {name: recipe.options(name) for name in (task.name, *self.items.codecs)}
-        )
+        sections = task.name, *self.items.codecs
+        self.recipe = changed(recipe, {name: recipe.options(name) for name in sections})
         self._codecs = request.trained_codecs
         _require_codecs(self.items, self._codecs)
 

@@ -138,11 +138,8 @@ def calibrated(model: BridgeModel, pairs: Iterable[Sequence[np.ndarray]]) -> dic
             planes = np.stack([errors, *signs]).reshape(3, -1, target.channels)
             found[way].append(planes[:, random.integers(planes.shape[1], size=_PIXELS_PER_PAIR)])
     joined = {way: np.concatenate(each, 1) for way, each in found.items() if each}
-    fits = {
-        str(way): asdict(Intervals.fit(*planes))
-        for way, planes in joined.items()
-        if np.isfinite(planes[0]).any(0).all()
-    }
+    known = {way: planes for way, planes in joined.items() if np.isfinite(planes[0]).any(0).all()}
+    fits = {str(way): asdict(Intervals.fit(*planes)) for way, planes in known.items()}
     return {"intervals": fits} if fits else {}
 
 

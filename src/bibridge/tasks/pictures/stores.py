@@ -13,8 +13,7 @@ from bibridge.data.shards import Encoded
 from bibridge.data.sources import PairSource, Skip, in_threads_if_slow
 from bibridge.data.store import Store, StoredItems
 from bibridge.data.store_writer import Encoding
-from bibridge.layouts.splits import SplitPairs
-from bibridge.layouts.trained_on import training_hashes
+from bibridge.layouts.splits import SplitPairs, training_hashes
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say

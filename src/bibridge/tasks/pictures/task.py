@@ -21,8 +21,7 @@ from bibridge.evaluation.scorer import Scorer
 from bibridge.layouts.live import LiveStream, in_its_mode
 from bibridge.layouts.objects import TwoLists
 from bibridge.layouts.sides import is_path
-from bibridge.layouts.splits import SplitPairs
-from bibridge.layouts.trained_on import require_unseen
+from bibridge.layouts.splits import SplitPairs, require_unseen
 from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
 from bibridge.modalities.picture.sheets import captioned_sheet, tile
 from bibridge.model.bridge_model import BridgeModel
@@ -66,10 +65,8 @@ class PairedPictures(Dataset):
         pairs, origin, settings = self.data.pairs, self.request.origin, self.recipe[PictureSettings]
         content = self.request.processes.on_main(pairs.fingerprint)
         identity = digest([content, origin and origin.identity["fingerprint"]])
-        source, encoding = (
-            self.data.source(identity),
-            PictureEncoding(self.data, settings, self.request.trained_codecs),
-        )
+        source = self.data.source(identity)
+        encoding = PictureEncoding(self.data, settings, self.request.trained_codecs)
         store = prepare_store(
             source, workspace.folder / "store", encoding, self.request.processes, workspace.is_fresh
         )
@@ -83,9 +80,8 @@ class PairedPictures(Dataset):
         train: PairStream = crops
         if recipe.train.live:
             training = (entry for entry in source.entries() if entry.split == "train")
-            train = LiveStream(
-                source, training, store, recipe.train, partial(live_crop, (first, second), flips), batch_of
-            )
+            prepare = partial(live_crop, (first, second), flips)
+            train = LiveStream(source, training, store, recipe.train, prepare, batch_of)
         facts = {
             "data": Path(pairs.name).name,
             "training_pairs": len(train),
@@ -94,9 +90,8 @@ class PairedPictures(Dataset):
             "pairs_digest": content,
         } | {key: store.header[key] for key in store.header.keys() & {"hashes"}}
         # As they were saved, since a migration changes how a codec describes itself.
-        fingerprint = digest(
-            [identity, *(codec["fingerprint"] for codec in store.header["codecs"].values())]
-        )[:16]
+        saved = (codec["fingerprint"] for codec in store.header["codecs"].values())
+        fingerprint = digest([identity, *saved])
         return TrainingData(store.codecs, train, validation or None, fingerprint, facts)
 
     def preview(self, pairs: TrainingData, folder: Path) -> Preview:
@@ -105,9 +100,8 @@ class PairedPictures(Dataset):
 
     def calibration(self, model: BridgeModel) -> dict[str, Any]:
         unit = math.prod(codec.scale.factor for codec in picture_codecs(model.codecs))
-        return calibrated(
-            model, self._validation.windows(_CALIBRATION_SIDE, unit) if self._validation else ()
-        )
+        windows = self._validation.windows(_CALIBRATION_SIDE, unit) if self._validation else ()
+        return calibrated(model, windows)
 
     def scorer(self, options: PictureScoreOptions, seed: int) -> Scorer:
         assert self._codecs is not None

@@ -10,11 +10,11 @@ import numpy as np
 
 from bibridge.core.direction import Direction
 from bibridge.modalities.picture.arrays import are_signed
-from bibridge.modalities.picture.codec import PictureCodec, picture_codecs
+from bibridge.modalities.picture.codec import PictureCodec, ToneCodec, picture_codecs
 from bibridge.modalities.picture.content import Content
 from bibridge.modalities.picture.files import read_picture
 from bibridge.modalities.picture.inputs import one_picture
-from bibridge.modalities.picture.picture import Picture
+from bibridge.modalities.picture.picture import Picture, Size
 from bibridge.modalities.picture.tones import Tones
 from bibridge.runtime.errors import BibridgeError, require_between, warn
 from bibridge.runtime.limits import require_result
@@ -58,76 +58,61 @@ class PictureVerbs(SidedVerbs):
             require_between("The interval's level", self.interval, *LEVELS)
 
     def translate(self, data: Any, count: int) -> list[Any]:
-        direction = self.direction
-        items = self.checked(pictures_for(self._codecs(direction)[0].content, data), direction, count)
-        return [picture.for_user() for picture in self.translations(items, direction, count, self.choices)]
+        items = self.checked(pictures_for(self._codecs[0].content, data), count)
+        return [picture.for_user() for picture in self.translations(items, count)]
 
     def estimate(self, data: Any) -> list[Estimate]:
         assert self.interval is not None
-        Intervals.of(self.model, direction := self.direction)
-        items = self.checked(pictures_for(self._codecs(direction)[0].content, data), direction, 3)
-        found = self.estimates(items, direction, rounded=False)
+        found = self.estimates(self.checked(pictures_for(self._codecs[0].content, data), 3), rounded=False)
         return [Estimate(mean.array(), low.array(), high.array(), self.interval) for mean, low, high in found]
 
     def translate_to_file(self, data: Any, out: Path, count: int, overwrite: bool) -> None:
-        direction, choices = self.direction, self.choices
-        destination = self._destination(data, out, count, direction)
-        destination.require_free(overwrite)
+        require_result(1, "picture", count, (1, 1, 1), streamed=True)
+        endings = [f"-{number + 1}" for number in range(count)] if count > 1 else [""]
         if self.interval is not None:
-            if count != 1 or choices[1:] not in (Choices()[1:], Choices(steps=1)[1:]):
+            endings = ["", "-low", "-high"]
+            if count != 1 or self.choices[1:] not in (Choices()[1:], Choices(steps=1)[1:]):
                 raise BibridgeError(
                     "--interval draws no samples. Leave out --count, --sampler, --steps and --guidance."
                 )
-            Intervals.of(self.model, direction)
-        kept = self.checked(
-            destination.sources, direction, count, streamed=True, skipping=destination.searched
-        )
+        destination = Destination.of(data, self._codecs[0].content, out, endings, count)
+        destination.require_free(overwrite)
+        kept = self.checked(destination.sources, count, streamed=True, skipping=destination.searched)
         if self.interval is None:
-            pictures = self.translations(kept, direction, count, choices)
+            pictures = self.translations(kept, count)
         else:
-            pictures = (each for bounds in self.estimates(kept, direction, rounded=True) for each in bounds)
+            pictures = (each for bounds in self.estimates(kept, rounded=True) for each in bounds)
         destination.of_only([each.item for each in kept]).write(pictures)
 
-    def translations(
-        self, items: Sequence[Source], direction: Direction, count: int, choices: Choices
-    ) -> Iterator[Picture]:
+    def translations(self, items: Sequence[Source], count: int) -> Iterator[Picture]:
         """`count` for each item."""
-        sampling, target = Sampling.of(self.model, *choices), self._codecs(direction)[1]
-        tiling = Tiling(
-            sampling,
-            target,
-            partial(crossed, sampling, direction),
-            lambda given, pixels, size: [_marking_gaps(target.content, given).values(pixels, size)],
-        )
+        sampling, target = Sampling.of(self.model, *self.choices), self._codecs[1]
+
+        def finish(given: Given, pixels: np.ndarray, size: Size | None) -> list[np.ndarray]:
+            return [_marking_gaps(target.content, given).values(pixels, size)]
+
+        tiling = Tiling(sampling, target, partial(crossed, sampling, self.direction), finish)
         sources = (given for given in map(Source.opened, items) for _ in range(count))
         for given, (values,) in tiling.results(sources, len(items) * count):
             yield _marking_gaps(target.content, given).picture(values, given.picture)
 
-    def estimates(
-        self, items: Sequence[Source], direction: Direction, rounded: bool
-    ) -> Iterator[list[Picture]]:
+    def estimates(self, items: Sequence[Source], rounded: bool) -> Iterator[list[Picture]]:
         """The mean, low and high of each item, as floats or `rounded` to the target's type."""
-        intervals, level = Intervals.of(self.model, direction), self.interval
-        target: Any = self._codecs(direction)[1]
-        assert level is not None
+        model, direction, level = self.model, self.direction, self.interval
+        intervals, target = Intervals.of(model, direction), self._codecs[1]
+        assert level is not None and isinstance(target, ToneCodec)
 
         def finish(given: Given, planes: np.ndarray, _: object) -> list[np.ndarray]:
             content: Any = _marking_gaps(target.content, given)
-            exact = np.result_type(np.float32, content.dtype)
-            mean, low, high = (
-                (each + content.zero).astype(exact) for each in intervals.bounds(target, planes, level)
-            )
+            exact, bounds = np.result_type(np.float32, content.dtype), intervals.bounds(target, planes, level)
+            mean, low, high = ((each + content.zero).astype(exact) for each in bounds)
             if rounded and np.dtype(content.dtype).kind != "f":
                 # Inward, which keeps the same whole numbers inside.
                 low, high = np.minimum(np.ceil(low), np.rint(mean)), np.maximum(np.floor(high), np.rint(mean))
             return [content.rounded(each) if rounded else each for each in (mean, low, high)]
 
-        tiling = Tiling(
-            Sampling.of(self.model),
-            target,
-            lambda pixels, _: first_step(self.model, pixels, direction),
-            finish,
-        )
+        sampling = Sampling.of(model)
+        tiling = Tiling(sampling, target, lambda pixels, _: first_step(model, pixels, direction), finish)
         for given, layers in tiling.results(map(Source.opened, items), len(items)):
             yield [_marking_gaps(target.content, given).picture(values, given.picture) for values in layers]
 
@@ -136,7 +121,7 @@ class PictureVerbs(SidedVerbs):
         home, sampling = self.direction, Sampling.of(self.model, *self.choices)
         for direction in Direction:
             self.model.require(direction)
-        whole = Whole(source, self._codecs(home)[1], mask)
+        whole = Whole(source, self._codecs[1], mask)
         require_result(1, "picture", count, whole.result_shape, self.streams)
         if strength == 0:
             return (whole.picture.for_user().copy() for _ in range(count))
@@ -145,12 +130,10 @@ class PictureVerbs(SidedVerbs):
 
     def edit(self, image: Any, frames: int, to: Any = None, caption: Any = None, mask: Any = None) -> Edit:
         if to is None:
-            raise BibridgeError(
-                "A picture is edited through its partner. Give --to a changed picture of the other side."
-            )
+            raise BibridgeError("A picture is edited through its partner. Give --to a changed partner.")
         home, sampling = self.direction, Sampling.of(self.model, *self.choices)
         self.model.require(home)
-        other, own = self._codecs(home)
+        other, own = self._codecs
         whole = Whole(image, own, mask)
         require_result(frames, "frames", 1, whole.result_shape)
         after, before = (None if each is None else _partner(each, other, whole) for each in (to, caption))
@@ -166,52 +149,41 @@ class PictureVerbs(SidedVerbs):
     def trace(self, source: Any) -> list[State]:
         """A state is read as the side that it holds more of."""
         direction = self.direction
-        sampling, (first, last) = Sampling.along_path(self.model, *self.choices), self._codecs(direction)
+        sampling, (first, last) = Sampling.along_path(self.model, *self.choices), self._codecs
         whole, times = Whole(source, first), sampling.grid(direction)
         require_result(len(times), "states", 1, whole.result_shape)
-        weights, states = (
-            self.model.transport.mixture(times, direction),
-            sampling.path(whole.endpoint, direction),
-        )
+        weights = self.model.transport.mixture(times, direction)
+        states = sampling.path(whole.endpoint, direction)
         images: list[Any] = [
             whole.decoded(state, last if arrived else first)[0].for_user()
             for arrived, state in zip(weights.target > weights.start, states, strict=True)
         ]
         return [State(time, image, "") for time, image in zip(times.tolist(), images, strict=True)]
 
-    def _codecs(self, direction: Direction) -> tuple[PictureCodec, PictureCodec]:
-        return direction.order(*picture_codecs(self.model.codecs))
-
-    def _destination(self, data: Any, out: Path, count: int, direction: Direction) -> Destination:
-        endings = [f"-{number + 1}" for number in range(count)] if _is_several(count) else [""]
-        content = self._codecs(direction)[0].content
-        return Destination.of(
-            data, content, out, endings if self.interval is None else ["", "-low", "-high"], count
-        )
+    @property
+    def _codecs(self) -> tuple[PictureCodec, PictureCodec]:
+        """Of the source and the target."""
+        return self.direction.order(*picture_codecs(self.model.codecs))
 
     def checked(
-        self,
-        items: Sequence[Any],
-        direction: Direction,
-        count: int,
-        streamed: bool = False,
-        skipping: bool = False,
+        self, items: Sequence[Any], count: int, streamed: bool = False, skipping: bool = False
     ) -> list[Source]:
         """All are looked at before any is drawn. In a folder, one bad file costs only its own translation."""
         require_result(len(items), "pictures", count, (1, 1, 1), streamed)
-        self.model.require(direction)
-        (source, target), signed = self._codecs(direction), are_signed(items)
+        self.model.require(self.direction)
+        if self.interval is not None:
+            Intervals.of(self.model, self.direction)
+        (source, target), signed = self._codecs, are_signed(items)
         kept, refusals, numbers = [], [], 0
         for item in items:
             try:
                 given = Given.of(item, source, self.scale, signed)
                 width, height = given.size_on(target)
                 if self.interval is not None and given.is_resampled:
+                    size = "{} would be {} x {} pixels".format(given.picture.name, *given.working)
                     raise BibridgeError(
-                        "An interval holds at the model's own scale, at which {} would be {} x {} pixels. Resample "
-                        "it, or if it has that scale already, add --scale 1.".format(
-                            given.picture.name, *given.working
-                        )
+                        f"An interval holds at the model's own scale, at which {size}. Resample it, or if it has "
+                        "that scale already, add --scale 1."
                     )
             except BibridgeError as error:
                 if not skipping:
@@ -228,11 +200,6 @@ class PictureVerbs(SidedVerbs):
         return kept
 
 
-def _is_several(count: Any) -> bool:
-    require_result(1, "picture", count, (1, 1, 1), streamed=True)
-    return count > 1
-
-
 def _marking_gaps(content: Content, given: Given) -> Content:
     """A target that has no fill value takes its source's, if its type can hold that."""
     fill = given.picture.fill
@@ -243,16 +210,12 @@ def _marking_gaps(content: Content, given: Given) -> Content:
 
 
 def _partner(item: Any, codec: PictureCodec, of: Whole) -> Whole:
-    picture, (width, height) = (
-        read_picture(one_picture(pictures_for(codec.content, item))),
-        of.given.size_on(codec),
-    )
+    picture = read_picture(one_picture(pictures_for(codec.content, item)))
+    width, height = of.given.size_on(codec)
     if max(picture.size[0] - width, picture.size[1] - height) < of.given.codec.scale.factor:
         picture = picture.part(np.s_[:height], np.s_[:width])  # The finer side may have pixels to spare.
     partner = Whole(picture, codec, zoom=of.given.zoom)
-    if partner.picture.size != of.given.size_on(codec) or partner.endpoint.shape != of.endpoint.shape:
-        sizes = ("{} x {}".format(*size) for size in (partner.picture.size, of.given.size_on(codec)))
-        raise BibridgeError(
-            "{} is {}, and the picture to edit needs a partner of {}.".format(partner.picture.title, *sizes)
-        )
+    if picture.size != (width, height) or partner.endpoint.shape != of.endpoint.shape:
+        found = "{} is {} x {}".format(picture.title, *picture.size)
+        raise BibridgeError(f"{found}, and the picture to edit needs a partner of {width} x {height}.")
     return partner
