@@ -98,7 +98,7 @@ def test_pairs_in_python():
         == found(list(zip(maps, photos, strict=True)))
         == (5, SIDES)
     )
-    with pytest.raises(BibridgeError, match="the source has 5 and the target 4"):
+    with pytest.raises(BibridgeError, match="source has 5 items, but the target 4"):
         found(source=maps, target=photos[:4])
 
 
