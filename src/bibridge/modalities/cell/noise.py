@@ -17,6 +17,7 @@ _POISSON_SHARES = (0, 0.1, 0.25, 0.5, 0.75)
 _MEASURED_CELLS, _CALIBRATION_CELLS = 2000, 600
 _LEVELS, _DEPTHS = np.linspace(0, 14, 281), 24
 _SPARSE, _WHOLE_CELL = 0.2, 0.95
+_BLUR, _DEPTH_CORRECTIONS = 0.2, 2
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class CountNoise:
             return np.square(np.log1p(units * counts) - smooth).mean(0)
 
         drawn = [scatter(self.draw(smooth, log_units, kind, random)) for kind in range(len(DISPERSIONS))]
-        rounded = scatter(_rounded(smooth, units, random))
+        below, chances = _rounding(smooth, log_units, 0.0)
+        rounded = scatter(below + (random.random(smooth.shape) < chances))
         mixed = [share * drawn[0] + (1 - share) * rounded for share in _POISSON_SHARES]
         best = np.abs(np.array(mixed + drawn) - np.square(real - smooth).mean(0)).argmin(0)
         shares = np.r_[_POISSON_SHARES, np.ones(len(drawn))]
@@ -96,29 +98,36 @@ class CountNoise:
         log_units = endpoints @ self.slopes[:-1] + self.slopes[-1]
         log_units = (log_units + self.scatter * random.normal(size=len(endpoints))).clip(*self.bounds)
         smooth = space.decode(endpoints) * (space.log_base or 1)
-        if self.total:
-            # A small error in a logarithm is a large one in the sum, and must not change how deep the cell is.
-            ratios = self._mean_ratios(smooth, log_units, self.dispersions)
-            sums = (np.expm1(smooth) * (1 + self.drawn_shares * (ratios - 1))).sum(1)
-            log_units = (log_units + np.log(sums.clip(min=1e-9) / self.total)).clip(*self.bounds)
+        blur, depths = _BLUR * (self.drawn_shares == 0), self.total / np.exp(log_units)
+        # Small errors in the logarithms add up to a large one in the counts, which must not change a cell's depth.
+        for _ in range(_DEPTH_CORRECTIONS if self.total else 0):
+            means, (below, chances) = (
+                self._means(smooth, log_units, self.dispersions),
+                _rounding(smooth, log_units, blur),
+            )
+            expected = means @ self.drawn_shares + (below + chances) @ (1 - self.drawn_shares)
+            log_units = (log_units + np.log(expected.clip(min=1) / depths)).clip(*self.bounds)
         units, counts = np.exp(log_units)[:, None], self.draw(smooth, log_units, self.dispersions, random)
         if (self.drawn_shares < 1).any():
-            is_drawn = random.random(smooth.shape) < self.drawn_shares
-            counts = np.where(is_drawn, counts, _rounded(smooth, units, random))
+            is_drawn, (below, chances) = (
+                random.random(smooth.shape) < self.drawn_shares,
+                _rounding(smooth, log_units, blur),
+            )
+            counts = np.where(is_drawn, counts, below + (random.random(smooth.shape) < chances))
         return counts, units
 
     def draw(
         self, smooth: np.ndarray, log_units: np.ndarray, kinds: np.ndarray | int, random: np.random.Generator
     ) -> np.ndarray:
         """Negative binomial counts (cells, genes). `kinds` are places in `DISPERSIONS`."""
-        means = np.expm1(smooth.clip(0, _LEVELS[-1])) / np.exp(log_units)[:, None]
-        means *= self._mean_ratios(smooth, log_units, kinds)
+        means = self._means(smooth, log_units, kinds)
         return random.poisson(random.gamma(1 / DISPERSIONS[kinds], means * DISPERSIONS[kinds]))
 
-    def _mean_ratios(self, smooth: np.ndarray, log_units: np.ndarray, kinds: np.ndarray | int) -> np.ndarray:
+    def _means(self, smooth: np.ndarray, log_units: np.ndarray, kinds: np.ndarray | int) -> np.ndarray:
         depths = np.interp(log_units, self.bounds, [0, _DEPTHS - 1]).round().astype(int)
         levels = (smooth.clip(0, _LEVELS[-1]) / _LEVELS[1]).round().astype(int)
-        return self._ratio_table[kinds, depths[:, None], levels]
+        exact = np.expm1(smooth.clip(0, _LEVELS[-1])) / np.exp(log_units)[:, None]
+        return exact * self._ratio_table[kinds, depths[:, None], levels]
 
     @cached_property
     def _ratio_table(self) -> np.ndarray:
@@ -189,8 +198,14 @@ def _units(space: GeneSpace, adata: Any, rows: np.ndarray, logs: sparse.csr_arra
     return units if units.any() else None
 
 
-def _rounded(smooth: np.ndarray, units: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """One of the two nearest counts, with the chances that keep the mean of the logarithm."""
+def _rounding(
+    smooth: np.ndarray, log_units: np.ndarray, blur: np.ndarray | float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The count just below, and the chance of one more that keeps the mean of the logarithm.
+
+    A value within the share `blur` of a step from a count is that count, as a network lands only near one.
+    """
+    units = np.exp(log_units)[:, None]
     below = np.floor(np.expm1(smooth) / units)
     low, high = np.log1p(units * below), np.log1p(units * (below + 1))
-    return below + (random.random(smooth.shape) * (high - low) < smooth - low)
+    return below, (((smooth - low) / (high - low) - blur) / (1 - 2 * blur)).clip(0, 1)
