@@ -5,6 +5,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import anndata
+import mudata
 import pytest
 import tifffile
 from toy_cells import branching_cells
@@ -30,15 +32,21 @@ def test_the_image_examples(page):
     assert run_python_blocks(page)["image"].width >= 32
 
 
-@pytest.mark.usefixtures("less_waiting")
+@pytest.mark.usefixtures("no_loss_plots")
 def test_the_biologists_tutorial():
     cells = branching_cells()
     cells.write_h5ad("cells.h5ad")
+    screen = cells.copy()
+    screen.obs = screen.obs.assign(drug=cells.obs.day.map({2: "DMSO", 4: "drug A", 6: "drug B"}), cell_type=cells.obs.bias)
+    screen.write_h5ad("screen.h5ad")
+    proteins = anndata.AnnData(cells.obsm["X_emb"], cells.obs[[]])
+    mudata.MuData({"rna": cells, "prot": proteins}).write_h5mu("cite.h5mu")
     names = run_python_blocks("docs/cells.md")
+    assert set(names["hits"]) == {"drug A", "drug B"} and names["proteins"].shape == (cells.n_obs, 1, 2)
     assert names["descendants"].shape == ((cells.obs.day == 2).sum(), 10, len(names["genes"]))
     assert all(
         Path(name).is_file()
-        for name in ("fates.h5ad", "fate-plots/real-and-generated.png", "fate-report/evaluation.html")
+        for name in ("fates.h5ad", "fate-plots/gene-trends.png", "fate-report/evaluation.html")
     )
 
 
