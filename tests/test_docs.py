@@ -37,7 +37,9 @@ def test_the_biologists_tutorial():
     cells = branching_cells()
     cells.write_h5ad("cells.h5ad")
     screen = cells.copy()
-    screen.obs = screen.obs.assign(drug=cells.obs.day.map({2: "DMSO", 4: "drug A", 6: "drug B"}), cell_type=cells.obs.bias)
+    screen.obs = screen.obs.assign(
+        drug=cells.obs.day.map({2: "DMSO", 4: "drug A", 6: "drug B"}), cell_type=cells.obs.bias
+    )
     screen.write_h5ad("screen.h5ad")
     proteins = anndata.AnnData(cells.obsm["X_emb"], cells.obs[[]])
     mudata.MuData({"rna": cells, "prot": proteins}).write_h5mu("cite.h5mu")
