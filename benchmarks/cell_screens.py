@@ -1,9 +1,9 @@
 """One model of many conditions: groups that it never saw, knock-outs, a dose left out, and 200 conditions.
 
-    python benchmarks/cell_screens.py [unseen-groups knock-outs dose many] [--peer]
+    python benchmarks/cell_screens.py [unseen-groups knock-outs dose many] [--peer SECONDS]
 
-docs/cell-results.md defines the scores. `--peer` needs `pip install --no-deps torchcfm`, and gives its flow
-matching as much CPU time as bibridge took. Data: Bodenmiller et al. 2012 and Papalexi et al. 2021.
+docs/cell-results.md defines the scores. `--peer` needs `pip install --no-deps torchcfm`. Give its flow
+matching the CPU seconds that bibridge took. Data: Bodenmiller et al. 2012 and Papalexi et al. 2021.
 """
 
 import resource
@@ -29,10 +29,8 @@ def unseen_groups(run: Run) -> Iterator[Figure]:
     adata = run.read("bodenmiller_cytof")
     obs, values = adata.obs, np.asarray(adata.X, np.float32)
     hidden = np.any([(obs.cell_type == kind) & (obs.condition == name) for kind, name in UNSEEN], 0)
-    began = time.process_time()
     keys = {"condition_key": "condition", "control": "reference", "within": "cell_type"}
     pipe = run.train(adata[~hidden].copy(), "bodenmiller", **keys)
-    seconds = time.process_time() - began
 
     def controls(kind: str) -> np.ndarray:
         return ((obs.cell_type == kind) & (obs.condition == "reference")).to_numpy()
@@ -49,7 +47,7 @@ def unseen_groups(run: Run) -> Iterator[Figure]:
         "bibridge": lambda kind, name: pipe.translate(adata[controls(kind)], to=name)[:, 0],
     }
     if run.peer:
-        flow = torchcfm_flow(values[~hidden], obs[~hidden], seconds)
+        flow = torchcfm_flow(values[~hidden], obs[~hidden], run.peer)
         methods["torchcfm"] = lambda kind, name: flow(values[controls(kind)], name)
     means = {}
     for method, predict in methods.items():

@@ -4,9 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
-import numpy as np
 import anndata
 import mudata
+import numpy as np
 import pytest
 import tifffile
 from toy_cells import branching_cells
