@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import bibridge
-from bibridge.catalogue.familiarity import strangeness
+from bibridge.catalogue.novelty import novelty
 from bibridge.data.store import CONTENTS, HEADER_FILE
 from bibridge.model.folder import CONFIG_FILE, load_model
 from bibridge.model.hub import PORTRAITS, STARTER, built_in_folder
@@ -48,11 +48,11 @@ _PORTRAIT_EXAMPLES = {
 
 
 def familiar_within(folder: Path) -> float:
-    """The strangeness that nearly all its training emoji stay below, even at half their size and off centre."""
+    """The novelty that nearly all its training emoji stay below, even at half their size and off centre."""
     model = load_model(folder)
     pictures = [pair.image for pair in bibridge.read_pairs("emoji") if pair.split == "train"]
     pictures = [picture.rotate(0, translate=(1, 0), fillcolor="white") for picture in pictures]
-    return round(float(np.quantile(strangeness(model, model.x1.encode(pictures)), _FAMILIAR_SHARE)), 3)
+    return round(float(np.quantile(novelty(model, model.x1.encode(pictures)), _FAMILIAR_SHARE)), 3)
 
 
 def finish_emoji(model: Path, packed: Path, config: dict[str, Any]) -> None:

@@ -42,22 +42,12 @@ def test_drawing_loads_nothing_that_only_training_needs(tmp_path):
 
 
 def test_train_takes_its_flags(cli, shapes, tmp_path):
-    flags = [
-        "--steps",
-        2,
-        "--seed",
-        7,
-        "--checkpoint-every",
-        1,
-        "--set",
-        "network.depth=1",
-        "--device",
-        "cpu",
-    ]
+    flags = ["--steps", 2, "--seed", 7, "--checkpoint-every", 1, "--device", "cpu"]
+    flags += ["--set", "network.width=16", "--set", "image.size=8", "--set", "finish.share=0"]
     assert cli("train", shapes, "--out", tmp_path / "m", *flags)[:2] == (0, f"{tmp_path / 'm'}\n")
     config = json.loads((tmp_path / "m" / "config.json").read_text())
     assert (config["history"]["steps"], config["history"]["recipe"]["train"]["seed"]) == (2, 7)
-    assert config["model"]["network"]["depth"] == 1
+    assert config["model"]["network"]["width"] == 16
 
 
 def test_imagine_writes_exactly_the_named_file_and_never_replaces_it_unasked(run, tmp_path):

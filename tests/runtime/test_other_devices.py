@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from formats.recording import PATCHES
 from simulated_gpu import DeviceFault, simulated
 from toy_data import TINY, draw_shape
 
@@ -10,8 +11,7 @@ import bibridge
 from bibridge.runtime.cuda_graphs import SWITCH, Graphed
 
 pytestmark = pytest.mark.usefixtures("no_loss_plots")
-JITTER = {"train.jitter": 0.03}
-WRITER = {"network.kind": "unet", "network.width": 16, "network.writer_depth": 1}
+JITTERED_PATCHES = PATCHES | {"train.jitter": 0.03}
 
 
 @pytest.mark.parametrize(
@@ -50,10 +50,10 @@ def everything(pipe):
     return np.array(pictures, dtype=float), pipe.caption(disc, steps=3)
 
 
-@pytest.mark.parametrize(("kind", "settings"), [("mps", JITTER), ("mps", WRITER), ("cuda", WRITER)])
+@pytest.mark.parametrize(("kind", "settings"), [("mps", JITTERED_PATCHES), ("mps", TINY), ("cuda", TINY)])
 def test_captioned_images_train_resume_and_sample(shapes, tmp_path, kind, settings):
     def train(steps):
-        return bibridge.train(shapes, tmp_path / "m", recipe="laptop", steps=steps, set=TINY | settings)
+        return bibridge.train(shapes, tmp_path / "m", steps=steps, recipe="laptop", set=settings)
 
     with simulated(kind):
         train(1)
@@ -91,10 +91,10 @@ def test_tables_learn_what_they_learn_on_the_cpu(tmp_path, kind):
 
 
 def test_graphs_learn_and_sample_what_plain_steps_do(shapes, tmp_path, monkeypatch):
-    settings = JITTER | {"train.micro_batch": 20}
+    settings = JITTERED_PATCHES | {"train.micro_batch": 20}
 
     def results(name):
-        pipe = bibridge.train(shapes, tmp_path / name, recipe="laptop", steps=5, set=TINY | settings)
+        pipe = bibridge.train(shapes, tmp_path / name, recipe="laptop", steps=5, set=settings)
         weights = {name: weight.cpu() for name, weight in pipe._model.predictor.state_dict().items()}
         return weights, np.array(pipe.imagine("red disc", count=2, guidance=0.5, steps=8), dtype=float)
 

@@ -115,7 +115,7 @@ def little_memory(monkeypatch):
     """A million numbers, and no sampling."""
     monkeypatch.setattr(Limit.VALUES_IN_MEMORY, "most", 10**6)
     monkeypatch.setattr("bibridge.model.predictor.NetworkPredictor.forward", None)
-    monkeypatch.setattr("bibridge.catalogue.verbs.warn_of_strange_pictures", lambda *_: None)
+    monkeypatch.setattr("bibridge.catalogue.verbs.warn_of_novel_pictures", lambda *_: None)
 
 
 PHOTO, MASK = photo(0, (256, 256)), Image.new("L", (256, 256), 255)

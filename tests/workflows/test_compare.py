@@ -71,7 +71,7 @@ def test_repa_features_are_stored_only_for_a_method_that_needs_them(shapes, judg
     ("flags", "message"),
     [
         (["--method", "flwo"], "Did you mean 'flow'?"),
-        (["--method", "bit-no-repa"], "no method 'bit-no-repa' for this recipe"),
+        (["--method", "bit-no-repa"], "no method 'bit-no-repa'"),
         (["--sampler", "heun"], "sampling.sampler"),
         (["--judge", "dinov2=x"], "Did you mean 'dino'?"),
     ],

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from formats.recording import PATCHES
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 from stored_things import SMALLEST
@@ -123,15 +124,15 @@ def test_it_is_scored_on_prompts_in_the_letter_case_that_it_learned(
     assert error(str.title) == error(str)
 
 
-def test_learned_rows_follow_their_tokens_when_an_unused_one_joins(
-    shapes_model, shapes_pipeline, tmp_path, before_any_step
-):
+def test_learned_rows_follow_their_tokens_when_an_unused_one_joins(shapes, tmp_path, request):
     """Signs are among the first ids, so they come before every word in the rows that are learned."""
     (data := tmp_path / "data").mkdir()
     for number, caption in enumerate(["red!", "blue cross"]):
         draw_cross("red").save(data / f"{number}.png")
         (data / f"{number}.txt").write_text(caption)
-    old, new = shapes_pipeline._model, tune(data, tmp_path / "m", shapes_model)._model
+    old = bibridge.train(shapes, tmp_path / "base", steps=1, set=PATCHES, device="cpu")._model
+    request.getfixturevalue("before_any_step")
+    new = tune(data, tmp_path / "m", tmp_path / "base")._model
     ids = torch.cat([torch.tensor([-1]), old.x0.token_counts.nonzero()[:, 0]])
     before, after = old.predictor.tokens, new.predictor.tokens
     assert len(after.kinds) == len(before.kinds) + 2
@@ -202,7 +203,7 @@ def test_a_gpu_recipe_is_fitted_to_a_cpu_once(crosses, shapes_model, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--set", "network.width=128"], "network.width is 64, not '128'"),
+        (["--set", "network.width=128"], "network.width is 32, not '128'"),
         (["--set", "network.size=small"], "network.depth is 1, not 6"),
         (["--set", "transport.kind=flow"], "transport.kind is 'bridge', not 'flow'"),
         (["--set", "image.size=64"], "image.size is 16, not '64'"),

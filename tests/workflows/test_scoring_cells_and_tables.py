@@ -203,7 +203,7 @@ def test_mistakes_are_named_before_any_training(
             "--samples cannot be used with cells",
         ),
         (["evaluate", cells, "--model", cell_model, "--rep", "X_pca"], "reads X_emb"),
-        (["evaluate", cells, "--model", cell_model, "--split", "all"], "no split 'all' of cells"),
+        (["evaluate", cells, "--model", cell_model, "--split", "all"], "no split 'all'"),
         (["evaluate", tables, "--model", table_model, "--protocol", "paper"], "cannot be used with tables"),
         (["compare", shapes, *out, "--count", 2], "--count cannot be used with images"),
         (["compare", cells, *out, "--text-column", "x"], "--text-column cannot be used with cells"),

@@ -208,9 +208,8 @@ class MeaningCodec(TextCodec):
 
     def _warn_if_far(self, prompt: str, plain: str) -> None:
         nearest, cosine = self.nearest(plain)
-        if (
-            self.withheld and plain
-        ):  # Beside single words, only a single word can be near: the one that says most.
+        # Beside single words, only a single word can be near: the one that says most.
+        if self.withheld and plain:
             ids = torch.from_numpy(self.store(words := plain.split())).long()
             weights = (self.meanings.cpu()[ids].float().norm(dim=2) * (ids != PADDING)).amax(1)
             cosine = max(cosine, self.nearest(words[int(weights.argmax())])[1])
@@ -280,10 +279,8 @@ class MeaningCodec(TextCodec):
         return MeaningCodec(self.tokenizer, words, tensors, public, self.symbols, *sizes, withheld, asked)
 
     def state(self) -> CodecState:
-        plain, names = (
-            super().state(),
-            ("table", "token_counts", "meanings", "keyword_of_token", "keyword_pairs"),
-        )
+        plain = super().state()
+        names = "table", "token_counts", "meanings", "keyword_of_token", "keyword_pairs"
         withheld = {"withheld": self.withheld, "withheld_words": self.withheld_words} if self.withheld else {}
         known = json.dumps({"phrasings": self.phrasings, "symbols": self.symbols} | withheld)
         return CodecState(
@@ -294,12 +291,8 @@ class MeaningCodec(TextCodec):
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:
-        documents = state.documents
-        tokenizer, words = (
-            Tokenizer.from_str(documents["tokenizer.json"]),
-            json.loads(documents["words.json"]),
-        )
-        known = json.loads(documents["captions.json"])
+        tokenizer = Tokenizer.from_str(state.documents["tokenizer.json"])
+        words, known = (json.loads(state.documents[name]) for name in ("words.json", "captions.json"))
         return cls(tokenizer, KnownWords(words), state.tensors, **known, **state.config)
 
 

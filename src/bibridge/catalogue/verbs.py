@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from PIL import Image
 from torch import Tensor
 
-from bibridge.catalogue.familiarity import warn_of_strange_pictures
 from bibridge.catalogue.meaning import MeaningCodec
+from bibridge.catalogue.novelty import warn_of_novel_pictures
 from bibridge.catalogue.settings import CompactSettings
 from bibridge.catalogue.trimming import find_subject, trimmed
-from bibridge.catalogue.trips import CatalogueSampling
+from bibridge.catalogue.variations import CatalogueSampling
 from bibridge.modalities.picture.files import open_image
 from bibridge.modalities.picture.inputs import ImageInput
 from bibridge.tasks.captions.masking import View
@@ -30,7 +30,7 @@ class CatalogueVerbs(CaptionVerbs):
             size = text_and_image(self.model.codecs)[1].size
             images = [trimmed(open_image(image), size) for image in images]
         endpoints = super().encode_pictures(images, first_row)
-        warn_of_strange_pictures(self.model, endpoints, first_row)
+        warn_of_novel_pictures(self.model, endpoints, first_row)
         return endpoints
 
     def known_captions(self) -> list[str]:

@@ -15,7 +15,7 @@ from bibridge.evaluation.results import Metric, Report, Result, build_report
 from bibridge.evaluation.scatter_plots import Plane, cloud_plots
 from bibridge.evaluation.score_tables import ScoreTable, score_tables
 from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError, did_you_mean
+from bibridge.runtime.errors import BibridgeError, require_choice, warn
 from bibridge.runtime.processes import Processes
 from bibridge.sampling.sampling import Sampling
 
@@ -68,6 +68,12 @@ class Scorer(ABC):
 
     @abstractmethod
     def figures(self, report: Report, results: Sequence[Result]) -> Figures: ...
+
+    def announce(self, noted: Iterable[str]) -> None:
+        """Give the warnings now. The report also keeps those `noted` in opening the data."""
+        for warning in self.warnings:
+            warn(warning)
+        self.warnings += noted
 
     def export(self) -> Report | None:
         """Where the user asked only for the rows, so that other models can be scored on them: what was written."""
@@ -122,10 +128,7 @@ class EndpointScorer(Scorer):
     """By the key of the points in a result's examples."""
 
     def __init__(self, data: str, splits: np.ndarray, split: str, count: int, seed: int) -> None:
-        if split not in SPLITS:
-            raise BibridgeError(
-                f"There is no split {split!r} of {self.kind}. {did_you_mean(str(split), SPLITS)}"
-            )
+        require_choice("split", split, SPLITS)
         super().__init__(data, "validation" if split == "test" and split not in splits else split)
         if self.split not in splits:
             raise BibridgeError(

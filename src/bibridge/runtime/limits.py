@@ -66,14 +66,10 @@ def require_result(number: int, of: str, count: Any, shape: Sequence[int], strea
     samples = number * int(count)
     if len(shape) == 3:
         require_within(Limit.PICTURES, f"The number of {of} times count", samples)
-    limit, cure = (
-        (Limit.VALUES_IN_FILE, f"Lower --count, or give fewer {of}.")
-        if streamed
-        else (
-            Limit.VALUES_IN_MEMORY,
-            "Ask for less. translate_to_file, and an --out folder, hold little at a time.",
-        )
-    )
+    limit = Limit.VALUES_IN_FILE if streamed else Limit.VALUES_IN_MEMORY
+    cure = f"Lower --count, or give fewer {of}."
+    if not streamed:
+        cure = "Ask for less. translate_to_file, and an --out folder, hold little at a time."
     sample = " x ".join(f"{length:,}" for length in shape)
     name = f"The size of the result ({number:,} {of} x count {count:,} x {sample} numbers)"
     require_within(limit, name, samples * math.prod(shape), cure)

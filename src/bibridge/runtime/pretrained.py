@@ -72,11 +72,8 @@ def quiet(library: ModuleType) -> Iterator[None]:
 
     switches, logger = library.utils.logging, logging.getLogger(library.__name__)
     switches.get_verbosity()  # The first use gives the logger its level.
-    level, bars, hub_bars = (
-        logger.level,
-        switches.is_progress_bar_enabled(),
-        not hub.are_progress_bars_disabled(),
-    )
+    level, bars = logger.level, switches.is_progress_bar_enabled()
+    hub_bars = not hub.are_progress_bars_disabled()
     logger.setLevel(logging.ERROR)
     if bars:
         switches.disable_progress_bar()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bibridge.config.recipe import Recipe
-from bibridge.runtime.errors import BibridgeError, did_you_mean
+from bibridge.runtime.errors import require_choice
 
 BIT = "bit"
 
@@ -36,10 +36,7 @@ class Methods:
             list(dict.fromkeys([names] if isinstance(names, str) else names)) or self.usual or list(by_name)
         )
         for name in names:
-            if name not in by_name:
-                raise BibridgeError(
-                    f"There is no method {name!r} for this recipe. {did_you_mean(name, by_name)}"
-                )
+            require_choice("method", name, by_name)
         return [by_name[name] for name in names]
 
 

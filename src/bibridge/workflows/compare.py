@@ -23,8 +23,7 @@ from bibridge.training.trainer import Hooks
 from bibridge.workflows.comparison_folder import ComparisonFolder
 from bibridge.workflows.fitting import begun, fit
 from bibridge.workflows.job import Job, given
-from bibridge.workflows.pages import ReportFiles
-from bibridge.workflows.reporting import announce, reported
+from bibridge.workflows.pages import ReportFiles, reported
 
 
 @entry_point
@@ -68,7 +67,7 @@ def compare(
         is_fresh = processes.on_main(lambda: not folder.begun_runs)
         pairs = dataset.shared_pairs(recipes, Workspace(folder.shared, is_fresh))
         if scorer := None if train_only else dataset.scorer(options, base.train.seed):
-            announce(scorer, noted)
+            scorer.announce(noted)
         for place, each in enumerate(methods):
             say(f"Method {place + 1} of {len(methods)}: {each.name}.")
             run = RunFolder(folder.model(each))

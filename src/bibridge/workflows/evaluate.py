@@ -20,8 +20,7 @@ from bibridge.runtime.signatures import entry_point
 from bibridge.sampling.sampling import Sampling
 from bibridge.tasks.task import Claim, Task, data_name, task_of
 from bibridge.workflows.job import Job, given
-from bibridge.workflows.pages import ReportFiles
-from bibridge.workflows.reporting import announce, reported
+from bibridge.workflows.pages import ReportFiles, reported
 from bibridge.workflows.train import train
 
 _EXPORT_FLAGS = ("export", "split", "samples", "image_size")
@@ -46,8 +45,7 @@ def evaluate(
     seed, sampler, steps = flags.pop("seed", 0), flags.pop("sampler", None), flags.pop("steps", None)
     device, guidance = flags.get("device"), flags.pop("guidance", ())
     guidances: list[Any] = list(dict.fromkeys(guidance)) if isinstance(guidance, Iterable) else [guidance]
-    outside = flags.get("images") is not None or flags.get("captions") is not None
-    export = flags.get("export")
+    outside, export = flags.get("images") or flags.get("captions"), flags.get("export")
     is_default = model is None and not outside and export is None
     if is_default:
         model = STARTER
@@ -76,7 +74,7 @@ def evaluate(
     scorer = dataset.scorer(options, seed)
     if exported := scorer.export():
         return exported
-    announce(scorer, noted)
+    scorer.announce(noted)
     name = "a pipeline in memory" if isinstance(model, Pipeline) else str(model)
     models = [_scored(scorer, sampling, name, len(samplings) == 1, processes) for sampling in samplings]
     return reported(scorer, models, None, files, processes)

@@ -14,6 +14,7 @@ from bibridge.modalities.picture.inline import data_uri
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import read_versioned, require_folder, write_json, write_text
+from bibridge.runtime.processes import Processes
 
 _MARKED_WITHIN_BYTES = 1024
 
@@ -47,6 +48,23 @@ class ReportFiles:
         )
         write_text(self.page, page)
         say(f"Wrote {self.page}.")
+
+
+def reported(
+    scorer: Scorer,
+    models: Sequence[Result],
+    against: str | None,
+    files: ReportFiles | None,
+    processes: Processes,
+    **about: Any,
+) -> Report:
+    """The models beside the baselines, each tested against the one named `against`, or else the first."""
+    baselines = scorer.running(processes, scorer.score_baselines)
+    names = [result.name for result in (*models, *baselines)]
+    report = scorer.report(models, baselines, against if against in names else names[0], **about)
+    if files:
+        processes.on_main(lambda: files.write(scorer, report, [*models, *baselines]))
+    return report
 
 
 def render_page(template: str, **content: Any) -> str:

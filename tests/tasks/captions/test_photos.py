@@ -155,7 +155,14 @@ def test_fine_tuning_keeps_the_encoders_and_learns_a_new_word(model, tmp_path):
 
 def test_every_method_can_be_compared(shapes, small, tmp_path):
     report = bibridge.compare(
-        shapes, tmp_path, recipe="photos", steps=2, set=small, judge=["all=none"], device="cpu"
+        shapes,
+        tmp_path,
+        recipe="photos",
+        steps=2,
+        set=small,
+        judge=["all=none"],
+        sampling_steps=2,
+        device="cpu",
     )
     assert len(report["results"]) == 5
 

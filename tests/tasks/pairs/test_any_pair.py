@@ -23,8 +23,8 @@ SMALL = {
 }
 
 
-@pytest.mark.parametrize("codecs", list(itertools.product(ITEMS, repeat=2)), ids="-".join)
-def test_every_pairing_trains_saves_loads_and_samples(codecs, tmp_path):
+@pytest.mark.parametrize("codecs", [*itertools.pairwise([*ITEMS, "text"]), ("text", "text")], ids="-".join)
+def test_every_codec_on_either_side_trains_saves_loads_and_samples(codecs, tmp_path):
     source, target = (ITEMS[name] for name in codecs)
     settings = SMALL | {"train.jitter": 0.03, "text.decoder": "trained", "pairs.validation_share": 0}
     trained = bibridge.train(

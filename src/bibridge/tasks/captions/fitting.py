@@ -103,17 +103,17 @@ def sample_training_pairs(source: PairSource, validation_share: float) -> Sample
             captions[split_of(entry, validation_share) == "train"] += entry.captions
             entries.append(entry)
             if len(entries) >= 2 * MOST_IMAGES_FITTED:
-                entries = _luckiest(entries)
+                entries = _subsample(entries)
             if len(captions[True]) >= MOST_CAPTIONS:
                 break
     if not images:
         require_enough(source, 0, skipped)
     require_training_rows(source.name, len(entries))
     if images["validation"] or images["train"] + images[None] < _FEWEST_FOR_VALIDATION:
-        return Sample(captions[True] + captions[False], _luckiest(entries), 0.0)
-    kept = [entry for entry in _luckiest(entries) if split_of(entry, validation_share) == "train"]
+        return Sample(captions[True] + captions[False], _subsample(entries), 0.0)
+    kept = [entry for entry in _subsample(entries) if split_of(entry, validation_share) == "train"]
     return Sample(captions[True], kept, validation_share)
 
 
-def _luckiest(entries: list[Entry]) -> list[Entry]:
+def _subsample(entries: list[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: hashed(entry.item, "sample"))[:MOST_IMAGES_FITTED]

@@ -74,10 +74,8 @@ def score_round_trips(
 
 def round_trip_curves(report: Report) -> list[bytes]:
     """The paper's Figure 3."""
-    scored, strengths = (
-        {key for result in report["results"] for key in result["scores"]},
-        report["settings"]["strengths"],
-    )
+    scored = {key for result in report["results"] for key in result["scores"]}
+    strengths = report["settings"]["strengths"]
     return [
         curve_panel(report, f"From {side}: {label}", {s: round_trip_key(side, measure, s) for s in strengths})
         for side in SIDES

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from bibridge.catalogue.settings import CompactSettings
-from bibridge.catalogue.trips import CatalogueSampling
+from bibridge.catalogue.variations import CatalogueSampling
 from bibridge.core.direction import Direction
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import warn
@@ -15,7 +15,7 @@ _STRENGTH = 0.3
 _MOST_WARNINGS = 5
 
 
-def strangeness(model: BridgeModel, pictures: Tensor) -> Tensor:
+def novelty(model: BridgeModel, pictures: Tensor) -> Tensor:
     """(B,): the mean squared distance from each endpoint to what the model draws of its own reading of it."""
     sampling = Sampling.of(model, sampler=model.config.sampling.sampler, steps=2)
     captions = model.x0.decode(sampling.cross(pictures, Direction.REVERSE))
@@ -23,17 +23,17 @@ def strangeness(model: BridgeModel, pictures: Tensor) -> Tensor:
     return (redrawn - pictures).square().flatten(1).mean(1)
 
 
-def warn_of_strange_pictures(model: BridgeModel, pictures: Tensor, first_row: int = 0) -> None:
+def warn_of_novel_pictures(model: BridgeModel, pictures: Tensor, first_row: int = 0) -> None:
     """`pictures` are the endpoints (B, ...) of the user's pictures from `first_row` on."""
     limit = model.config.settings(CompactSettings).familiar_within
     if limit is None or len(model.predictor.directions) < len(Direction):
         return
-    strange = (strangeness(model, pictures) > limit).nonzero()[:, 0].tolist()
-    for row in strange[:_MOST_WARNINGS]:
+    novel = (novelty(model, pictures) > limit).nonzero()[:, 0].tolist()
+    for row in novel[:_MOST_WARNINGS]:
         which = f"Picture {first_row + row + 1}" if first_row or len(pictures) > 1 else "The picture"
         nearest = ", ".join(map(repr, _nearest(model, pictures[row : row + 1])))
         warn(f"{which} is far from all that the model knows, so expect little. The nearest: {nearest}.")
-    if more := len(strange[_MOST_WARNINGS:]):
+    if more := len(novel[_MOST_WARNINGS:]):
         warn(f"{more:,} more pictures are far from all that the model knows.")
 
 
