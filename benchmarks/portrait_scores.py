@@ -41,7 +41,7 @@ WORDS = {
     for name in names
     if name != NONE
 }
-SIZE, JUDGE_STEPS, JUDGE_BATCH = 64, 700, 48
+SIZE, JUDGE_STEPS, JUDGE_BATCH = 64, 1100, 48
 DRAWS, STRENGTHS, SHOWN = 4, (0.1, 0.3, 0.5, 0.7, 0.9, 1.0), 8
 
 
