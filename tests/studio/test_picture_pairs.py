@@ -33,6 +33,12 @@ def test_pairs_go_both_ways_and_a_painted_mask_keeps_the_rest(studio, tmp_path):
         page.run()
         changed = (np.asarray(page.pictures()[-1]) != np.asarray(photo(100))).any(2)
         assert changed[2:14, 3].all() and not changed[:, 8:].any()
+        page.upload("maps, as it is", tmp_path / "plan.png")
+        page.run()
+        assert page.texts(".result h2") + page.texts("figcaption") == [
+            "Unchanged: street.png",
+            *["plan.png"] * 4,
+        ]
         page.upload("photos", tmp_path / "boxes/photos/00.png")
         assert not page.all("polyline") and not page.all(".result img")
 

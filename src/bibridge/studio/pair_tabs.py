@@ -53,6 +53,8 @@ def pair_page(bench: Workbench) -> Page:
     tabs = _Tabs(bench)
     source, target = tabs.sides.values()
     lookups = source.pictures.lookups | target.pictures.lookups
+    for pictures in tabs.before.values():
+        lookups |= pictures.lookups
     lookups["examples"] = Job(tabs.examples, [slider("page", "Page", 0, 10**6, 0)])
     return Page(f"between {source.name} and {target.name}", tabs.all(), lookups)
 
@@ -65,6 +67,10 @@ class _Tabs:
             slot: _Side(name, codec, Pictures(bench, slot, partial(_visible, codec)))
             for slot, name, codec in zip(_SLOTS, _names(self.model.history, codecs), codecs, strict=True)
         }
+        self.before = {
+            slot: Pictures(bench, f"{slot}-before", side.pictures.visible)
+            for slot, side in self.sides.items()
+        }
         self.entries = [] if bench.data is None else _entries(bench.data, self.model.history)
 
     def all(self) -> list[Tab]:
@@ -75,10 +81,7 @@ class _Tabs:
         with warnings.catch_warnings(action="ignore"):
             cannot_vary = refusal(lambda: self.pipeline.vary(target, count=1, steps=1))
             cannot_edit = refusal(lambda: self.pipeline.edit(target, to=source, frames=1, steps=1))
-        partners = [
-            self._picture(_other(slot), f"{slot}_partner", "{}, as it should be", when=["side", slot])
-            for slot in _SLOTS
-        ]
+        partners = [field for slot in _SLOTS for field in self._partners(slot)]
         starts = [direction.order(*_SLOTS)[0] for direction in self.model.predictor.directions]
         return [
             *map(self._translation, starts),
@@ -113,7 +116,7 @@ class _Tabs:
                 "Bridge",
                 bridge_tab.ABOUT,
                 "Cross",
-                Job(self.cross, self._either(starts, False)),
+                Job(self.trace, self._either(starts, False)),
                 refusal(lambda: Sampling.along_path(self.model)),
             ),
         ]
@@ -171,16 +174,23 @@ class _Tabs:
 
     def edit(self, choices: Choices, side: str, frames: int, **given: Any) -> Shown:
         picture, partner = given[side], given[f"{side}_partner"]
+        options = _options(side, picture, given[f"{side}_mask"], choices)
         done = self.pipeline.edit(
-            picture, to=partner, frames=frames, **_options(side, picture, given[f"{side}_mask"], choices)
+            picture, to=partner, caption=given[f"{side}_before"], frames=frames, **options
         )
-        title, stem = (
-            f"{picture.name}, edited to fit {partner.name}",
-            seeded_stem(f"{picture.stem} edit", choices),
+        title = (
+            f"Unchanged: {picture.name}"
+            if done.unchanged
+            else f"{picture.name}, edited to fit {partner.name}"
         )
-        return self.sides[side].pictures.result(title, stem, done.images, done.frame_captions, animated=True)
+        labels = [
+            partner.name if done.unchanged else f"{share} toward {partner.name}"
+            for share in done.frame_captions
+        ]
+        stem = seeded_stem(f"{picture.stem} edit", choices)
+        return self.sides[side].pictures.result(title, stem, done.images, labels, animated=True)
 
-    def cross(self, choices: Choices, side: str, **given: Path) -> Shown:
+    def trace(self, choices: Choices, side: str, **given: Path) -> Shown:
         """A state is read as the side that it is nearer to."""
         start, end, picture = self.sides[side], self.sides[_other(side)], given[side]
         source, direction = Whole(picture, start.codec), Direction.of(side == "target")
@@ -226,6 +236,20 @@ class _Tabs:
     def _picture(self, slot: str, key: str, label: str = "{}", **looks: Any) -> Field:
         side = self.sides[slot]
         return side.pictures.field(key, label.format(side.name), examples="examples", **looks)
+
+    def _partners(self, slot: str) -> list[Field]:
+        other, shown = self.sides[_other(slot)], ["side", slot]
+        return [
+            self._picture(_other(slot), f"{slot}_partner", "{}, as it should be", when=shown),
+            self.before[_other(slot)].field(
+                f"{slot}_before",
+                f"{other.name}, as it is",
+                optional=True,
+                when=shown,
+                belongs_to=slot,
+                hint="Without it, the model infers it, and may change more than you meant.",
+            ),
+        ]
 
     def _either(self, slots: Any, masked: bool) -> list[Field]:
         """A choice of side, and a picture for each."""
