@@ -130,9 +130,10 @@ def test_a_picture_emerges_over_several_moments_of_a_trajectory(pipe):
 
 def test_it_was_trained_by_the_committed_recipe_on_the_training_rows(pipe):
     history = pipe._model.history
-    assert (
-        flatten(history["recipe"]).items() <= flatten(load_recipe("starter").model_dump(mode="json")).items()
-    )
+    # The defaults of other tasks, and of the patch autoencoder, have no bearing on a catalogue.
+    unused = ("cells.", "tables.", "pictures.", "image.channels")
+    trained = {key: value for key, value in flatten(history["recipe"]).items() if not key.startswith(unused)}
+    assert trained.items() <= flatten(load_recipe("starter").model_dump(mode="json")).items()
     assert history["training_pairs"] == sum(pair.split == "train" for pair in bibridge.read_pairs("emoji"))
 
 
