@@ -3,10 +3,11 @@
 import ast
 import inspect
 import json
+import re
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
@@ -18,6 +19,7 @@ from bibridge.config import presets
 from bibridge.config.recipe import default_recipe
 from bibridge.keywords import DataKeywords, ScoringKeywords
 from bibridge.runtime.files import write_text
+from bibridge.runtime.limits import Limit
 from bibridge.runtime.registry import SECTIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
@@ -25,10 +27,11 @@ INTRODUCTION = """\
 <!-- Written by scripts/write_reference.py. Change the help or the docstring in src/bibridge, and run that again. -->
 # Reference
 
-This page lists the [commands](#commands), the [presets](#presets), the [settings](#settings) and the
-[Python interface](#python). [Recipes](recipes.md) says how presets, files and `--set` combine.
+This page lists the [commands](#commands), [presets](#presets), [settings](#settings), [Python interface](#python) and
+[limits](#limits). Defaults are in parentheses. [Running](running.md#recipes) says how presets, files and `--set` combine.
 """
 _BUILT_BY_USERS = (bibridge.Pairs, bibridge.core.Bridge)
+_SAMPLING = "seed=..., sampler=..., steps=..., guidance=..."
 _FLAG_GROUPS = {
     "Data flags": DataKeywords.__annotations__.keys(),
     "Scoring flags": ScoringKeywords.__annotations__.keys(),
@@ -61,8 +64,8 @@ class Setting(NamedTuple):
 
 
 def reference() -> str:
-    parts = [INTRODUCTION.rstrip(), *_commands_part(), *_presets_part(), *_settings_part(), *_python_part()]
-    return "\n\n".join(parts) + "\n"
+    parts = (_commands_part(), _presets_part(), _settings_part(), _python_part(), _limits_part())
+    return "\n\n".join([INTRODUCTION.rstrip(), *chain(*parts)]) + "\n"
 
 
 # Commands
@@ -110,10 +113,10 @@ def _commands_part() -> Iterator[str]:
     shared = [flag for flag, count in uses.items() if count > 1 and flag not in grouped and not flag.required]
     yield "## Commands"
     yield (
-        "`bibridge COMMAND --help` prints all the flags of a command. Results go to standard output, and progress to\n"
-        "standard error. A mistake in the input ends with status 2 and a message. These flags go before the command:"
+        "Each command names its [shared flags](#shared-flags), and explains its own. Results go to standard output, and\n"
+        "progress to standard error. These flags go before the command:"
     )
-    yield _flag_table(program.flags)
+    yield _flag_list(program.flags)
     for command in listed:
         usage = [
             flag.spelled if flag.required else f"[{flag.spelled}]"
@@ -125,28 +128,24 @@ def _commands_part() -> Iterator[str]:
         others = [f"`{flag.name}`" for flag in rest if flag in shared or flag in grouped]
         others += [f"the [{title.lower()}](#{title.lower().replace(' ', '-')})" for title in whole]
         yield f"### {command.name}"
-        yield f"`{' '.join(['bibridge', command.name, *usage])}`"
-        yield command.help + (
-            f"\nIt takes the [shared flags](#shared-flags) {', '.join(others)}." if others else ""
-        )
+        also = f" It takes {', '.join(others)}." if others else ""
+        yield f"`{' '.join(['bibridge', command.name, *usage])}`: {command.help}{also}"
         if own := [flag for flag in rest if flag not in shared and flag not in grouped]:
-            yield _flag_table(own)
+            yield _flag_list(own)
     names = Counter(flag.name for flag in shared)
     for place, flag in enumerate(shared):
-        if (
-            names[flag.name] > 1
-        ):  # Such as --steps, which has one meaning in training and another in sampling.
+        # Such as --steps, which has one meaning in training and another in sampling.
+        if names[flag.name] > 1:
             users = ", ".join(command.name for command in listed if flag in command.flags)
             shared[place] = flag._replace(help=f"In {users}: {flag.help}")
     shared.sort(key=lambda flag: flag.name)
     for title, flags in ({"Shared flags": shared} | groups).items():
         yield f"### {title}"
-        yield _flag_table(flags)
+        yield _flag_list(flags)
 
 
-def _flag_table(flags: Iterable[Flag]) -> str:
-    rows = ((f"`{flag.spelled}`", "required" if flag.required else flag.default, flag.help) for flag in flags)
-    return _table(("Flag", "Default", "Meaning"), rows)
+def _flag_list(flags: Iterable[Flag]) -> str:
+    return _list((f"`{flag.spelled}`", flag.default, flag.help) for flag in flags)
 
 
 # Presets and settings
@@ -159,7 +158,7 @@ def _presets_part() -> Iterator[str]:
         return " ".join(line.removeprefix("# ") for line in lines[:end])
 
     yield "## Presets"
-    yield _table(("Preset", "For"), ((f"`{name}`", first_comment(name)) for name in presets.preset_names()))
+    yield _list((f"`{name}`", "", first_comment(name)) for name in presets.preset_names())
 
 
 def settings() -> dict[str, list[Setting]]:
@@ -193,9 +192,18 @@ def _choices(hint: Any) -> list[str]:
 def _settings_part() -> Iterator[str]:
     yield "## Settings"
     yield "A key is its section and its name, as in `train.batch_size`. The defaults apply where a preset says nothing."
+    first_homes: dict[Setting, str] = {}
     for name, listed in settings().items():
         yield f"### [{name}]"
-        yield _table(("Setting", "Default", "Meaning"), ((f"`{key}`", *rest) for key, *rest in listed))
+        entries, repeated = [], defaultdict(list)
+        for setting in listed:
+            if re.fullmatch(r"As --[\w-]+( and --[\w-]+)?\.", setting.help):
+                repeated["As the flags."].append(f"`{setting.name}`")
+            elif (home := first_homes.setdefault(setting, name)) != name:
+                repeated[f"As in `{home}`."].append(f"`{setting.name}`")
+            else:
+                entries.append((f"`{setting.name}`", setting.default, setting.help))
+        yield _list(entries + [(", ".join(keys), "", help) for help, keys in repeated.items()])
 
 
 def _attribute_docstrings(kind: type) -> dict[str, str]:
@@ -222,21 +230,22 @@ def public_names() -> dict[str, Any]:
 
 def _python_part() -> Iterator[str]:
     yield "## Python"
-    yield "`**flags` stands for the other flags of the function's command, as keywords."
+    yield (
+        "`**flags` stands for the other flags of the function's command, as keywords, and `**sampling` for `seed`,\n"
+        "`sampler`, `steps` and `guidance`."
+    )
     for name, value in public_names().items():
-        yield f"### {name}"
-        if not inspect.isclass(value) or value in _BUILT_BY_USERS:
-            yield f"`{value.__name__}{_signature(value)}`"
-        yield inspect.cleandoc(value.__doc__ or "")
+        is_called = not inspect.isclass(value) or value in _BUILT_BY_USERS
+        yield f"**`{name}{_signature(value) if is_called else ''}`**: {inspect.cleandoc(value.__doc__ or '')}"
         if inspect.isclass(value) and (members := list(_members(value))):
-            yield _table(("Member", "Meaning"), members)
+            yield _list((member, "", help) for member, help in members)
 
 
 def _members(kind: type) -> Iterator[tuple[str, str]]:
     explained = _attribute_docstrings(kind)
     fields = [name for name in inspect.get_annotations(kind) if not name.startswith("_")]
     if plain := [f"`{name}`" for name in fields if name not in explained]:
-        yield ", ".join(plain), "Attributes."
+        yield ", ".join(plain), ""
     yield from ((f"`{name}`", explained[name]) for name in fields if name in explained)
     for name in vars(kind):
         member = getattr(kind, name, None)
@@ -254,14 +263,28 @@ def _signature(function: Any) -> str:
         for name, each in signature.parameters.items()
         if name not in ("self", "cls")
     ]
-    return str(inspect.Signature(listed)).replace("Ellipsis", "...")
+    spelled = str(inspect.Signature(listed)).replace("Ellipsis", "...")
+    if _SAMPLING in spelled:
+        spelled = spelled.replace(f", {_SAMPLING}", "").removesuffix(")") + ", **sampling)"
+    return spelled.replace("*, **", "**")
 
 
-def _table(header: tuple[str, ...], rows: Iterable[Iterable[str]]) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
+def _limits_part() -> Iterator[str]:
+    yield "## Limits"
+    yield (
+        "A request past one of these is refused before the work starts. In a data set, a picture or a caption past a limit\n"
+        "is skipped and listed. GIF and WebP are also held to Pillow's own limit of 179 megapixels."
+    )
+    yield "\n".join(f"- {limit.most:,} {limit.of}" for limit in Limit)
 
-    return "\n".join([line(header), "|---" * len(header) + "|", *map(line, rows)])
+
+def _list(entries: Iterable[tuple[str, str, str]]) -> str:
+    """Of names with their defaults and their meanings, either of which may be empty."""
+    lines = (
+        f"- {name}" + (default and f" ({default})") + (help and f": {' '.join(help.split())}")
+        for name, default, help in entries
+    )
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -74,12 +74,6 @@ def test_a_result_that_cannot_fit_is_refused_before_sampling(wide_pipeline, monk
     assert not list(Path().iterdir())
 
 
-def test_the_manual_states_every_limit():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
-    rows = [line.split(" | ")[:2] for line in page.splitlines() if line[:2] == "| " and line[2].isdigit()]
-    assert rows == [[f"| {limit.most:,}", limit.of] for limit in Limit]
-
-
 @pytest.mark.parametrize(
     ("command", "limit"),
     [

@@ -1,4 +1,4 @@
-"""The encoded store: pairs encoded once, in memory-mapped shards. docs/formats.md describes it."""
+"""The encoded store: pairs encoded once, in memory-mapped shards. docs/architecture.md describes it."""
 
 import hashlib
 import json

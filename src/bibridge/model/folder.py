@@ -1,4 +1,4 @@
-"""The model folder: JSON, safetensors and a card. docs/formats.md describes it."""
+"""The model folder: JSON, safetensors and a card. docs/architecture.md describes it."""
 
 import zlib
 from pathlib import Path

@@ -62,7 +62,7 @@ class Pipeline:
     ) -> Self:
         """Open "emoji", a model folder or a hub id, on the best device unless one is named.
 
-        The other keywords are the hub's own. See docs/sharing.md.
+        The other keywords are the hub's own. See docs/running.md.
         """
         folder = locate_model(
             model,

@@ -1,4 +1,4 @@
-"""How much bibridge takes on. Each limit lies well above real use, and docs/limits.md states them all."""
+"""How much bibridge takes on. Each limit lies well above real use, and docs/reference.md lists them all."""
 
 import math
 from collections.abc import Callable, Sequence

@@ -39,7 +39,7 @@ def compare(
 
     `data` is whatever `train` takes but a store, and keywords for another kind of data are refused. The same
     call again resumes. `train_only` stops before scoring, and returns None. `sampler` and `guidance` apply
-    to the bridges, since the other methods have no choice. See docs/evaluation.md.
+    to the bridges, since the other methods have no choice. See docs/running.md.
     """
     if out is None:
         raise BibridgeError("Give `out`, the folder for the models and the report.")

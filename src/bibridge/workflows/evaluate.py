@@ -40,7 +40,7 @@ def evaluate(
     The model says whether `data` is captioned images, cells or tables, and keywords for another kind are
     refused. Several values of `guidance` are swept. `images` (a folder) and `captions` (a table) are another
     model's samples, scored in place of ours; `export` only writes the rows to make them for.
-    See docs/evaluation.md.
+    See docs/running.md.
     """
     seed, sampler, steps = flags.pop("seed", 0), flags.pop("sampler", None), flags.pop("steps", None)
     device, guidance = flags.get("device"), flags.pop("guidance", ())
