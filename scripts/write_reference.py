@@ -28,7 +28,7 @@ INTRODUCTION = """\
 # Reference
 
 This page lists the [commands](#commands), [presets](#presets), [settings](#settings), [Python interface](#python) and
-[limits](#limits). Defaults are in parentheses. [Running](running.md#recipes) says how presets, files and `--set` combine.
+[limits](#limits), with defaults in parentheses. [Running](running.md#recipes) says how settings combine.
 """
 _BUILT_BY_USERS = (bibridge.Pairs, bibridge.core.Bridge)
 _SAMPLING = "seed=..., sampler=..., steps=..., guidance=..."
@@ -113,8 +113,8 @@ def _commands_part() -> Iterator[str]:
     shared = [flag for flag, count in uses.items() if count > 1 and flag not in grouped and not flag.required]
     yield "## Commands"
     yield (
-        "Each command names its [shared flags](#shared-flags), and explains its own. Results go to standard output, and\n"
-        "progress to standard error. These flags go before the command:"
+        "Each command names its [shared flags](#shared-flags), and explains its own. Results go to standard\n"
+        "output, and progress to standard error. These flags go before the command:"
     )
     yield _flag_list(program.flags)
     for command in listed:
@@ -272,8 +272,8 @@ def _signature(function: Any) -> str:
 def _limits_part() -> Iterator[str]:
     yield "## Limits"
     yield (
-        "A request past one of these is refused before the work starts. In a data set, a picture or a caption past a limit\n"
-        "is skipped and listed. GIF and WebP are also held to Pillow's own limit of 179 megapixels."
+        "A request past one of these is refused before the work starts. In a data set, a picture or a\n"
+        "caption past a limit is skipped and listed. Pillow also limits GIF and WebP to 179 megapixels."
     )
     yield "\n".join(f"- {limit.most:,} {limit.of}" for limit in Limit)
 
