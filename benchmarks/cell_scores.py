@@ -167,7 +167,9 @@ def main(about: str, jobs: list[Callable[[Run], Iterator[Figure]]]) -> None:
     parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--peer", type=float, metavar="SECONDS", help="train a peer this long, where there is one")
+    parser.add_argument(
+        "--peer", type=float, metavar="SECONDS", help="train a peer this long, where there is one"
+    )
     run, missed = parser.parse_args(namespace=Run()), False
     keep_freed_memory()
     for figure in (figure for part in run.parts for figure in parts[part](run)):

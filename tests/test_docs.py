@@ -89,7 +89,7 @@ def exist(*names):
 def test_the_readme(run):
     write_captioned_images()
     write_stacks()
-    branching_cells(clones=40).write_h5ad("cells.h5ad")
+    branching_cells(clones=30, genes=40).write_h5ad("cells.h5ad")
     assert run("README.md")["image"].width == 64
     assert exist("cat.png", "clean-low.tif", "fates.h5ad")
 
@@ -114,7 +114,7 @@ def test_the_pages_on_running_and_on_data(run):
 
 
 def test_the_guide_to_cells(run):
-    cells = branching_cells()
+    cells = branching_cells(clones=60, genes=40)
     cells.write_h5ad("cells.h5ad")
     screen = cells.copy()
     screen.obs = screen.obs.assign(
