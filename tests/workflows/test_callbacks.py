@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from formats.recording import PATCHES
+from toy_data import TINY
 
 import bibridge
 from bibridge import BibridgeError
@@ -53,7 +53,7 @@ def test_gradients_reach_the_network_through_expected_text(shapes, tmp_path):
         reached.setdefault(prediction.reverse, prediction.expected.requires_grad)
         return prediction.expected.square().mean()
 
-    bibridge.train(shapes, tmp_path, steps=1, set=PATCHES, extra_loss=note)
+    bibridge.train(shapes, tmp_path, steps=1, set=TINY, extra_loss=note)
     assert reached == {False: True, True: True}
 
 

@@ -101,6 +101,10 @@ class SequentialHead(Head, ABC):
         """(B,), of all turns at once."""
 
     @abstractmethod
+    def expected_in_turn(self, condition: Tensor, stored_target: Tensor) -> Tensor:
+        """(B, ...): each part as it is expected at its own turn, with gradients."""
+
+    @abstractmethod
     def written(self, condition: Tensor, writing: Writing, noise: Noise) -> Tensor:
         """A target (B, ...)."""
 

@@ -182,8 +182,8 @@ class NetworkPredictor(nn.Module):
                 (weight * (expected - target).square()).flatten(1).mean(1), lambda: expected, aligned
             )
         if in_turn := self.sequential(query.direction):
-            rows = in_turn.losses_in_turn(self._kept_condition(query), stored_target)
-            return Losses(rows, partial(self.expected, query), None)
+            told = self._kept_condition(query), stored_target
+            return Losses(in_turn.losses_in_turn(*told), partial(in_turn.expected_in_turn, *told), None)
         head, (reading, made) = self.head(query.direction), self._read(query)
         rows = head.losses(reading, target, stored_target)
         return Losses(rows, lambda: head.expected(reading), made.aligned, made.losses)

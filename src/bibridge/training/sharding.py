@@ -24,7 +24,7 @@ def shard_networks(predictor: NetworkPredictor, processes: Processes) -> None:
     for head in (head for head in predictor.heads if list(head.parameters())):
         # One optimiser cannot mix whole weights with slices.
         fully_shard(head, mesh=mesh, reshard_after_forward=True)
-        for method in ("losses", "expected", "losses_in_turn", "summary"):
+        for method in ("losses", "expected", "losses_in_turn", "expected_in_turn", "summary"):
             if hasattr(head, method):
                 register_fsdp_forward_method(head, method)
 

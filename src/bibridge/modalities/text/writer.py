@@ -74,17 +74,27 @@ class Writer(SequentialHead):
         self.blocks = nn.ModuleList(CausalBlock(width, settings.heads) for _ in range(settings.writer_depth))
 
     def losses_in_turn(self, condition: Tensor, stored_target: Tensor) -> Tensor:
-        classes = stored_target.long() + 1
-        before = F.pad(classes[:, :-1], (1, 0))
-        real = F.pad(before[:, 1:] != _END, (1, 0), value=True)
-        longest = int(real.sum(1).max())
-        classes, before, real = classes[:, :longest], before[:, :longest], real[:, :longest]
-        logits = self._logits(self._hidden(before, real, condition))
+        classes, real, logits = self._taught(condition, stored_target)
         # A token that fitting never met is ruled out, and so cannot be learned.
         each = F.cross_entropy(logits, classes[real], reduction="none") * (
             self.frequencies[classes[real]] > _NEVER
         )
         return each.new_zeros(real.shape).index_put((real,), each).sum(1) / _USUAL_LENGTH
+
+    def expected_in_turn(self, condition: Tensor, stored_target: Tensor) -> Tensor:
+        _, real, logits = self._taught(condition, stored_target)
+        tokens = logits.new_zeros(*real.shape, self.packing.width)
+        tokens = tokens.index_put((real,), (logits.softmax(-1) @ self.vectors).float())
+        return self.packing.pack(F.pad(tokens, (0, 0, 0, self.packing.length - real.shape[1])))
+
+    def _taught(self, condition: Tensor, stored_target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The true classes (B, longest), which of them are `real`, and the logits of those given the earlier ones."""
+        classes = stored_target.long() + 1
+        before = F.pad(classes[:, :-1], (1, 0))
+        real = F.pad(before[:, 1:] != _END, (1, 0), value=True)
+        longest = int(real.sum(1).max())
+        classes, before, real = classes[:, :longest], before[:, :longest], real[:, :longest]
+        return classes, real, self._logits(self._hidden(before, real, condition))
 
     def written(self, condition: Tensor, writing: Writing, noise: Noise) -> Tensor:
         return self.continued(
