@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import stats
 
 from bibridge.core.direction import Direction
-from bibridge.evaluation.bootstrap import bootstrap
+from bibridge.evaluation.bootstrap import Score, bootstrap
 from bibridge.evaluation.conclusions import Question, counted
 from bibridge.evaluation.results import Report, Result
 from bibridge.evaluation.scatter_plots import Plane
@@ -120,7 +119,8 @@ class ScreenScorer(EndpointScorer):
         for block in self._blocks:
             one, other = np.array_split(self._treated.endpoints[block.real], 2)
             terms[block] = np.r_[energy_terms(other, one), energy_terms(one, other)]
-        self._record(halves, terms)
+        # Where the true distance is 0, resampling the terms would give far too narrow an interval.
+        self._record(halves, terms, lambda rows: Score(float(rows.mean()), len(rows), ()))
         return [unchanged, shifted, halves]
 
     def report(
@@ -221,11 +221,13 @@ class ScreenScorer(EndpointScorer):
         result.examples["late"] = self.planes["late"].place(np.concatenate(shown))
         return made
 
-    def _record(self, result: Result, terms: dict[_Block, np.ndarray]) -> None:
-        result.scores[ENERGY.key] = bootstrap(self._scale * np.concatenate(list(terms.values())))
+    def _record(
+        self, result: Result, terms: dict[_Block, np.ndarray], mean: Callable[[np.ndarray], Score] = bootstrap
+    ) -> None:
+        result.scores[ENERGY.key] = mean(self._scale * np.concatenate(list(terms.values())))
         result.examples["conditions"] = {}
         for name, blocks in self._by_condition.items():
-            score = bootstrap(self._scale * np.concatenate([terms[block] for block in blocks]))
+            score = mean(self._scale * np.concatenate([terms[block] for block in blocks]))
             interval = score.interval and list(score.interval)
             result.examples["conditions"][name] = {"value": score.value, "interval": interval}
 
@@ -279,7 +281,8 @@ class ScreenScorer(EndpointScorer):
         return self._controls.endpoints[block.sources]
 
     def _mean(self, endpoints: np.ndarray) -> np.ndarray:
-        return self._treated.codec.decode(torch.from_numpy(endpoints)).mean(0)
+        """Before it is clipped at 0, which would turn a sample's blur into a rise of every sparse gene."""
+        return self._treated.codec.space.projection.decode(endpoints.mean(0, dtype=np.float64))
 
     @staticmethod
     def _mean_over(blocks: list[_Block], of_block: Callable[[_Block], np.ndarray]) -> np.ndarray:
