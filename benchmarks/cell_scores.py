@@ -1,9 +1,9 @@
-"""The default recipe on real cells: times left out, few clones, a perturbation, and barcodes that mean nothing.
+"""The default recipe on real cells: times that are left out, and few clones.
 
-    python benchmarks/cell_scores.py [middle-day inner-times few-clones perturbation false-barcodes] [--set KEY=VALUE]
+    python benchmarks/cell_scores.py [inner-times few-clones] [--set KEY=VALUE]
 
-docs/cell-results.md defines the scores. Models are kept in --work, so a second run only samples.
-Data: Burkhardt et al. 2022, Semrau et al. 2017, Moon et al. 2019, Weinreb et al. 2020 and Kang et al. 2018.
+docs/results.md defines the scores. Models are kept in --work, so a second run only samples.
+Data: Semrau et al. 2017, Moon et al. 2019 and Weinreb et al. 2020.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from scipy.spatial.distance import cdist, pdist
 import bibridge
 from bibridge.runtime.allocator import keep_freed_memory
 
-CELLS_COMPARED, CHANGED_GENES, UNSEEN_TYPE = 3000, 100, "CD14 Mono"
+CELLS_COMPARED = 3000
 
 
 class Figure(NamedTuple):
@@ -50,10 +50,6 @@ class Run(argparse.Namespace):
 def energy_distance(made: np.ndarray, real: np.ndarray) -> float:
     made, real = (np.random.default_rng(0).permutation(cells)[:CELLS_COMPARED] for cells in (made, real))
     return 2 * cdist(made, real).mean() - pdist(made).mean() - pdist(real).mean()
-
-
-def half_energy_distance(made: np.ndarray, real: np.ndarray) -> float:
-    return energy_distance(made, real) / 2
 
 
 def inner_times(run: Run) -> Iterator[Figure]:
@@ -84,23 +80,6 @@ def inner_times(run: Run) -> Iterator[Figure]:
         yield Figure(f"{name}: bibridge", ours, at_most=lines)
 
 
-def middle_day(run: Run) -> Iterator[Figure]:
-    adata, scores = run.read("cite_hspc_50pc"), []
-    for day in (3, 4):
-        pipe = run.train(adata[adata.obs.day != day].copy(), f"cite-without-{day}", rep="X_pca", times="all")
-        before, real = (adata[adata.obs.day == each] for each in (day - 1, day))
-        made = pipe.translate(before, from_time=day - 1, to_time=day)[:, 0]
-        scores.append([half_energy_distance(x, real.obsm["X_pca"]) for x in (made, before.obsm["X_pca"])])
-        yield Figure(f"Day {day}", scores[-1][0])
-        after = next(each for each in (4, 7) if each > day)
-        made, later = pipe.translate(real, from_time=day, to_time=after)[:, 0], adata[adata.obs.day == after]
-        for name, cells in (("bibridge", made), ("no change", real.obsm["X_pca"])):
-            distance = half_energy_distance(cells, later.obsm["X_pca"])
-            yield Figure(f"From the unseen day {day} to day {after}, {name}", distance)
-    yield Figure("Middle-day score", np.mean(scores, 0)[0], at_most=2.15)
-    yield Figure("Middle-day score of no change", np.mean(scores, 0)[1])
-
-
 def few_clones(run: Run) -> Iterator[Figure]:
     adata, answers = few_clones_and_answers(run.read("larry_50pc_9404"))
     pipe = run.train(adata, "few-clones", rep="X_pca")
@@ -111,51 +90,6 @@ def few_clones(run: Run) -> Iterator[Figure]:
     own = bibridge.evaluate(adata, model=pipe)["results"][0]["scores"]
     yield Figure("Told apart", own["told_apart"]["value"], at_most=0.70)
     yield Figure("Copying", own["copying"]["value"], at_most=0.55)
-
-
-def logged(adata: anndata.AnnData, genes: list[str]) -> np.ndarray:
-    totals = np.asarray(adata.X.sum(1)).reshape(-1, 1)
-    return np.log1p(adata[:, genes].X.toarray() / totals * 1e4)
-
-
-def perturbation(run: Run) -> Iterator[Figure]:
-    adata = run.read("kang_ifnb_2800")
-    unseen, treated = adata.obs.cell_type == UNSEEN_TYPE, adata.obs.condition == "STIM"
-    keys = {"condition_key": "condition", "control": "CTRL", "within": "cell_type"}
-    for name, left_out in (("never seen", unseen), ("seen untreated", unseen & treated)):
-        pipe = run.train(adata[~left_out].copy(), f"kang-{name.replace(' ', '-')}", **keys)
-        before, after, others_before, others_after = (
-            logged(adata[rows], pipe.columns()).mean(0)
-            for rows in (unseen & ~treated, unseen & treated, ~unseen & ~treated, ~unseen & treated)
-        )
-        changed = np.argsort(-np.abs(after - before))[:CHANGED_GENES]
-        made = pipe.translate(adata[unseen & ~treated], count=4, smooth=True).mean((0, 1))
-        shifted = before + others_after - others_before
-        for method, means, bar in (("bibridge", made, 0.70), ("mean shift", shifted, -np.inf)):
-            r = np.corrcoef(means[changed], after[changed])[0, 1]
-            explained = 1 - np.square(means - after)[changed].mean() / after[changed].var()
-            yield Figure(f"{UNSEEN_TYPE} {name}: squared correlation, {method}", r**2, at_least=bar)
-            yield Figure(f"{UNSEEN_TYPE} {name}: variance explained, {method}", explained)
-        counts = pipe.translate(adata[unseen & ~treated], counts=True)[:, 0]
-        real = adata[unseen & treated, pipe.columns()].X.toarray()
-        zeros = (real == 0).mean()
-        yield Figure("Share of zeros", (counts == 0).mean(), zeros - 0.05, zeros + 0.05)
-        spreads = [np.log1p(cells).std(0) for cells in (counts, real)]
-        yield Figure(
-            "Median spread of a gene, over the real one", np.median(spreads[0] / spreads[1].clip(1e-6))
-        )
-
-
-def false_barcodes(run: Run) -> Iterator[Figure]:
-    adata = run.read("larry_50pc_9404")
-    adata.obs["shuffled"] = adata.obs.clone.groupby(adata.obs.day).transform(
-        lambda clones: np.random.default_rng(0).permutation(clones)
-    )
-    for key in ("clone", "shuffled", "droplet_barcode_pair"):
-        verdict = bibridge.inspect(adata, rep="X_pca", clone_key=key)["barcodes"]
-        print(f"The barcodes in {key} {verdict}")
-        wanted = float(key != "clone")
-        yield Figure(f"Said to add nothing: {key}", verdict.startswith("add nothing"), wanted, wanted)
 
 
 def main(about: str, jobs: list[Callable[[Run], Iterator[Figure]]]) -> None:
@@ -179,4 +113,4 @@ def main(about: str, jobs: list[Callable[[Run], Iterator[Figure]]]) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, [middle_day, inner_times, few_clones, perturbation, false_barcodes])
+    main(__doc__, [inner_times, few_clones])

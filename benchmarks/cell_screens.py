@@ -2,7 +2,7 @@
 
     python benchmarks/cell_screens.py [unseen-groups knock-outs dose many] [--peer SECONDS]
 
-docs/cell-results.md defines the scores. `--peer` needs `pip install --no-deps torchcfm`. Give its flow
+docs/results.md defines the scores. `--peer` needs `pip install --no-deps torchcfm`. Give its flow
 matching the CPU seconds that bibridge took. Data: Bodenmiller et al. 2012 and Papalexi et al. 2021.
 """
 
