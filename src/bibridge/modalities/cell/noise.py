@@ -98,7 +98,9 @@ class CountNoise:
         log_units = endpoints @ self.slopes[:-1] + self.slopes[-1]
         log_units = (log_units + self.scatter * random.normal(size=len(endpoints))).clip(*self.bounds)
         smooth = space.decode(endpoints) * (space.log_base or 1)
-        blur, depths = _BLUR * (self.drawn_shares == 0), self.total / np.exp(log_units)
+        # Only where the components hold every gene whole. Otherwise a small value is a real chance of a count.
+        is_exact = space.projection.width == len(self.drawn_shares)
+        blur, depths = _BLUR * is_exact * (self.drawn_shares == 0), self.total / np.exp(log_units)
         # Small errors in the logarithms add up to a large one in the counts, which must not change a cell's depth.
         for _ in range(_DEPTH_CORRECTIONS if self.total else 0):
             means, (below, chances) = (
