@@ -11,6 +11,7 @@ import bibridge
 from bibridge.config.presets import flatten, load_recipe
 from bibridge.sampling.sampling import Sampling
 from bibridge.sampling.trajectory import sample_trajectory
+from bibridge.tasks.captions.verbs import caption_verbs
 
 NAMES = ["fox", "pizza", "flag: Japan"]
 
@@ -113,13 +114,15 @@ def test_the_variations_of_a_picture_are_of_its_kind(pipe, originals):
 
 
 def test_suggestions_are_near_in_meaning_or_none(pipe):
-    suggest = pipe._verbs.nearest_captions
+    suggest = caption_verbs(pipe._model).nearest_captions
     assert {"dog face", "poodle"} <= set(suggest("a puppy")) and "pleading face" not in suggest("a puppy")
     assert [suggest(prompt) for prompt in ("pizz", "xqzt", "the", "fo", " ")] == [[]] * 5
 
 
 def test_a_picture_emerges_over_several_moments_of_a_trajectory(pipe):
-    path = sample_trajectory(Sampling.along_path(pipe._model), *pipe._verbs.departure("fox", True))
+    path = sample_trajectory(
+        Sampling.along_path(pipe._model), *caption_verbs(pipe._model).departure("fox", True)
+    )
     distances = (path.states - path.states[-1]).flatten(1).square().mean(1).sqrt()
     assert path.progress == sorted(set(path.progress)) and (path.progress[0], path.progress[-1]) == (0, 1)
     # What is left is the bridge's own noise, whose variance is that still to come.

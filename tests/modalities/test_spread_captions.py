@@ -53,3 +53,14 @@ def test_small_pictures_are_learned_at_their_own_size(tmp_path):
     pairs = [(draw_shape(name).resize((14, 14)), name) for name in TRAIN_CAPTIONS]
     pipe = bibridge.train(pairs, tmp_path, steps=2, set=TINY | {"image": {"size": 64}}, device="cpu")
     assert pipe.imagine("red")[0].size == (14, 14)
+
+
+def test_a_text_that_repeats_itself_survives_a_short_trip(tmp_path):
+    pairs = [(draw_shape(name), f"{name} on {name}") for name in TRAIN_CAPTIONS]
+    pipe = bibridge.train(pairs, tmp_path, steps=2, set=TINY | {"text": {"tokens": 8}}, device="cpu")
+    assert pipe.vary(pairs[0][1], strength=0.1, count=2) == [pairs[0][1]] * 2
+
+
+def test_the_papers_network_can_be_guided_in_the_default_recipe(shapes, tmp_path):
+    pipe = bibridge.train(shapes, tmp_path, steps=1, set=TINY | {"network.kind": "ditxa"}, device="cpu")
+    assert pipe.imagine("red disc", guidance=1)[0].size == (16, 16)

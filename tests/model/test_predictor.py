@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 from formats.recording import PATCHES
 
+import bibridge
 from bibridge.config.presets import load_recipe
 from bibridge.core.baselines import NoiseToData
 from bibridge.core.direction import Direction
@@ -16,6 +17,11 @@ from bibridge.model.predictor import NetworkPredictor, Query
 from bibridge.networks.ditxa import DiTXA
 
 SHAPE = (8, 2, 2)
+
+
+@pytest.fixture(scope="module")
+def patches_pipeline(shapes, tmp_path_factory, no_loss_plots):
+    return bibridge.train(shapes, tmp_path_factory.mktemp("patches"), steps=20, set=PATCHES, device="cpu")
 
 
 def randn(*shape, seed=0):
@@ -40,8 +46,8 @@ def test_a_new_network_is_exact_for_a_unit_gaussian_target(transport, direction,
     torch.testing.assert_close(ours, b * (state - a * source) / (b**2 + c**2))
 
 
-def test_a_dropped_row_is_the_null_condition_and_cannot_see_its_source(shapes_pipeline):
-    predictor, shape = shapes_pipeline._model.predictor, shapes_pipeline._model.x1.shape
+def test_a_dropped_row_is_the_null_condition_and_cannot_see_its_source(patches_pipeline):
+    predictor, shape = patches_pipeline._model.predictor, patches_pipeline._model.x1.shape
     state, source, t = randn(2, *shape), randn(2, *shape, seed=1), torch.tensor(0.4, dtype=torch.float64)
     mixed = predictor.expected(
         Query(state, t.expand(2), Direction.FORWARD, source, torch.tensor([True, False]))
@@ -73,8 +79,8 @@ def test_with_the_datas_covariance_a_new_network_is_exact_for_correlated_gaussia
     torch.testing.assert_close(seen[0].flatten(1), shown, atol=0.03, rtol=0)
 
 
-def test_the_token_posterior_follows_bayes_rule(shapes_pipeline):
-    tokens, codec = shapes_pipeline._model.predictor.tokens, shapes_pipeline._model.x0
+def test_the_token_posterior_follows_bayes_rule(patches_pipeline):
+    tokens, codec = patches_pipeline._model.predictor.tokens, patches_pipeline._model.x0
     observed, counts = 2 * randn(3, *codec.shape), codec.token_counts
     queries = tokens.queries(0 * observed, 0 * observed, observed, torch.full((3, 1, 1, 1), 0.1))
     prior = torch.cat([torch.ones(1), counts[counts > 0] / counts.sum()])
@@ -83,17 +89,20 @@ def test_the_token_posterior_follows_bayes_rule(shapes_pipeline):
     torch.testing.assert_close(codec.packing.unpack(tokens.mean(queries)), expected, atol=1e-4, rtol=0)
 
 
-def test_the_network_alone_can_call_for_padding(shapes_pipeline):
-    tokens, zeros = shapes_pipeline._model.predictor.tokens, torch.zeros(1, *shapes_pipeline._model.x0.shape)
+def test_the_network_alone_can_call_for_padding(patches_pipeline):
+    tokens, zeros = (
+        patches_pipeline._model.predictor.tokens,
+        torch.zeros(1, *patches_pipeline._model.x0.shape),
+    )
     queries = tokens.queries(zeros + 1, zeros, zeros, torch.zeros(1, 1, 1, 1))
     assert tokens.cross_entropy(queries, torch.full((1, 4), PADDING)) < 1e-3
 
 
-def test_cross_entropy_and_its_gradients_are_the_plain_ones(shapes_pipeline, monkeypatch):
+def test_cross_entropy_and_its_gradients_are_the_plain_ones(patches_pipeline, monkeypatch):
     monkeypatch.setitem(head._LOGITS_PER_PASS, "cpu", 1)
-    codec = shapes_pipeline._model.x0
+    codec = patches_pipeline._model.x0
     tokens, ids = (
-        codec.head(shapes_pipeline._model.config.network),
+        codec.head(patches_pipeline._model.config.network),
         torch.from_numpy(codec.store(["small red disc", "large"] * 20)),
     )
     queries = randn(40, 4, 2 * codec.packing.width + 2).requires_grad_()

@@ -85,9 +85,10 @@ def test_guidance_can_stop_part_of_the_way(shapes_pipeline, monkeypatch):
     model, null_calls = shapes_pipeline._model, []
     sampling = model.config.sampling.model_copy(update={"guided_share": 0.25})
     monkeypatch.setattr(model, "config", model.config.model_copy(update={"sampling": sampling}))
-    with model.predictor.register_forward_pre_hook(lambda _, given: null_calls.append(given[3] is None)):
+    network = model.predictor.networks[0]
+    with network.register_forward_pre_hook(lambda _, given: null_calls.append(given[0].keep is not None)):
         shapes_pipeline.imagine("large red disc", steps=8, guidance=1.0)
-    assert null_calls == [False, True] * 2 + [False] * 6
+    assert null_calls == [True, False] * 2 + [False] * 6
 
 
 @pytest.mark.parametrize("recipe", RECIPES[:2])

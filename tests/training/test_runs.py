@@ -69,7 +69,7 @@ def test_the_seed_decides_the_weights_and_global_random_state_is_left_alone(shap
 
 
 def test_passes_of_a_batch_add_up_to_the_batch(shapes, tmp_path):
-    settings = {"text.decoder": "trained", "train.optimizer": "adamw"}
+    settings = {"text.decoder": "trained", "train.optimizer": "adamw", "train.precision": "float32"}
     train(shapes, tmp_path / "whole", settings=settings)
     train(shapes, tmp_path / "split", settings=settings | {"train.micro_batch": 5})
     torch.testing.assert_close(weights(tmp_path / "whole"), weights(tmp_path / "split"), atol=2e-4, rtol=0)
@@ -129,7 +129,7 @@ def test_progress_is_logged_plotted_and_sampled(shapes_model):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_checkpoint(shapes, tmp_path, at_step):
-    at_step(3, lambda learner: learner._live.predictor.networks[0].out.bias.data.fill_(torch.nan))
+    at_step(3, lambda learner: learner._live.predictor.networks[0].outputs[0].bias.data.fill_(torch.nan))
     with pytest.raises(bibridge.BibridgeError, match=r"step 4: the forward loss was nan.*step-000000002"):
         train(shapes, tmp_path / "m", checkpoint_every=2)
     assert all(value.isfinite().all() for value in weights(tmp_path / "m").values())
@@ -156,8 +156,8 @@ def test_resuming_with_other_settings_or_data_is_refused(shapes, tmp_path):
 
 
 def test_a_first_attempt_that_failed_does_not_bind_the_second(shapes, tmp_path):
-    with pytest.raises(bibridge.BibridgeError, match="text.tokens = 7 does not divide"):
-        train(shapes, tmp_path / "m", settings={"text.tokens": 7})
+    with pytest.raises(bibridge.BibridgeError, match="text.tokens = 800 is more than"):
+        train(shapes, tmp_path / "m", settings={"text.tokens": 800})
     assert train(shapes, tmp_path / "m").imagine("red")
 
 
@@ -202,6 +202,6 @@ def test_the_defaults_suit_a_folder_of_two_photos_with_long_captions(tmp_path, c
     with pytest.warns(bibridge.BibridgeWarning, match="Skipped 1 "):
         pipe = bibridge.train(tmp_path, tmp_path / "m", steps=1, device="cpu")
     notes = capsys.readouterr().err
-    assert "64 tokens a caption; 1 captions were cut short" in notes
+    assert "128 tokens a caption; 1 captions were cut short" in notes
     assert "reconstruction error" in notes
-    assert pipe.imagine("small red disc")[0].size == (32, 32)
+    assert pipe.imagine("small red disc")[0].size == (64, 64)

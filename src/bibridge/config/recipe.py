@@ -140,6 +140,8 @@ class SamplingSettings(Settings):
     """Of a writer. At 0 it takes the likeliest token."""
     writer_guidance: Share = 1.0
     """The share of `guidance` that a writer uses."""
+    repeats: bool = True
+    """Whether a writer may repeat a run of three tokens, as a small one does endlessly in free text."""
     drafts: Annotated[int, Field(ge=1, le=64)] = 1
     """A writer draws this many texts, and keeps the one that shares most with the others."""
 

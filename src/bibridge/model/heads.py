@@ -84,6 +84,8 @@ class FilteredHead(Head):
 class Writing(NamedTuple):
     temperature: float = 0.0
     guidance: float = 0.0
+    repeats: bool = False
+    """Whether a run of three parts may come twice."""
     drafts: int = 1
     """Of this many targets, the one that is most like the others is kept."""
 

@@ -150,7 +150,7 @@ class DiTXA(Network):
         settings, memo = self.settings, inputs.memo
         if inputs.condition is None:
             source = Source()
-        elif memo is None:
+        elif memo is None or inputs.keep is not None:
             source = self._embed(inputs, inputs.condition)
         else:
             source = memo.once("source", inputs.condition, lambda: self._embed_distinct(inputs))

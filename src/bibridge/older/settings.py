@@ -31,6 +31,7 @@ DROPPED: set[str] = {
 
 ADDED: dict[str, Any] = {
     "cells.split_by": "position",
+    "sampling.repeats": False,
     "tables.copies": "apart",
     "tables.fill_values": "keep",
 }

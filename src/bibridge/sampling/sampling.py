@@ -229,7 +229,9 @@ class Sampling:
         query = Query(sources, self.grid(direction)[0], direction, sources, features=features)
         condition = self.model.predictor.condition_of(query)
         assert condition is not None
-        writing = Writing(settings.temperature, self.guidance * settings.writer_guidance, settings.drafts)
+        writing = Writing(
+            settings.temperature, self.guidance * settings.writer_guidance, settings.repeats, settings.drafts
+        )
         return head.written(condition, writing, noise)
 
     def _trace(

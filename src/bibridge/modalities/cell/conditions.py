@@ -61,9 +61,11 @@ class Conditions:
         largest = np.abs(logged).max(0)
         scales = np.divide(1, largest, out=np.zeros_like(largest), where=largest > 0)
         scales /= np.sqrt(np.square(logged * scales).sum(1).mean()) or 1
-        return cls(
-            names, [], list(frame.columns), values, floors, scales, bool((values < 0).any())
-        ).describing(frame, control)
+        # Unless zeros stand for the control and for it alone, a further number must say "treated".
+        of_control = find(list(frame.index), control)
+        is_shifted = of_control is not None and frame.iloc[of_control].any()
+        signed = bool((values < 0).any() or is_shifted or not values.any(1).all())
+        return cls(names, [], list(frame.columns), values, floors, scales, signed).describing(frame, control)
 
     @property
     def width(self) -> int:
@@ -80,6 +82,12 @@ class Conditions:
                 f"The model's conditions have the features {some_of(self.columns, 30)}, and these have "
                 f"{some_of(frame.columns, 30)}. Give the same ones."
             )
+        for name, row in zip(frame.index, frame[self.columns].to_numpy(), strict=True):
+            place = find(self.names, name)
+            if place is not None and not np.allclose(row, self.features[place], rtol=1e-5, atol=0):
+                raise BibridgeError(
+                    f"The model knows {name} by other numbers than {_FLAG} gives. Give these a new name."
+                )
         new = frame.loc[[find([*self.names, control], name) is None for name in frame.index], self.columns]
         return replace(self, names=[*self.names, *new.index], features=np.r_[self.features, new.to_numpy()])
 
@@ -147,7 +155,7 @@ class Conditions:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        arrays = {
+        arrays: dict[str, Any] = {
             key: np.array(state[key]) for key in ("features", "floors", "scales") if state[key] is not None
         }
         return cls(**state | arrays)

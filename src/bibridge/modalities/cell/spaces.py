@@ -329,7 +329,7 @@ class GeneSpace:
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:
-        arrays = {key: state.tensors[key].numpy() for key in _ARRAYS if key in state.tensors}
+        arrays: dict[str, Any] = {key: state.tensors[key].numpy() for key in _ARRAYS if key in state.tensors}
         genes, projection = json.loads(state.documents["genes.json"]), Projection.from_tensors(state.tensors)
         return cls(genes, projection=projection, **arrays, **state.config)
 

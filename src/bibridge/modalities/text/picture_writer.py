@@ -44,6 +44,7 @@ class PictureWriter(Writer, RecallingHead):
     def recalled(self, summary: Tensor, seen: Observation, writing: Writing, noise: Noise) -> Tensor:
         # The Gaussian log likelihood of each token's vector at a place, less what all tokens share.
         tokens, precision = self.packing.unpack(seen.noisy), seen.precision.reshape(-1, 1)
+        writing = writing._replace(repeats=True)  # What the state holds must be readable.
         halved_norms = self.vectors.square().sum(1) / 2
 
         def evidence(place: int) -> Tensor:

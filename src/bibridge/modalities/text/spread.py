@@ -24,7 +24,8 @@ from bibridge.runtime.errors import BibridgeError
 # A token's squared norm too. It then stands above the noise until the picture can speak for itself.
 _TOKEN_WIDTH = 32
 _WORDS_NAMED = 12
-_FEWEST_TOKENS, _ROOM_FOR_PROMPTS = 16, 1.25
+# Attention grows with the square of the length, so a few essays among the captions must not set it.
+_FEWEST_TOKENS, _MOST_TOKENS, _ROOM_FOR_PROMPTS = 16, 128, 1.25
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Spreading(Packing):
 
     @classmethod
     def for_texts(cls, shape: tuple[int, ...], patch: int, tokens: int | None, usual: float) -> "Spreading":
-        return cls(shape, patch, tokens or max(_FEWEST_TOKENS, math.ceil(_ROOM_FOR_PROMPTS * usual)))
+        enough = max(_FEWEST_TOKENS, math.ceil(_ROOM_FOR_PROMPTS * usual))
+        return cls(shape, patch, tokens or min(enough, _MOST_TOKENS, math.prod(shape)))
 
     @property
     def width(self) -> int:

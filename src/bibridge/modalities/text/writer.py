@@ -165,6 +165,8 @@ class Writer(SequentialHead):
             logits = logits + writing.guidance * (logits - given(torch.zeros_like(condition)))
         if before.shape[1] == 1:
             logits[:, _END] = _NEVER
+        if writing.repeats:
+            return logits
         # Near a temperature of 0 a small model goes round in circles: "in a red shirt and a red shirt".
         repeats = (before[:, :-2] == before[:, -2:-1]) & (before[:, 1:-1] == before[:, -1:])
         return (

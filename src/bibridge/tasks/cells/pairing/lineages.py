@@ -90,8 +90,8 @@ def trace_lineages(adata: Any, settings: CellSettings, needs_clones: bool) -> Li
     if settings.all_cells and len(others := np.setdiff1d(np.concatenate(at_time), linked)):
         # Sisters stay together, so a cell with a barcode goes by its clone's name.
         of_clones = fingerprints((name.encode(errors="replace") for name in names), settings.split_seed)
-        own = np.r_[of_clones, draws] if by_values else None
-        cell_splits[others] = _hold_out_others(others, barcodes, named, own, settings)
+        own_draws = np.r_[of_clones, draws] if by_values else None
+        cell_splits[others] = _hold_out_others(others, barcodes, named, own_draws, settings)
         cell_splits[others] = cell_splits[first_copies[others]]
         say(
             f"{'Other cells' if len(linking) else 'Cells'}: {len(others):,} ({count_splits(cell_splits[others])})."

@@ -33,7 +33,7 @@ def difference_p_value(strata: Iterable[tuple[np.ndarray, np.ndarray]], random: 
     sums = np.zeros(1 + _SHUFFLES)
     for first, second in strata:
         cells = np.r_[first, second]
-        sides = np.repeat(np.float32([1 / len(first), -1 / len(second)]), [len(first), len(second)])
+        sides = np.repeat(np.array([1 / len(first), -1 / len(second)], np.float32), [len(first), len(second)])
         weights = np.vstack([sides, random.permuted(np.tile(sides, (_SHUFFLES, 1)), axis=1)])
         distances = _distances(cells, cells)
         distances = (distances - distances.mean()).astype(np.float32)
