@@ -1,7 +1,7 @@
 """A short run of each GPU preset, with no download: its speed, its memory, and whether its loss falls.
 
-`gpu-pretrained` gets a VAE with random weights that shrinks pictures as Stable Diffusion's does, and a trained
-tokenizer. Its network, its batch and its 4x32x32 latents are the real ones.
+`gpu-pretrained` gets a VAE with random weights that shrinks pictures as Stable Diffusion's does, and no
+encoders. The finish has a random ResNet. Its network, its batch and its 4x32x32 latents are the real ones.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def jobs(scratch: Path) -> dict[str, dict]:
         for way, part in (("Down", "Encoder"), ("Up", "Decoder"))
     }
     AutoencoderKL(block_out_channels=[8] * 4, norm_num_groups=4, **blocks).save_pretrained(scratch / "vae")
-    stand_ins = {"image.vae": str(scratch / "vae"), "text.model": None, "repa.weight": 0}
+    stand_ins = {"image.vae": str(scratch / "vae"), "encoders.text": None, "encoders.image": None}
     return {
         "gpu": {"data": "emoji"},
         "gpu-pretrained": {"data": emoji, "set": stand_ins},
@@ -50,7 +50,7 @@ def main() -> int:
     parser.add_argument("--batch-size", type=int, help="in place of each preset's own")
     options, failed = parser.parse_args(), False
     on_gpu = options.device.startswith("cuda")
-    short = {"train.warmup_steps": 10} | (
+    short = {"train.warmup_steps": 10, "finish.features": None} | (
         {"train.batch_size": options.batch_size} if options.batch_size else {}
     )
     with tempfile.TemporaryDirectory() as scratch:
@@ -61,7 +61,7 @@ def main() -> int:
             job |= {"set": job.get("set", {}) | short, "steps": options.steps, "device": options.device}
             bibridge.train(out=Path(scratch, preset), recipe=preset, callbacks=seen.append, **job)
             first, *_, last = (
-                np.mean(part) for part in np.array_split([sum(step.losses.values()) for step in seen], 4)
+                np.mean(part) for part in np.array_split([step.losses["forward"] for step in seen], 4)
             )
             speed = 1e3 * np.median(np.diff([step.seconds for step in seen]))
             memory = f", {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB" if on_gpu else ""

@@ -25,10 +25,10 @@ def a_compiler(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "settings", "expected"),
     [
-        ("gpu-pretrained", {}, True),
-        ("gpu-pretrained", {"train.steps": 50}, False),
-        ("gpu-pretrained", {"train.compile": False}, False),
-        ("gpu-pretrained", {"train.fsdp": True}, False),
+        ("paper-l", {}, True),
+        ("paper-l", {"train.steps": 50}, False),
+        ("paper-l", {"train.compile": False}, False),
+        ("paper-l", {"train.fsdp": True}, False),
         ("laptop", PATCHES | {"train.minutes": 60}, False),
         ("laptop", PATCHES | {"train.minutes": 60, "network.width": 384}, True),
         ("laptop", {"train.compile": True}, True),
@@ -44,7 +44,7 @@ def test_a_machine_without_a_compiler_trains_without_one(monkeypatch):
         raise OSError("no C++ compiler")
 
     monkeypatch.setattr(torch, "compile", lambda *_, **__: no_compiler)
-    assert not compiling.compiles(load_recipe("gpu-pretrained"), CPU)
+    assert not compiling.compiles(load_recipe("paper-l"), CPU)
 
 
 def test_a_run_that_never_asked_for_the_compiler_outlives_its_failure(shapes, tmp_path, monkeypatch, capsys):

@@ -4,15 +4,15 @@ from unittest.mock import MagicMock
 
 import pytest
 import torch
+from formats.recording import PATCHES
 from scale_data import model_tensors
-from toy_data import TINY
 
 import bibridge
 
 
 def train(data, out, steps=2, **settings):
     named = {f"train.{key}": value for key, value in settings.items()}
-    return bibridge.train(data, out, steps=steps, set=TINY | {"network.depth": 3} | named, device="cpu")
+    return bibridge.train(data, out, steps=steps, set=PATCHES | {"network.depth": 3} | named, device="cpu")
 
 
 def test_activation_checkpointing_keeps_less_and_learns_the_same(shapes, tmp_path):

@@ -89,8 +89,8 @@ def trace_lineages(adata: Any, settings: CellSettings, needs_clones: bool) -> Li
             say(f"Clones that share cells stay in one split. They form {families.max() + 1:,} families.")
     if settings.all_cells and len(others := np.setdiff1d(np.concatenate(at_time), linked)):
         # Sisters stay together, so a cell with a barcode goes by its clone's name.
-        of_clones = fingerprints((name.encode(errors="replace") for name in names), settings.split_seed)
-        own_draws = np.r_[of_clones, draws] if by_values else None
+        clone_draws = fingerprints((name.encode(errors="replace") for name in names), settings.split_seed)
+        own_draws = np.r_[clone_draws, draws] if by_values else None
         cell_splits[others] = _hold_out_others(others, barcodes, named, own_draws, settings)
         cell_splits[others] = cell_splits[first_copies[others]]
         say(
