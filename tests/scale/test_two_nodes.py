@@ -33,6 +33,7 @@ PATIENCE = 600
 # step, so the rate is low.
 UNEVEN = {
     "train": {"batch_size": 9, "micro_batch": 4, "warmup_steps": 0, "cooldown": 0, "learning_rate": 1e-3},
+    "train.precision": "float32",
     "text": {"decoder": "trained"},
     "sampling": {"steps": 1},
 }
@@ -46,6 +47,7 @@ VARIANTS = {
     "plain": {"train.activation_checkpointing": True, "network.shared": True},
     "one-direction": {"network.directions": "reverse", "train.optimizer": "adamw"},
     "flow": FLOW,
+    "finished": {"finish": {"share": 0.5, "features": None}},
     "rare-repa": {"repa": {"weight": 0.5, "share": 0.15, "image_size": 28}, "network.shared": False},
 }
 TABLE_VARIANT = {

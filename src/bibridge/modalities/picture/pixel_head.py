@@ -70,7 +70,8 @@ class PixelHead(Head):
                 return values.mean((1, 2, 3))
             return (values * valid).mean((1, 2, 3)) / valid.float().mean((1, 2, 3)).clamp(min=1e-6)
 
-        errors = (self.expected(reading) - target).square()
+        # Not self.expected, which under FSDP would put the weights away before the scale is read.
+        errors = (PixelHead.expected(self, reading) - target).square()
         # It is least where the scale is the root of the level's mean squared error, which weighs the levels alike.
         # The root of each picture's own error would learn medians, and lose the rarer kinds of picture.
         scale = self._scale(reading.seen.log_noise)
