@@ -92,13 +92,7 @@ def in_one_process(arguments):
 
 
 def assert_same_training(ours, theirs):
-    both = model_tensors(ours), model_tensors(theirs)
-    torch.testing.assert_close(*both, atol=3e-4, rtol=0)
-    # Only the few weights whose gradient is nearly zero may stray so far.
-    assert all(
-        ((both[0][name].double() - both[1][name].double()).abs() > 5e-5).sum() <= both[0][name].numel() / 1000
-        for name in both[0]
-    )
+    torch.testing.assert_close(model_tensors(ours), model_tensors(theirs), atol=5e-5, rtol=0)
     last = [
         json.loads((run / "progress" / "log.jsonl").read_text().splitlines()[-1]) for run in (ours, theirs)
     ]
