@@ -65,8 +65,7 @@ def test_a_path_equals_plain_passes_at_every_step(recipe, rows):
             torch.testing.assert_close(fast(state, t, direction, source), expected, atol=1e-5, rtol=1e-5)
 
 
-def test_guidance_and_repeated_sources_cost_fewer_operations(monkeypatch):
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # The counter cannot see its products.
+def test_guidance_and_repeated_sources_cost_fewer_operations():
     predictor, t = random_predictor(RECIPES[0]), torch.tensor(0.5, dtype=torch.float64)
     state, sources = torch.randn(4, *SHAPE), torch.randn(4, *SHAPE)
 

@@ -16,7 +16,7 @@ from bibridge.core.noise import SeededNoise
 from bibridge.core.transport import Transport
 from bibridge.model.codec import Codecs
 from bibridge.networks.base import Network, NetworkInput, NetworkOutput
-from bibridge.networks.layers import Linear, linear
+from bibridge.networks.layers import linear
 from bibridge.runtime.devices import full_precision
 from bibridge.runtime.errors import BibridgeError
 
@@ -42,7 +42,7 @@ class Keywords(NamedTuple):
 class GatedLayer(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.up, self.down = Linear(width, 2 * hidden), linear(hidden, width, zero=True)
+        self.up, self.down = nn.Linear(width, 2 * hidden), linear(hidden, width, zero=True)
 
     def forward(self, h: Tensor) -> Tensor:
         gate, value = self.up(F.rms_norm(h, h.shape[-1:], eps=1e-6)).chunk(2, dim=1)
@@ -103,9 +103,9 @@ class KeywordMLP(Network):
         self.frequencies = nn.Parameter(torch.zeros(keywords))
         # Shared, they would learn the captions, whose gradients are larger, and hardly the pictures.
         self.embeddings = nn.ParameterList(0.002 * torch.randn(keywords, width) for _ in directions)
-        self.state_in = nn.ModuleList(Linear(read, width) for read in (size, sizes[1]))
-        self.source_in = nn.ModuleList(Linear(read, width) for read in (size, sizes[1]))
-        self.time_in = nn.Sequential(Linear(8, 64), nn.SiLU(), Linear(64, width))
+        self.state_in = nn.ModuleList(nn.Linear(read, width) for read in (size, sizes[1]))
+        self.source_in = nn.ModuleList(nn.Linear(read, width) for read in (size, sizes[1]))
+        self.time_in = nn.Sequential(nn.Linear(8, 64), nn.SiLU(), nn.Linear(64, width))
         hidden = 2 * settings.mlp_ratio * width // 3
         self.layers = nn.Sequential(*(GatedLayer(width, hidden) for _ in range(settings.depth)))
         outputs = [linear(width, 2 * size, zero=True) for _ in directions]

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bibridge.networks.convolutions import Convolution, fold, unfold
-from bibridge.networks.layers import Linear, linear
+from bibridge.networks.layers import linear
 
 SMALLEST_CELL = 8
 _HIDDEN, _CHANNELS = 1024, 32
@@ -30,9 +30,9 @@ class Sharpener(nn.Module):
         super().__init__()
         self.grid = size // SMALLEST_CELL
         self.layout = nn.Sequential(
-            Linear(code, _HIDDEN), nn.GELU(), Linear(_HIDDEN, self.grid**2 * _CHANNELS)
+            nn.Linear(code, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, self.grid**2 * _CHANNELS)
         )
-        self.sketch_in = Linear(3 * 4**2, _CHANNELS)
+        self.sketch_in = nn.Linear(3 * 4**2, _CHANNELS)
         self.blocks = nn.ModuleList([_Block(128, 4 * _CHANNELS), _Block(64, 3 * 4**2, zero=True)])
 
     def forward(self, codes: Tensor, sketch: Tensor) -> Tensor:

@@ -6,23 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bibridge.networks import cpu_kernels
-
 _FLOAT32_EPSILON = torch.finfo(torch.float32).eps
 # Up to here, two plain products beat the CPU's fused attention kernel.
 _SHORT_SEQUENCE = 64
 
 
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        if cpu_kernels.suit(input):
-            return cpu_kernels.linear(input, self.weight, self.bias)
-        return super().forward(input)
-
-
 def linear(inputs: int, outputs: int, *, zero: bool = False) -> nn.Linear:
     """Xavier-uniform, or zero so that a residual branch starts switched off."""
-    layer = Linear(inputs, outputs)
+    layer = nn.Linear(inputs, outputs)
     (nn.init.zeros_ if zero else nn.init.xavier_uniform_)(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
@@ -37,17 +28,8 @@ def label_embedding(rows: int, features: int, width: int) -> nn.Module:
     return linear(features, width, zero=True) if features else nn.Embedding(rows, width)
 
 
-class FeedForward(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        up, _, down = self
-        assert isinstance(up, Linear)
-        if cpu_kernels.suit(input):
-            return down(cpu_kernels.linear_and_gelu(input, up))
-        return super().forward(input)
-
-
-def feed_forward(width: int, ratio: int) -> FeedForward:
-    return FeedForward(
+def feed_forward(width: int, ratio: int) -> nn.Sequential:
+    return nn.Sequential(
         linear(width, ratio * width), nn.GELU(approximate="tanh"), linear(ratio * width, width)
     )
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 import torch
+import torch.nn.functional as F
 
 from bibridge.config.recipe import NetworkSettings
-from bibridge.networks.cpu_kernels import product
 from bibridge.runtime.devices import fast_dtype
 from bibridge.runtime.registry import NETWORKS
 
@@ -51,7 +51,7 @@ def bfloat16_gain() -> float:
     factors = torch.full((1024, 384), 0.1), torch.full((768, 384), 0.1)
     with torch.autocast("cpu", enabled=False):
         plain, halved = (
-            min(timeit.repeat(partial(product, *(x.to(dtype) for x in factors)), number=1, repeat=7))
+            min(timeit.repeat(partial(F.linear, *(x.to(dtype) for x in factors)), number=1, repeat=7))
             for dtype in (torch.float32, torch.bfloat16)
         )
     return plain / halved

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from bibridge.modalities.text.packing import PADDING, Packing
 from bibridge.model.heads import Head, Reading
-from bibridge.networks.cpu_kernels import product
 from bibridge.runtime.devices import full_precision
 
 _NEVER_USED = -1
@@ -95,7 +94,7 @@ class TokenHead(Head):
                 return self.packing.pack((queries @ self.keys.T).softmax(-1) @ self.vectors)
         with torch.no_grad(), full_precision(queries.device):
             passes = _softmax_passes(queries.flatten(0, 1), self.keys)
-            means = [product(shares, self.vectors.T) for shares, _ in passes]
+            means = [shares @ self.vectors for shares, _ in passes]
         return self.packing.pack(torch.cat(means).unflatten(0, queries.shape[:2]))
 
     def cross_entropy(self, queries: Tensor, ids: Tensor) -> Tensor:
@@ -121,15 +120,15 @@ class _LogSumExp(torch.autograd.Function):
         queries, keys, *passes = context.saved_tensors
         of_keys = keys.new_zeros(keys.T.shape)
         for shares, weighted in zip(passes, (gradient[:, None] * queries).split(len(passes[0])), strict=True):
-            of_keys += product(weighted.T, shares.T)
-        return gradient[:, None] * torch.cat([product(shares, keys.T) for shares in passes]), of_keys.T
+            of_keys += weighted.T @ shares
+        return gradient[:, None] * torch.cat([shares @ keys for shares in passes]), of_keys.T
 
 
 def _softmax_passes(queries: Tensor, keys: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """The softmax and the log-sum-exp of the logits, some rows at a time."""
     logits_per_pass = _LOGITS_PER_PASS.get(queries.device.type, _LOGITS_PER_PASS["other"])
     for chunk in queries.split(max(64, logits_per_pass // len(keys))):
-        logits = product(chunk, keys)
+        logits = chunk @ keys.T
         peak = logits.amax(1, keepdim=True)
         # The floor keeps exp away from subnormal numbers, which are very slow.
         weights = logits.sub_(peak).clamp_(min=-40).exp_()
