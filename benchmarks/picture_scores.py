@@ -1,87 +1,101 @@
-"""A model of CamVid, scored at 128 pixels from one draw each way.
+"""Score a model of picture pairs, and the peers beside it, on a Parquet file with the columns a, b and split.
 
-The bar on the validation rows is a pixel accuracy of at least 0.87.
+    python benchmarks/picture_scores.py facades128.parquet --model runs/facades --sheet facades.png
+    python -m venv care-env && care-env/bin/pip install careamics
+    python benchmarks/picture_scores.py fmd_denoise.parquet --peer-seconds 600 --care care-env/bin/python --pix2pix
+
+The peers train from a to b alone, on one thread, for that much CPU time after their imports.
 """
 
 import argparse
-import io
+import os
+import subprocess
 import sys
-from collections.abc import Callable
-from functools import partial
+import tempfile
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
-from PIL import Image
 from quality import table
+from realism import Realism, as_floats, features, read_split, save_sheet
 
 import bibridge
-from bibridge.modalities.picture.scores import psnr
+from bibridge.runtime.allocator import keep_freed_memory
 
-SIZE, _SHOWN = 128, 8
-
-Translate = Callable[[np.ndarray, bool], np.ndarray]
-"""From (N, SIZE, SIZE, 3) uint8 and whether to go in reverse, to one draw for each."""
+RUNNERS = Path(__file__).resolve().parent / "peers"
+_SHOWN = 8
 
 
-def read(path: Path, split: str) -> list[np.ndarray]:
-    """The label maps, in their colours, and the photographs."""
-    rows = pq.read_table(path, filters=[("split", "==", split)]).to_pylist()
-
-    def small(cell: bytes, method: Image.Resampling) -> Image.Image:
-        return Image.open(io.BytesIO(cell)).convert("RGB").resize((SIZE, SIZE), method)
-
-    methods = {"a": Image.Resampling.NEAREST, "b": Image.Resampling.BOX}
-    return [np.stack([small(row[side], method) for row in rows]) for side, method in methods.items()]
+def psnr(made: np.ndarray, real: np.ndarray) -> float:
+    return float(np.mean(-10 * np.log10(np.square(made - real).mean((1, 2, 3)))))
 
 
-def scores(
-    translate: Translate, maps: np.ndarray, photos: np.ndarray, palette: np.ndarray
-) -> dict[str, float]:
-    def classes(picture: np.ndarray) -> np.ndarray:
-        return np.square(picture[..., None, :].astype(np.int32) - palette).sum(-1).argmin(-1)
+class Scores:
+    def __init__(self, data: Path, split: str) -> None:
+        self.data, rows = data, read_split(data, split, "a", "b")
+        self.a, self.b = rows["a"], rows["b"]
+        self.sources, self.real = as_floats(self.a), as_floats(self.b)
+        self.realism, self.lines = Realism(self.real), [self.sources]
 
-    labelled, drawn, real = translate(photos, True), translate(maps, False) / 255, photos / 255
-    return {
-        "pixel accuracy": np.mean([classes(a) == classes(b) for a, b in zip(labelled, maps, strict=True)]),
-        "PSNR": np.mean(list(map(psnr, drawn, real))),
-    }
+    def of_pictures(self, sample: np.ndarray, expected: np.ndarray) -> dict[str, float]:
+        pairs = zip(expected, self.real, strict=True)
+        return {
+            "unreal": self.realism.unreal(features(sample)),
+            "expected PSNR": psnr(expected, self.real),
+            "expected r": np.mean([np.corrcoef(ours.ravel(), true.ravel())[0, 1] for ours, true in pairs]),
+        }
+
+    def of_model(self, folder: str) -> dict[str, float]:
+        pipe = bibridge.Pipeline.from_pretrained(folder)
+        one, other = (as_floats(pipe.translate(self.a, seed=seed)) for seed in (1, 2))
+        expected = as_floats(pipe.translate(self.a, steps=1))
+        found = zip(pipe.estimate(self.a, level=0.9), map(np.asarray, self.b), strict=True)
+        scores = self.of_pictures(one, expected) | {
+            "spread": 10 ** ((psnr(one, self.real) - psnr(one, other)) / 20),
+            "coverage": np.mean([(each.low <= true) & (true <= each.high) for each, true in found]),
+        }
+        self.lines += [one, other, expected]
+        if self.a[0].mode == "P":
+            self.lines.append(labels := as_floats(pipe.translate(self.b, reverse=True)))
+            scores["pixel accuracy of a"] = (labels == self.sources).all(3).mean()
+        return scores
+
+    def of_peer(self, python: str, runner: str, seconds: int) -> dict[str, float]:
+        train = read_split(self.data, "train", "a", "b")
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(
+                f"{folder}/pairs.npz", a=as_floats(train["a"]), b=as_floats(train["b"]), new=self.sources
+            )
+            command = [Path(python).absolute(), RUNNERS / runner, "pairs.npz", "made.npy", str(seconds)]
+            subprocess.run(command, cwd=folder, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
+            made = np.load(f"{folder}/made.npy").clip(0, 1)
+        self.lines.append(made)
+        return self.of_pictures(made, made)
 
 
-def by_bibridge(pipe: bibridge.Pipeline, pictures: np.ndarray, reverse: bool) -> np.ndarray:
-    made = pipe.translate(list(map(Image.fromarray, pictures)), reverse=reverse)
-    return np.stack([picture.convert("RGB") for picture in made])
-
-
-def palette_of(maps: np.ndarray) -> np.ndarray:
-    return np.array([colour for _, colour in Image.fromarray(np.concatenate(maps)).getcolors()])
-
-
-def sheet(translate: Translate, maps: np.ndarray, photos: np.ndarray) -> Image.Image:
-    """Lines of label maps, two draws from each, the photographs, and the labels drawn from those."""
-    maps, photos = (side[:: len(side) // _SHOWN][:_SHOWN] for side in (maps, photos))
-    twice = translate(maps.repeat(2, 0), False)
-    lines = maps, twice[::2], twice[1::2], photos, translate(photos, True)
-    return Image.fromarray(np.vstack([np.hstack(list(line)) for line in lines]).repeat(3, 0).repeat(3, 1))
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data/pairs/camvid128.parquet"))
-    parser.add_argument("--test", action="store_true", help="score the test rows too")
-    parser.add_argument("--sheet", type=Path, help="a PNG of some validation rows")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", action="append", default=[])
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--care", metavar="PYTHON", help="of an environment with CAREamics")
+    parser.add_argument("--pix2pix", action="store_true")
+    parser.add_argument("--peer-seconds", type=int, default=600)
+    parser.add_argument(
+        "--sheet", type=Path, help="a PNG of the sources, each method's pictures and the truth"
+    )
     options = parser.parse_args()
 
-    translate = partial(by_bibridge, bibridge.Pipeline.from_pretrained(options.model))
-    palette = palette_of(read(options.data, "train")[0])
-    splits = {split: read(options.data, split) for split in ["validation", *["test"] * options.test]}
-    found = {split: scores(translate, *sides, palette) for split, sides in splits.items()}
-    print(table(found, "Rows"))
+    scores = Scores(options.data, options.split)
+    found = {model: scores.of_model(model) for model in options.model}
+    if options.care:
+        found["CARE"] = scores.of_peer(options.care, "run_care.py", options.peer_seconds)
+    if options.pix2pix:
+        found["pix2pix"] = scores.of_peer(sys.executable, "run_pix2pix.py", options.peer_seconds)
+    print(table(found, f"{len(scores.real)} rows of {options.split}"))
     if options.sheet:
-        sheet(translate, *splits["validation"]).save(options.sheet)
-    return int(found["validation"]["pixel accuracy"] < 0.87)
+        save_sheet([*scores.lines, scores.real], options.sheet, _SHOWN)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    keep_freed_memory()
+    main()
