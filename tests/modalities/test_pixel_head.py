@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 import torch
 
 from bibridge.core.observation import Observation
 from bibridge.modalities.picture.pixel_head import PixelHead
+from bibridge.modalities.picture.pixels import SquarePixelsCodec
 from bibridge.model.heads import Reading
 
 
@@ -28,3 +30,23 @@ def test_the_loss_is_least_at_the_mean_and_not_at_the_median():
     made = reading(guess.expand_as(targets), 0 * targets, 0 * targets, sigma=1e4)
     PixelHead(1, 1).losses_where(made, targets, None).sum().backward()
     assert guess.grad.abs() < 1e-4
+
+
+@pytest.mark.parametrize("hue", [0, 2, 12, 40])
+def test_colours_are_half_whitened_and_come_back_exactly(hue):
+    random = np.random.default_rng(hue)
+    squares = random.normal(128, 30, (200, 8, 8, 1)) + hue * random.normal(size=(200, 8, 8, 3))
+    squares = squares.clip(0, 255).astype(np.uint8)
+    codec = SquarePixelsCodec.from_state(SquarePixelsCodec.fit(squares).state())
+    endpoints = codec.endpoint(torch.from_numpy(codec.store_squares(squares)))
+    assert np.array_equal(codec.decode_squares(endpoints), squares)
+    assert endpoints.var() == pytest.approx(1, rel=0.01)
+
+    def least_to_most(colours):
+        variances = np.linalg.eigvalsh(np.cov(colours.reshape(-1, 3).T)).clip(0)
+        return (variances[0] / variances[2]) ** 0.5
+
+    before = least_to_most(squares)
+    assert least_to_most(endpoints.permute(0, 2, 3, 1).numpy()) == pytest.approx(
+        min(before**0.5, 2 * before), abs=1e-3
+    )

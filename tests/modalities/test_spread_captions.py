@@ -12,6 +12,7 @@ from bibridge.core.noise import SeededNoise
 from bibridge.modalities.text.spread import Spreading
 from bibridge.model.heads import Writing
 from bibridge.model.predictor import Query
+from bibridge.sampling.sampling import Sampling
 
 
 @given(st.integers(2, 20), st.integers(1, 12))
@@ -64,3 +65,12 @@ def test_a_text_that_repeats_itself_survives_a_short_trip(tmp_path):
 def test_the_papers_network_can_be_guided_in_the_default_recipe(shapes, tmp_path):
     pipe = bibridge.train(shapes, tmp_path, steps=1, set=TINY | {"network.kind": "ditxa"}, device="cpu")
     assert pipe.imagine("red disc", guidance=1)[0].size == (16, 16)
+
+
+def test_a_way_back_never_begins_with_a_step_that_the_next_would_magnify(shapes_pipeline):
+    sampling, way = Sampling.along_path(shapes_pipeline._model), Direction.FORWARD
+    for t in torch.cat([sampling.grid(way)[1:-1] - 1e-6, torch.linspace(0.01, 0.99, 50).double()]):
+        grid = sampling.grid_from(t, way)
+        steps = -sampling.model.transport.given_source(grid[:-1], way).noise_level.log().diff()
+        assert grid[0] == t and grid[-1] == 1 and (steps > 0.35).sum() >= min(1, len(steps))
+        assert (steps[1:] < 2 * steps[:-1]).all()

@@ -19,6 +19,7 @@ from bibridge.model.heads import Head, Reading, RecallingHead, SequentialHead, W
 from bibridge.networks.base import Memo, NetworkInput, NetworkOutput
 from bibridge.networks.feature_reader import FeatureReader
 from bibridge.networks.precision import network_dtype
+from bibridge.networks.sketcher import sketch_losses
 from bibridge.runtime.registry import NETWORKS
 
 
@@ -177,15 +178,14 @@ class NetworkPredictor(nn.Module):
 
     def losses(self, query: Query, target: Tensor, stored_target: Tensor) -> Losses:
         if self.settings.output == "raw":
-            expected, weight, aligned = self._raw(query)
-            return Losses(
-                (weight * (expected - target).square()).flatten(1).mean(1), lambda: expected, aligned
-            )
+            expected, weight, made = self._raw(query)
+            rows = (weight * (expected - target).square()).flatten(1).mean(1)
+            return Losses(_with_sketch(rows, made, target), lambda: expected, made.aligned)
         if in_turn := self.sequential(query.direction):
             told = self._kept_condition(query), stored_target
             return Losses(in_turn.losses_in_turn(*told), partial(in_turn.expected_in_turn, *told), None)
         head, (reading, made) = self.head(query.direction), self._read(query)
-        rows = head.losses(reading, target, stored_target)
+        rows = _with_sketch(head.losses(reading, target, stored_target), made, target)
         return Losses(rows, lambda: head.expected(reading), made.aligned, made.losses)
 
     def _kept_condition(self, query: Query) -> Tensor:
@@ -211,10 +211,10 @@ class NetworkPredictor(nn.Module):
             clarity = share.reshape(-1, 1)
         return head.summary(source, clarity, query.features)
 
-    def _raw(self, query: Query) -> tuple[Tensor, Tensor, Tensor | None]:
+    def _raw(self, query: Query) -> tuple[Tensor, Tensor, NetworkOutput]:
         """The authors' way: the state goes in as it is, and a score, velocity or noise comes out.
 
-        Returns the expected target, the weight of its squared error, and the REPA projection.
+        Returns the expected target, the weight of its squared error, and all that the network made.
         """
         if not self.transport.conditioned:
             # The authors give their flow the null condition. Our small networks keep most of their
@@ -222,10 +222,10 @@ class NetworkPredictor(nn.Module):
             condition = None if self.settings.cross_attention else query.state
             query = replace(query, condition=condition, keep=None, memo=None)
         time, direction = self.transport.network_inputs(query.t, query.direction)
-        output, aligned, _ = self._run(replace(query, direction=direction, t=time), query.state, time)
+        made = self._run(replace(query, direction=direction, t=time), query.state, time)
         raw = self.transport.raw_output(query.t, query.direction)
         keep_state, gain, weight = (per_row(coefficient, query.state) for coefficient in raw)
-        return keep_state * query.state + gain * output, weight, aligned
+        return keep_state * query.state + gain * made.output, weight, made
 
     def _read(self, query: Query) -> tuple[Reading, NetworkOutput]:
         keep = None if self.knows_source(query.direction) else query.keep
@@ -248,3 +248,11 @@ class NetworkPredictor(nn.Module):
         shared = (query.direction, condition, keep, query.label, query.align, query.memo, query.t)
         made = network(NetworkInput(state, time, *shared, query.hints, query.features))
         return made._replace(output=made.output.float())
+
+
+def _with_sketch(rows: Tensor, made: NetworkOutput, target: Tensor) -> Tensor:
+    """Only the sketch's gradient counts, so that the loss that is logged stays the bridge's."""
+    if made.sketch is None:
+        return rows
+    errors = sketch_losses(made.sketch, target)
+    return rows + (errors - errors.detach())

@@ -70,6 +70,8 @@ class NetworkOutput(NamedTuple):
     """(B, patches, feature width), to compare with a pretrained encoder's features."""
     losses: Mapping[str, Tensor] | None = None
     """In training, a (B,) for each name in its `loss_weights`."""
+    sketch: Tensor | None = None
+    """(B, C, h, w): a small target as the source alone suggests it, which training regresses on the true one."""
 
 
 class Network(nn.Module):

@@ -43,7 +43,7 @@ class _Block(nn.Module):
             self.skip = _Layer(f"{name}.downsample.0", f"{name}.downsample.1", inputs, outputs, 1, stride)
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.relu(self.second(F.relu(self.first(x))) + self.skip(x))
+        return self.second(self.first(x).relu_()).add_(self.skip(x)).relu_()
 
 
 class ResNet(nn.Module):
@@ -65,5 +65,5 @@ class ResNet(nn.Module):
     def forward(self, pictures: Tensor) -> list[Tensor]:
         """(B, 3, H, W) of about unit variance -> (B, h, w, width) for each stage."""
         x = pictures.contiguous(memory_format=torch.channels_last)
-        x = F.max_pool2d(F.relu(self.stem(x)), 3, 2, 1)
+        x = F.max_pool2d(self.stem(x), 3, 2, 1).relu_()
         return [(x := stage(x)).permute(0, 2, 3, 1) for stage in self.stages]

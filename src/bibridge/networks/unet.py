@@ -16,6 +16,7 @@ from bibridge.core.transport import Transport
 from bibridge.networks.base import Network, NetworkInput, NetworkOutput
 from bibridge.networks.convolutions import Convolution, Downsample, ResidualBlock, Upsample, as_cells, unfold
 from bibridge.networks.layers import linear, normalise
+from bibridge.networks.sketcher import Sketcher
 
 _TIME_FREQUENCIES, _TIME_STEP = 8, 100
 _LOCAL_CELL, _LOWEST_SIDE = 16, 4
@@ -82,6 +83,8 @@ class UNet(Network):
         self.reader = reader_of(context) if Direction.FORWARD in directions else None
         self._read = Direction.FORWARD if self.reader else None
         shown = [direction for direction in directions if direction is not self._read]
+        self.sketcher = Sketcher(shape, context, settings.source_mlp) if self.reader and whole else None
+        self.sketch_in = linear(channels, widths[0]) if self.sketcher else None
         self.time_in = nn.ModuleList(linear(2 * _TIME_FREQUENCIES, context) for _ in directions)
         self.context_mixer = linear(context, context)
         self.inputs = nn.ModuleList(
@@ -92,7 +95,10 @@ class UNet(Network):
             linear(widths[0], channels, zero=True) for _ in directions if settings.outputs > 1
         )
         # Where the target is much like the source, this carries the detail past the narrow levels.
-        self.shortcuts = nn.ModuleDict({f"{way}_way": linear(channels, channels, zero=True) for way in shown})
+        carried = directions if self.sketcher else shown
+        self.shortcuts = nn.ModuleDict(
+            {f"{way}_way": linear(channels, channels, zero=True) for way in carried}
+        )
 
         def level(width: int) -> list[nn.Module]:
             return [ResidualBlock(width, context) for _ in range(settings.depth)]
@@ -113,13 +119,18 @@ class UNet(Network):
     def forward(self, inputs: NetworkInput) -> NetworkOutput:
         way, state = self.directions.index(inputs.direction), inputs.state
         cells = partial(as_cells, patch=self.settings.patch, multiple=self._multiple)
-        h, source, context = cells(state), None, self._context(inputs)
+        h, source, sketch, prompts = cells(state), None, None, self._prompts(inputs)
+        context = self._context(inputs, prompts)
         if inputs.direction is not self._read:
             source = (
                 torch.zeros_like(h) if inputs.condition is None else cells(inputs.dropped(inputs.condition))
             )
             h = torch.cat([h, source], dim=-1)
         h = self.inputs[way](h)
+        if prompts is not None and self.sketcher and self.sketch_in:
+            sketch = self.sketcher(prompts)
+            source = cells(F.interpolate(sketch, state.shape[2:]))
+            h = h + self.sketch_in(source)
         if self.positions is not None:
             h = h + (_POSITION_GAIN * self.positions).to(h.dtype)
 
@@ -140,19 +151,27 @@ class UNet(Network):
         pictures = [
             unfold(part, self.settings.patch)[:, :height, :width].permute(0, 3, 1, 2) for part in parts
         ]
-        return NetworkOutput(torch.cat(pictures, dim=1).contiguous(), aligned)
+        return NetworkOutput(torch.cat(pictures, dim=1).contiguous(), aligned, sketch=sketch)
 
-    def _context(self, inputs: NetworkInput) -> Tensor:
+    def _prompts(self, inputs: NetworkInput) -> Tensor | None:
+        """(B, context) where the source is read as a text, with zeros for the null condition."""
+        if not self.reader or inputs.direction is not self._read:
+            return None
+        if inputs.condition is None:
+            return inputs.state.new_zeros(len(inputs.state), self.context_mixer.in_features)
+        read = partial(self.reader, inputs.condition, inputs.features)
+        return inputs.dropped(
+            read() if inputs.memo is None else inputs.memo.once("text", inputs.condition, read)
+        )
+
+    def _context(self, inputs: NetworkInput, prompts: Tensor | None) -> Tensor:
         """(B, context), of the time and any text."""
         # Slow features carry over to noise levels that training seldom visits.
         steps = torch.arange(1, _TIME_FREQUENCIES + 1, device=inputs.time.device)
         angles = _TIME_STEP * inputs.time[:, None] * steps
         time_in = self.time_in[self.directions.index(inputs.direction)]
         context = time_in(torch.cat([angles.cos(), angles.sin()], dim=1)).expand(len(inputs.state), -1)
-        if self.reader and inputs.direction is self._read and inputs.condition is not None:
-            read = partial(self.reader, inputs.condition, inputs.features)
-            text = read() if inputs.memo is None else inputs.memo.once("text", inputs.condition, read)
-            context = context + inputs.dropped(text)
+        context = context if prompts is None else context + prompts
         return F.silu(context + self.context_mixer(F.silu(context)))
 
     def _aligned(self, h: Tensor, state: Tensor) -> Tensor:

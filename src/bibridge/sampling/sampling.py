@@ -37,6 +37,8 @@ _BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
 # On a CPU, about a cache's worth. A wide network needs more, to earn back the reading of its weights.
 _CPU_ELEMENTS, _CPU_TOKENS_PER_WIDTH = (2**18, 3 * 2**19), 11
 _DEFAULT_STAGES = 2
+# As a ratio of noise levels. `multistep` extrapolates from a step to the next, which magnifies a short one's noise.
+_SHORTEST_FIRST_STEP = 0.7
 # Warm enough that variations differ, and cool enough that they stay sentences.
 _VARYING = Writing(temperature=0.7)
 
@@ -139,6 +141,17 @@ class Sampling:
         defaults = self.model.config.sampling
         levels = defaults.largest_noise, defaults.smallest_noise
         return sampling_grid(self.model.transport, direction, self.sampler, self.steps, *levels)
+
+    def grid_from(self, t: Tensor, direction: Direction) -> Tensor:
+        """The time `t` (), and then the rest of the grid."""
+        grid = self.grid(direction)
+        later = direction.progress(grid) > direction.progress(t) + 1e-9
+        if self.sampler == "multistep":
+            first, levels = (
+                self.model.transport.given_source(each, direction).noise_level for each in (t, grid)
+            )
+            later &= levels <= _SHORTEST_FIRST_STEP * first
+        return torch.cat([t[None], grid[later]])
 
     def predictor(self, label: Tensor | None = None, features: Tensor | None = None) -> Predictor:
         plain = PathPredictor(
@@ -310,9 +323,9 @@ class Sampling:
             seen = self.features_of(turn, back) if predictor.holds_source else None
             return predictor.recalled(Query(turn, t, back, features=seen), _VARYING, noise)
         text = predictor.recalled(Query(turn, t, away), _VARYING, noise) if predictor.holds_source else None
-        grid = self.grid(back)
-        grid = torch.cat([t[None], grid[back.progress(grid) > back.progress(t)]])
-        return integrate(self.predictor(), turn, grid, self.stepper, self.scaled(noise), text)
+        return integrate(
+            self.predictor(), turn, self.grid_from(t, back), self.stepper, self.scaled(noise), text
+        )
 
     def there_and_back(
         self, sources: Tensor, away: Direction, strength: float, noise: SeededNoise, label: Tensor | None

@@ -23,7 +23,8 @@ from bibridge.runtime.registry import NETWORKS
 _FEATURE_DROPOUT = 0.1
 """How often an encoder's features are blank, which guidance needs."""
 _EXTRA, FINISH, CRITIC = "extra", "finish", "critic"
-_SHARE_FINISHED = 0.5
+# The finish costs more than the network, so it sees half of the rows, unless that would leave a critic too few.
+_SHARE_FINISHED, _FEWEST_FINISHED = 0.5, 8
 
 
 @dataclass(frozen=True)
@@ -168,12 +169,13 @@ class Objective(nn.Module):
     ) -> None:
         """Rows at the source are left out, so that one step stays the expected target."""
         finish = self._finishes[direction]
-        rows = (log_noise.isfinite() & (noise.uniform() < _SHARE_FINISHED)).nonzero()[:, 0]
+        share = min(1.0, max(_SHARE_FINISHED, _FEWEST_FINISHED / self.recipe.train.batch_size))
+        rows = (log_noise.isfinite() & (noise.uniform() < share)).nonzero()[:, 0]
         # With no row at all, the critic would have no gradient to share with other processes.
         counted, rows = len(rows) > 0, rows if len(rows) else rows.new_zeros(1)
         both = finish.losses(made[rows], real[rows], source[rows], log_noise[rows], noise.of_rows(rows))
         for name, losses in zip((FINISH, CRITIC), both, strict=True):
-            sums[name] = sums[name] + losses.sum() * counted / _SHARE_FINISHED
+            sums[name] = sums[name] + losses.sum() * counted / share
 
     def _features(self, batch: Batch, direction: Direction, noise: SeededNoise) -> Tensor:
         """The encoder's, under noise so that they name no single row. Some are blank, for guidance."""

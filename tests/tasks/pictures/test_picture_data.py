@@ -163,15 +163,22 @@ def kidneys(seed):
     return organs + 2 * organs[:, ::-1]
 
 
+def head(seed):
+    """Bright on black, and a little brighter toward its right."""
+    down, across = np.mgrid[-1:1:48j, -1:1:48j]
+    return ((down**2 + across**2 < 0.7) * (10 + across + hills(seed))).astype(np.float32)
+
+
 @pytest.mark.parametrize(
     ("source", "target", "flips"),
     [
         (hills, lambda seed: hills(seed) ** 2, "left and right and up and down"),
         (lambda seed: np.gradient(hills(seed), axis=1), hills, "up and down"),
         (lambda seed: hills(seed) + np.linspace(0, 1, 48)[:, None], hills, "left and right"),
-        (lambda seed: hills(seed) + (kidneys(seed) > 0), kidneys, "none"),
+        (lambda seed: hills(seed) + (kidneys(seed) > 0), kidneys, "up and down"),
+        (head, head, "up and down"),
     ],
-    ids=["a field", "lit from the left", "sky above", "left and right kidney"],
+    ids=["a field", "lit from the left", "sky above", "left and right kidney", "a head that lies sideways"],
 )
 def test_pairs_are_mirrored_only_where_that_gives_like_pairs(source, target, flips):
     sides = {"source": list(map(source, range(12))), "target": list(map(target, range(12)))}
@@ -199,3 +206,17 @@ def test_camvid(shared_data):
     assert report["splits"] == {"train": 367, "validation": 101, "test": 233}
     assert (report["source"], report["working_size"]) == ("label maps of 12 classes", 128)
     assert report["flips"] == "left and right"
+
+
+@pytest.mark.parametrize(("side", "crop"), [(20, 16), (48, 48), (64, 48), (80, 64), (200, 64)])
+def test_crops_have_room_to_move_where_the_pictures_allow_it(side, crop, tmp_path):
+    pictures = np.random.default_rng(0).integers(256, size=(4, side, side), dtype=np.uint8)
+    settings = {"network.width": 8, "finish.share": 0}
+    pipe = bibridge.train(
+        source=[*map(Image.fromarray, pictures)],
+        target=[*map(Image.fromarray, 255 - pictures)],
+        out=tmp_path,
+        steps=1,
+        set=settings,
+    )
+    assert pipe._model.x1.shape == (1, crop, crop)

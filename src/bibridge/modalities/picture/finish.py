@@ -66,13 +66,17 @@ class PictureFinish(Finish):
             level = log_noise.clamp(-3, 3).to(made).reshape(-1, 1, 1, 1)
             source = _three(source, source.shape[1], torch.zeros_like(first))
 
+        # Where little is left to invent, a critic can only guess, and its gradient would drown the squared error's.
+        weight = (
+            self.settings.critic * (made.detach() - real)[:, : self.channels].square().mean((1, 2, 3)).sqrt()
+        )
         own, critics = [], []
         for critic, fake, true in zip(self.critics, of_made, of_real, strict=True):
             coarse = view(source, side=true.shape[1:3]).permute(0, 2, 3, 1)
             context = torch.cat([coarse, level.expand(*coarse.shape[:3], 1)], dim=-1)
             frozen = {name: weight.detach() for name, weight in critic.named_parameters()}
             fooled = functional_call(critic, frozen, (fake, context)).mean(1)
-            own.append((fake - true).float().square().mean((1, 2, 3)) - self.settings.critic * fooled)
+            own.append((fake - true).float().square().mean((1, 2, 3)) - weight * fooled)
             hinges = F.relu(1 + critic(fake.detach(), context)) + F.relu(1 - critic(true, context))
             critics.append(hinges.mean(1))
         return torch.stack(own).mean(0), torch.stack(critics).mean(0)

@@ -45,7 +45,7 @@ class PixelHead(Head):
         basis = torch.kron(torch.kron(cosine_basis(cell), cosine_basis(cell)), cosine_basis(channels))
         down, across, colour = torch.cartesian_prod(*map(torch.arange, (cell, cell, channels))).T
         # Where learning starts from: pictures have little power in fine detail, and little in hue.
-        usual = math.log(len(basis)) - 1 - 3.5 * (down + across).log1p() - 3 * (colour > 0)
+        usual = math.log(len(basis)) - 1 - 3.5 * (down + across).log1p() - 2 * (colour > 0)
         self.register_buffer("basis", basis, persistent=False)
         self.register_buffer("usual", usual, persistent=False)
 

@@ -37,5 +37,5 @@ class FinishSettings(Settings):
     """The last part of the budget, in which a feature loss and a critic sharpen pictures."""
     features: str | None = "timm/resnet18.a1_in1k"
     """The ResNet-18 whose features are compared, on the hub or in a folder. With none, it has random weights."""
-    critic: NonNegativeFloat = 0.05
-    """The critic's weight. More gives sharper textures and fewer different pictures."""
+    critic: NonNegativeFloat = 0.15
+    """The critic's weight, which each row's error multiplies. More gives sharper textures and fewer different pictures."""

@@ -21,6 +21,7 @@ from bibridge.core.transport import BrownianBridge, Transport
 from bibridge.modalities.text.fitting import fit_vocabulary, new_decoder
 from bibridge.modalities.text.head import TokenHead
 from bibridge.modalities.text.packing import PADDING, Packing
+from bibridge.modalities.text.pairings import count_pairings
 from bibridge.modalities.text.phrases import is_unspaced
 from bibridge.modalities.text.prompts import as_prompts, warn_of_symbols, warn_of_words
 from bibridge.modalities.text.settings import TextSettings
@@ -49,6 +50,7 @@ class TextCodec(Codec):
     packing_type: ClassVar[type[Packing]] = Packing
     table: Tensor | None
     token_counts: Tensor | None
+    pairings: Tensor | None
 
     def __init__(
         self,
@@ -58,8 +60,9 @@ class TextCodec(Codec):
         decoder: TokenDecoder | None,
         words: KnownWords | None = None,
         token_counts: Tensor | None = None,
+        pairings: Tensor | None = None,
     ) -> None:
-        """`table` is (V, width), of any norm. `words` and `token_counts` (V,) are those of the training captions.
+        """`table` is (V, width), of any norm. `words`, `token_counts` (V,) and `pairings` are of the training captions.
 
         The authors' checkpoints lack the table, and some lack the decoder.
         """
@@ -68,6 +71,7 @@ class TextCodec(Codec):
         self.shape = packing.shape
         self.register_buffer("table", None if table is None else table.half().contiguous())
         self.register_buffer("token_counts", token_counts)
+        self.register_buffer("pairings", pairings)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Token ids, not yet cut to length."""
@@ -135,8 +139,10 @@ class TextCodec(Codec):
         """Packed like an image latent of that `shape`, or else as one token after another."""
         tokenizer, packing, table = fit_vocabulary(captions, shape, recipe, device, cls.packing_type)
         decoder = new_decoder(table, recipe[TextSettings])
-        counts = count_tokens(tokenize(tokenizer, captions), len(table))
-        return cls(tokenizer, packing, table, decoder, KnownWords.count(captions), counts)
+        token_lists = tokenize(tokenizer, captions)
+        counts = count_tokens(token_lists, len(table))
+        pairings = count_pairings(token_lists) if recipe.network.writer_depth else None
+        return cls(tokenizer, packing, table, decoder, KnownWords.count(captions), counts, pairings)
 
     def grown(self, items: Any, recipe: Recipe) -> "TextCodec":
         """An offline vocabulary gains a token, a vector and a logit for each new word."""
@@ -149,7 +155,9 @@ class TextCodec(Codec):
             rows = random_table(added, self.packing.width, seed=len(table))
             table = torch.cat([table, rows.to(table)])
             decoder = decoder and decoder.extended(rows, trained=recipe[TextSettings].decoder == "trained")
-        grown = type(self)(tokenizer, self.packing, table, decoder, self.words, self.token_counts)
+        grown = type(self)(
+            tokenizer, self.packing, table, decoder, self.words, self.token_counts, self.pairings
+        )
         return grown.with_usage(
             KnownWords.count(captions), count_tokens(grown.tokenize(captions), len(table))
         )
@@ -161,7 +169,9 @@ class TextCodec(Codec):
         """
         known = self.words and self.words.followed_by(words)
         merged = None if self.token_counts is None else merged_counts(self.token_counts, counts)
-        return type(self)(self.tokenizer, self.packing, self.table, self.decoder, known, merged)
+        return type(self)(
+            self.tokenizer, self.packing, self.table, self.decoder, known, merged, self.pairings
+        )
 
     def checked(self, items: Any) -> list[str]:
         """Prompts as the model reads them, with a warning for what it cannot follow."""
@@ -183,7 +193,7 @@ class TextCodec(Codec):
     def head(self, network: NetworkSettings) -> Head:
         if network.writer_depth:
             assert self.token_counts is not None
-            return Writer(self.packing, self.token_counts, self.vectors, network)
+            return Writer(self.packing, self.token_counts, self.vectors, network, self.pairings)
         if not network.classify_tokens:
             return Head()
         assert self.token_counts is not None
@@ -255,6 +265,7 @@ class TextCodec(Codec):
             TokenDecoder.from_tensors(decoder) if decoder else None,
             KnownWords(json.loads(documents["words.json"])) if "words.json" in documents else None,
             tensors.get("token_counts"),
+            tensors.get("pairings"),
         )
 
 

@@ -25,9 +25,10 @@ class PictureWriter(Writer, RecallingHead):
         counts: Tensor,
         vectors_of: Callable[[Tensor], Tensor],
         settings: NetworkSettings,
+        pairings: Tensor | None,
     ) -> None:
         self._summary_width = 2 * settings.writer_width
-        super().__init__(packing, counts, vectors_of, settings, self._summary_width)
+        super().__init__(packing, counts, vectors_of, settings, pairings, self._summary_width)
         self.eye = PictureReader(packing.shape, settings.writer_width, self._summary_width)
         self.features_in: torch.nn.Module | None = None
 

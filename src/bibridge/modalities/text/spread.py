@@ -100,4 +100,4 @@ class SpreadTextCodec(TextCodec):
         if not network.writer_depth:
             return super().head(network)
         assert self.token_counts is not None
-        return PictureWriter(self.packing, self.token_counts, self.vectors, network)
+        return PictureWriter(self.packing, self.token_counts, self.vectors, network, self.pairings)

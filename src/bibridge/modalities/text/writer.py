@@ -11,6 +11,7 @@ from bibridge.config.recipe import NetworkSettings
 from bibridge.core.noise import Noise
 from bibridge.modalities.text.consensus import most_typical
 from bibridge.modalities.text.packing import PADDING, Packing
+from bibridge.modalities.text.pairings import Handicaps
 from bibridge.model.heads import Head, SequentialHead, Writing
 from bibridge.networks.layers import linear, normalise
 
@@ -54,6 +55,7 @@ class Writer(SequentialHead):
         counts: Tensor,
         vectors_of: Callable[[Tensor], Tensor],
         settings: NetworkSettings,
+        pairings: Tensor | None = None,
         source_width: int | None = None,
     ) -> None:
         """`counts` (V,) are of the training captions, and `vectors_of` gives the endpoint vectors of ids."""
@@ -71,10 +73,13 @@ class Writer(SequentialHead):
         self.source_in = linear(
             source_width or math.prod(packing.shape), width * (1 + _MLP_RATIO * settings.writer_depth)
         )
+        self.handicaps = None if pairings is None else Handicaps(pairings, len(shares))
         self.blocks = nn.ModuleList(CausalBlock(width, settings.heads) for _ in range(settings.writer_depth))
 
     def losses_in_turn(self, condition: Tensor, stored_target: Tensor) -> Tensor:
         classes, real, logits = self._taught(condition, stored_target)
+        if self.handicaps and self.training:
+            logits = logits - self.handicaps(classes, real)
         # A token that fitting never met is ruled out, and so cannot be learned.
         each = F.cross_entropy(logits, classes[real], reduction="none") * (
             self.frequencies[classes[real]] > _NEVER

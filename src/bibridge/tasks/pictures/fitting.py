@@ -80,8 +80,8 @@ class Survey:
         """What they learn of the values, they learn from the training pairs alone."""
         contents, sides = self.contents(), sorted(self.shorter_sides.elements())
         scale = Scale(min(self.settings.size or sides[-1], sides[-1]), sides[-1], sides[len(sides) // 2])
-        usual, multiple = min(scale.size, sides[len(sides) // 2]), PictureCodec.multiple
-        crop = max(multiple, min(self.settings.crop, usual) // multiple * multiple)
+        usual = min(scale.size, sides[len(sides) // 2])
+        crop = _crop_side(self.settings.crop, usual)
         shape = max(map(own_channels, contents)), crop, crop
         drafts = [
             (LabelCodec if isinstance(content, Labels) else ToneCodec)(
@@ -101,6 +101,16 @@ class Survey:
         of_each_side = zip(drafts, zip(*crops, strict=True), zip(*textures, strict=True), strict=True)
         source, target = (_fitted(draft, np.stack(own), seen, symmetry) for draft, own, seen in of_each_side)
         return source, target
+
+
+def _crop_side(asked: int, usual: int) -> int:
+    """It leaves room to move, since pictures that always lie alike are learned by heart.
+
+    Below three of the network's coarsest cells it does not, for none of them would have neighbours all round.
+    """
+    cell = PictureCodec.multiple
+    side = min(asked, usual - cell if usual >= 4 * cell else usual)
+    return max(cell, side // cell * cell)
 
 
 def _fitted(

@@ -49,11 +49,10 @@ def variations(
 
     The way back is told that partner, so it needs no state-only drift, and keeps the scene that both sides show.
     """
-    bridge, grid = _bridge_of(sampling, "Varying", "bridge", "noise-to-data"), sampling.grid(home)
+    bridge = _bridge_of(sampling, "Varying", "bridge", "noise-to-data")
     largest = sampling.model.config.sampling.largest_noise
     level = torch.tensor([(1 - strength) * math.log(_LEAST_NOISE) + strength * math.log(largest)]).double()
-    turn = time_at_log_noise(level, bridge, home)
-    back = torch.cat([turn, grid[home.progress(grid) > home.progress(turn) + 1e-9]])
+    back = sampling.grid_from(time_at_log_noise(level, bridge, home)[0], home)
     size = rows_per_batch(sampling, math.prod(picture.shape[2:]))
     for first in range(0, count, size):
         pictures = picture.expand(min(size, count - first), -1, -1, -1)

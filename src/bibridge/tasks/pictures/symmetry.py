@@ -10,8 +10,8 @@ from bibridge.tasks.pictures.crops import middles
 _CELLS, _PIXELS_PER_CELL, _WINDOW = 8, 8, 256
 _LAGS = (1, 4)
 _FEWEST_PAIRS = 8
-# Shares of the variance between cells that their place explains.
-_SHARE_OF_SCENES, _SHARE_LOPSIDED = 0.2, 0.12
+# Shares that a cell's place explains: of its variance, and of that of its difference from its mirror image.
+_SHARE_OF_SCENES, _SHARE_LOPSIDED = 0.2, 0.2
 # A correlation that a mirror reverses counts from this size, if it is this many standard errors from 0.
 _LEAST_CORRELATION, _STANDARD_ERRORS = 0.1, 4
 
@@ -45,18 +45,17 @@ class Symmetry:
 
     @property
     def flips(self) -> list[int]:
-        """Scenes are never turned upside down."""
-        return [axis for axis in ((1,) if self.shows_scenes else (1, 0)) if not self._tells_ends_apart(axis)]
+        return [axis for axis in (1, 0) if not self._tells_ends_apart(axis)]
 
     def _tells_ends_apart(self, axis: int) -> bool:
-        """As shadows do in relief and in interference contrast, and as a left and a right kidney do."""
+        """As shadows do in relief and in interference contrast, and as a sky or a head's front and back do."""
         correlations = np.array(self._correlations[axis])
         chance = _STANDARD_ERRORS * correlations.std(0) / len(correlations) ** 0.5
         if (np.abs(correlations.mean(0)) > np.maximum(_LEAST_CORRELATION, chance)).any():
             return True
         for layouts in (np.array(each) for each in self._layouts if len(each) >= _FEWEST_PAIRS):
-            lopsided = _of_place((layouts - np.flip(layouts, 1 + axis)) / 2)
-            if np.mean(lopsided / (np.square(layouts).mean((0, 1, 2)) + 1e-12)) > _SHARE_LOPSIDED:
+            odd = layouts - np.flip(layouts, 1 + axis)
+            if np.mean(_of_place(odd) / (np.square(odd).mean((0, 1, 2)) + 1e-12)) > _SHARE_LOPSIDED:
                 return True
         return False
 
