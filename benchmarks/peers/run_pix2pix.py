@@ -1,7 +1,7 @@
 """A plain pix2pix (Isola et al. 2017): run_pix2pix.py PAIRS.npz MADE.npy CPU_SECONDS
 
-It has the paper's U-Net, 70-pixel PatchGAN, losses and Adam. For a CPU it is half as wide and learns from crops like
-ours, in bfloat16. Its rate falls to zero over the second half of the time.
+It has the paper's 70-pixel PatchGAN, losses and Adam. For a CPU it is half as wide, and learns in bfloat16 from crops
+like ours, so its U-Net has five levels and no dropout. Its rate falls to zero over the second half of the time.
 """
 
 import sys

@@ -71,6 +71,15 @@ def test_multistep_with_fresh_noise_converges_to_the_mixture(direction, fresh):
     assert (samples - sample(BRIDGE, direction, "multistep", grid)).abs().mean() > 0.1
 
 
+def test_multistep_with_fresh_noise_takes_long_steps_as_the_bridge_itself_does():
+    sources, grid = MIXTURE.source.expand(ROWS, -1), noise_level_grid(BRIDGE, Direction.FORWARD, 4, 40, 0.3)
+    ours, exact = (
+        integrate(MIXTURE.predictor(BRIDGE), sources, grid, stepper, noise(), sources)
+        for stepper in (stepper_for(BRIDGE, "multistep", 1.0), stepper_for(BRIDGE, "bridge"))
+    )
+    torch.testing.assert_close(ours.std(0), exact.std(0), rtol=0.02, atol=0)
+
+
 def test_the_bridge_sampler_loses_spread_until_it_has_many_steps():
     few, many = (
         MIXTURE.errors(

@@ -68,7 +68,7 @@ def test_the_papers_network_can_be_guided_in_the_default_recipe(shapes, tmp_path
 
 
 def test_a_way_back_never_begins_with_a_step_that_the_next_would_magnify(shapes_pipeline):
-    sampling, way = Sampling.along_path(shapes_pipeline._model), Direction.FORWARD
+    sampling, way = Sampling.of(shapes_pipeline._model), Direction.FORWARD
     for t in torch.cat([sampling.grid(way)[1:-1] - 1e-6, torch.linspace(0.01, 0.99, 50).double()]):
         grid = sampling.grid_from(t, way)
         steps = -sampling.model.transport.given_source(grid[:-1], way).noise_level.log().diff()

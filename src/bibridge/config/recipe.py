@@ -248,7 +248,7 @@ class TrainSettings(Settings):
     feature_noise: NonNegativeFloat = 0.0
     """The noise on an encoder's features, which keeps a network from learning rows by heart."""
     jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
-    """Zooms, shifts and speckles half of the images to be captioned. It is the zoom's standard deviation."""
+    """Zooms, shifts and speckles half of the images to be captioned. It is the zoom's deviation. VAEs skip it."""
     precision: Literal["auto", "float32", "tf32", "bfloat16"] = "auto"
     """`auto` is `bfloat16` where the device gains by it, and otherwise `float32`. There is also `tf32`."""
     compile: bool | None = None

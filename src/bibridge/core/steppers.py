@@ -11,6 +11,9 @@ from bibridge.core.integrate import Step, Stepper
 from bibridge.core.noise import Noise
 from bibridge.core.transport import BrownianBridge, Transport
 
+# In the log noise level. Over a longer step the target's change is mostly fresh noise, and no trend to carry on.
+_LONGEST_NOISY_STEP = 1.0
+
 
 def euler(bridge: BrownianBridge, step: Step, noise: Noise) -> Tensor:
     """Euler-Maruyama (Algorithm 4). As in the paper, the last step adds noise too."""
@@ -47,7 +50,8 @@ def multistep(transport: Transport, step: Step, noise: Noise, fresh: float = 0.0
     times = torch.stack([step.t if step.previous is None else step.previous.t, step.t, step.t_next])
     last, this = transport.given_source(times, step.direction).noise_level.log().diff().tolist()
     target = step.target
-    if step.previous is not None and math.isfinite(last) and math.isfinite(this):
+    longest = _LONGEST_NOISY_STEP if fresh else math.inf
+    if step.previous is not None and abs(last) < longest and math.isfinite(this):
         target = target + this / (2 * last) * (target - step.previous.target)
     return _keep_noise(transport, step, target, noise, math.exp(fresh * this) if math.isfinite(this) else 1.0)
 

@@ -20,8 +20,7 @@ class Sketcher(nn.Module):
 
     def __init__(self, shape: Sequence[int], inputs: int, hidden: int) -> None:
         super().__init__()
-        factor = math.ceil(max(shape[1:]) / _LONGEST_SIDE)
-        self.shape = shape[0], *(-(-side // factor) for side in shape[1:])
+        self.shape = shape[0], *(-(-side // _factor(shape[1:])) for side in shape[1:])
         self.blocks = nn.ModuleList([linear(inputs, hidden)])
         self.output = linear(hidden, math.prod(self.shape), zero=True)
 
@@ -32,4 +31,12 @@ class Sketcher(nn.Module):
 
 def sketch_losses(sketch: Tensor, target: Tensor) -> Tensor:
     """(B,): the squared error against the target (B, C, H, W) at the sketch's size."""
-    return (sketch.float() - F.adaptive_avg_pool2d(target, sketch.shape[2:])).square().mean((1, 2, 3))
+    return (
+        (sketch.float() - F.avg_pool2d(target, _factor(target.shape[2:]), ceil_mode=True))
+        .square()
+        .mean((1, 2, 3))
+    )
+
+
+def _factor(sides: Sequence[int]) -> int:
+    return math.ceil(max(sides) / _LONGEST_SIDE)

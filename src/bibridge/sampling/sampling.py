@@ -37,7 +37,7 @@ _BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
 # On a CPU, about a cache's worth. A wide network needs more, to earn back the reading of its weights.
 _CPU_ELEMENTS, _CPU_TOKENS_PER_WIDTH = (2**18, 3 * 2**19), 11
 _DEFAULT_STAGES = 2
-# As a ratio of noise levels. `multistep` extrapolates from a step to the next, which magnifies a short one's noise.
+# A ratio of noise levels. `multistep` extrapolates from each step, which magnifies a short one's fresh noise.
 _SHORTEST_FIRST_STEP = 0.7
 # Warm enough that variations differ, and cool enough that they stay sentences.
 _VARYING = Writing(temperature=0.7)
@@ -146,7 +146,7 @@ class Sampling:
         """The time `t` (), and then the rest of the grid."""
         grid = self.grid(direction)
         later = direction.progress(grid) > direction.progress(t) + 1e-9
-        if self.sampler == "multistep":
+        if self.sampler == "multistep" and self.model.config.sampling.fresh_noise:
             first, levels = (
                 self.model.transport.given_source(each, direction).noise_level for each in (t, grid)
             )

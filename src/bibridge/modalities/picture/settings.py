@@ -38,4 +38,4 @@ class FinishSettings(Settings):
     features: str | None = "timm/resnet18.a1_in1k"
     """The ResNet-18 whose features are compared, on the hub or in a folder. With none, it has random weights."""
     critic: NonNegativeFloat = 0.15
-    """The critic's weight, which each row's error multiplies. More gives sharper textures and fewer different pictures."""
+    """The critic's weight, which each row's error multiplies. More gives sharper and less varied pictures."""

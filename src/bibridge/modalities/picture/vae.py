@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from bibridge.core.noise import SeededNoise
 from bibridge.modalities.picture.square import ImageCodec
 from bibridge.model.codec import CodecState
 from bibridge.runtime.devices import autocast, fast_dtype
@@ -34,6 +35,10 @@ class VAECodec(ImageCodec):
     @classmethod
     def from_pretrained(cls, name: str, size: int) -> Self:
         return cls(load_weights("diffusers", "AutoencoderKL", name), size)
+
+    def augmented(self, endpoints: Tensor, amount: float, noise: SeededNoise) -> Tensor:
+        """Not at all, since going through the VAE would cost far more than a step of training."""
+        return endpoints
 
     def compress(self, pixels: Tensor) -> Tensor:
         with autocast(pixels.device, fast_dtype(pixels.device)):

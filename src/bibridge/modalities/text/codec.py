@@ -139,10 +139,7 @@ class TextCodec(Codec):
         """Packed like an image latent of that `shape`, or else as one token after another."""
         tokenizer, packing, table = fit_vocabulary(captions, shape, recipe, device, cls.packing_type)
         decoder = new_decoder(table, recipe[TextSettings])
-        token_lists = tokenize(tokenizer, captions)
-        counts = count_tokens(token_lists, len(table))
-        pairings = count_pairings(token_lists) if recipe.network.writer_depth else None
-        return cls(tokenizer, packing, table, decoder, KnownWords.count(captions), counts, pairings)
+        return cls(tokenizer, packing, table, decoder, *_usage(captions, tokenizer, len(table), recipe))
 
     def grown(self, items: Any, recipe: Recipe) -> "TextCodec":
         """An offline vocabulary gains a token, a vector and a logit for each new word."""
@@ -155,23 +152,17 @@ class TextCodec(Codec):
             rows = random_table(added, self.packing.width, seed=len(table))
             table = torch.cat([table, rows.to(table)])
             decoder = decoder and decoder.extended(rows, trained=recipe[TextSettings].decoder == "trained")
-        grown = type(self)(
-            tokenizer, self.packing, table, decoder, self.words, self.token_counts, self.pairings
-        )
-        return grown.with_usage(
-            KnownWords.count(captions), count_tokens(grown.tokenize(captions), len(table))
-        )
+        grown = type(self)(tokenizer, self.packing, table, decoder, self.words, self.token_counts)
+        return grown.with_usage(*_usage(captions, tokenizer, len(table), recipe))
 
-    def with_usage(self, words: KnownWords, counts: Tensor) -> "TextCodec":
-        """Also knowing the words and token `counts` of other captions.
+    def with_usage(self, words: KnownWords, counts: Tensor, pairings: Tensor | None) -> "TextCodec":
+        """Also knowing the words and token `counts` of other captions, which are the next to be trained on.
 
         An imported model has no record of either, and a record of the new captions alone would be false.
         """
         known = self.words and self.words.followed_by(words)
         merged = None if self.token_counts is None else merged_counts(self.token_counts, counts)
-        return type(self)(
-            self.tokenizer, self.packing, self.table, self.decoder, known, merged, self.pairings
-        )
+        return type(self)(self.tokenizer, self.packing, self.table, self.decoder, known, merged, pairings)
 
     def checked(self, items: Any) -> list[str]:
         """Prompts as the model reads them, with a warning for what it cannot follow."""
@@ -238,6 +229,8 @@ class TextCodec(Codec):
                 "write without them. Train a new model if its captions must stay private."
             )
         shared, counts = copy.copy(self), [] if self.token_counts is None else self.token_counts.tolist()
+        # Pairings would give captions away, and only training reads them. The copy shares its original's buffers.
+        shared._buffers = self._buffers | {"pairings": None}
         shared.words = self.words.shareable(
             lambda word: min((counts[token] for token in self.tokenize([word])[0] if counts), default=0)
         )
@@ -267,6 +260,14 @@ class TextCodec(Codec):
             tensors.get("token_counts"),
             tensors.get("pairings"),
         )
+
+
+def _usage(
+    captions: list[str], tokenizer: Tokenizer, vocabulary: int, recipe: Recipe
+) -> tuple[KnownWords, Tensor, Tensor | None]:
+    token_lists = tokenize(tokenizer, captions)
+    pairings = count_pairings(token_lists) if recipe.network.writer_depth else None
+    return KnownWords.count(captions), count_tokens(token_lists, vocabulary), pairings
 
 
 def _texts(items: Any) -> list[str]:

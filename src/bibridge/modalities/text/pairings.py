@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.sparse import csr_array
 from torch import Tensor, nn
 
-# The absence of a pairing of rarer tokens says little, and their counts would give captions away.
+# The absence of a pairing of rarer tokens says little.
 _MOST_TOKENS, _FEWEST_CAPTIONS = 256, 20
 # All of the handicap would make unseen pairings as likely as seen ones, and cost those accuracy.
 _SHARE_EXCUSED = 0.8
@@ -22,6 +21,8 @@ _PHRASE_SHARE = 0.9
 
 def count_pairings(token_lists: Sequence[Sequence[int]]) -> Tensor:
     """(M, 2 + M) for the M commonest tokens: the id, the number of all captions, and how many have both tokens."""
+    from scipy.sparse import csr_array  # Sampling starts without scipy.
+
     distinct = [np.unique(np.array(tokens, np.int64)) for tokens in token_lists]
     rows, ids = np.repeat(np.arange(len(distinct)), [*map(len, distinct)]), np.concatenate(distinct)
     counts = np.bincount(ids, minlength=1)
@@ -54,4 +55,4 @@ class Handicaps(nn.Module):
         own = self.slots[classes]
         rest = own[real.nonzero()[:, 0]]  # (N, length)
         rest = rest * self.apart[own[real][:, None], rest]
-        return F.embedding_bag(rest, self.absence, mode="max")[:, self.slots]
+        return self.absence[rest].amax(1)[:, self.slots]

@@ -53,7 +53,7 @@ def adopting(origin: Origin, data: TrainingData, name: str) -> TrainingData:
     if mine.decoder is not None:
         mine.decoder.requires_grad_(True)  # A model opens frozen, and its decoder may go on learning.
     assert theirs.words is not None and theirs.token_counts is not None
-    text = mine.with_usage(theirs.words, theirs.token_counts)
+    text = mine.with_usage(theirs.words, theirs.token_counts, theirs.pairings)
     text.encoder = mine.encoder
     return replace(data, codecs=Codecs(text, origin.model.x1))
 

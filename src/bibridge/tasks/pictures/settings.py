@@ -35,7 +35,7 @@ class PictureSettings(HoldOutSettings):
     size: PositiveInt | None = None
     """The shorter side that pictures are scaled down to. By default they keep their own resolution."""
     crop: Annotated[int, Field(ge=8)] = 64
-    """The side of a training crop. It is cut to a little less than the pictures' usual side, and to a multiple of 16."""
+    """The side of a training crop. It is cut to a multiple of 16 that has room to move in the pictures."""
     flip: Literal["auto"] | bool = "auto"
     """Whether half the crops are mirrored from left to right. "auto" mirrors along each axis that the data allows."""
     validation_share: ProperShare = 0.05

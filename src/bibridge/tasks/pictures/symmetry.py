@@ -11,7 +11,7 @@ _CELLS, _PIXELS_PER_CELL, _WINDOW = 8, 8, 256
 _LAGS = (1, 4)
 _FEWEST_PAIRS = 8
 # Shares that a cell's place explains: of its variance, and of that of its difference from its mirror image.
-_SHARE_OF_SCENES, _SHARE_LOPSIDED = 0.2, 0.2
+_SHARE_OF_SCENES, _SHARE_LOPSIDED = 0.2, 0.15
 # A correlation that a mirror reverses counts from this size, if it is this many standard errors from 0.
 _LEAST_CORRELATION, _STANDARD_ERRORS = 0.1, 4
 
