@@ -1,7 +1,7 @@
 """diffusers' conditional U-Net, trained as in its examples: run_diffusers.py PAIRS.npz MADE.npz CPU_SECONDS
 
-It is about as large as ours, and attends to learned word vectors. It predicts v under the cosine schedule, with AdamW,
-an average of the weights and bfloat16, and draws by 50 guided steps of DDIM.
+It is about as large as ours, and attends to learned word vectors. It predicts v under the cosine schedule, with AdamW
+and an average of the weights, and draws by 50 guided steps of DDIM.
 """
 
 import sys
@@ -14,6 +14,8 @@ import torch.nn.functional as F
 from diffusers import DDIMScheduler, UNet2DConditionModel
 from diffusers.training_utils import EMAModel
 from torch import Tensor, nn
+
+from bibridge.networks.precision import cpu_has_bfloat16
 
 _WIDTHS, _TEXT_WIDTH, _BATCH, _RATE, _WARM_UP = (32, 64, 64, 128), 64, 8, 1e-3, 50
 _TEXT_DROPOUT, _GUIDANCE, _STEPS, _DRAWN_AT_ONCE = 0.1, 1.5, 50, 8
@@ -36,7 +38,7 @@ class Drawer(nn.Module):
         ).to(memory_format=torch.channels_last)
 
     def forward(self, noisy: Tensor, times: Tensor, ids: Tensor) -> Tensor:
-        with torch.autocast("cpu"):
+        with torch.autocast("cpu", enabled=cpu_has_bfloat16()):
             return self.unet(noisy, times, self.words(ids)).sample.float()
 
 

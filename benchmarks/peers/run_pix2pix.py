@@ -1,6 +1,6 @@
 """A plain pix2pix (Isola et al. 2017): run_pix2pix.py PAIRS.npz MADE.npy CPU_SECONDS
 
-It has the paper's 70-pixel PatchGAN, losses and Adam. For a CPU it is half as wide, and learns in bfloat16 from crops
+It has the paper's 70-pixel PatchGAN, losses and Adam. For a CPU it is half as wide, and learns from crops
 like ours, so its U-Net has five levels and no dropout. Its rate falls to zero over the second half of the time.
 """
 
@@ -12,6 +12,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from bibridge.networks.precision import cpu_has_bfloat16
 
 _WIDTHS, _CROP, _BATCH, _RATE, _L1_WEIGHT = (32, 64, 128, 256, 256), 64, 4, 2e-4, 100
 
@@ -72,7 +74,7 @@ def main(file: str, made: str, seconds: str) -> None:
         optimiser.step()
 
     def logits(source: Tensor, target: Tensor) -> Tensor:
-        with torch.autocast("cpu"):
+        with torch.autocast("cpu", enabled=cpu_has_bfloat16()):
             return critic(torch.cat([source, target], 1)).float()
 
     began = time.process_time()
@@ -81,7 +83,7 @@ def main(file: str, made: str, seconds: str) -> None:
             print(f"pix2pix made {step:,} steps.")
             break
         source, real = crops(pairs).split(channels, 1)
-        with torch.autocast("cpu"):
+        with torch.autocast("cpu", enabled=cpu_has_bfloat16()):
             fake = generator(source)
         told_apart = F.softplus(logits(source, fake.detach())) + F.softplus(-logits(source, real))
         update(optimisers[1], told_apart.mean() / 2, left)
