@@ -15,7 +15,7 @@ from PIL import Image
 
 import bibridge
 from bibridge.cli import app
-from bibridge.model.hub import built_in_models
+from bibridge.model.hub import BUILT_IN_MODELS
 
 RANDOM = np.random.default_rng(0)
 BRIEFLY = "--steps 2 --set train.batch_size=4"
@@ -28,7 +28,7 @@ def run(command: str) -> None:
 
 
 def built_in() -> None:
-    for name in built_in_models():
+    for name in BUILT_IN_MODELS:
         run(f"imagine person --model {name} --out {name}.png")
         run(f"caption {name}.png --model {name}")
 

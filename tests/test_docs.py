@@ -91,7 +91,7 @@ def test_the_readme(run):
     write_stacks()
     branching_cells(clones=30, genes=40).write_h5ad("cells.h5ad")
     assert run("README.md")["image"].width == 64
-    assert exist("cat.png", "clean-low.tif", "fates.h5ad")
+    assert exist("blue.png", "clean-low.tif", "fates.h5ad")
 
 
 def test_the_guide_to_text_and_images(run):

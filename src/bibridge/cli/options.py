@@ -7,7 +7,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from typer import Argument, Option
 
-from bibridge.model.hub import built_in_models
+from bibridge.model.hub import BUILT_IN_MODELS
 from bibridge.runtime.signatures import Help, spelled_out
 
 Data = Annotated[
@@ -17,7 +17,7 @@ Data = Annotated[
         value="DATA",
     ),
 ]
-MODEL_HELP = f"A model folder, a hub id, or a built-in model: {' or '.join(built_in_models())}."
+MODEL_HELP = f"A model folder, a hub id, or a built-in model: {' or '.join(BUILT_IN_MODELS)}."
 Model = Annotated[str, Help(MODEL_HELP)]
 Json = Annotated[bool, Help("Print JSON.")]
 

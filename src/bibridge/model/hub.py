@@ -15,6 +15,7 @@ from bibridge.runtime.version import VERSION
 STARTER = "emoji"
 PORTRAITS = "portraits"
 _BUILT_IN_FOLDERS = {STARTER: "starter", PORTRAITS: "portraits"}
+BUILT_IN_MODELS = tuple(_BUILT_IN_FOLDERS)
 _HUB_NAME = re.compile(r"(?P<scheme>hf://)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>.+))?")
 _OPTIONAL_FILES = ["x[01]-*", "student.safetensors"]
 # A repository may hold more, such as the run state of a folder that was uploaded by hand.
@@ -39,7 +40,7 @@ def locate_model(
             raise BibridgeError(f"Only a model on the hub has revisions, and {name} is not one.")
         # A program may have had a model called portraits since before there was a built-in one.
         is_own = name == PORTRAITS and (path / "config.json").is_file()
-        is_built_in = isinstance(name, str) and name in built_in_models() and not is_own
+        is_built_in = isinstance(name, str) and name in BUILT_IN_MODELS and not is_own
         return _starter(str(name)) if is_built_in else _existing(path)
     if revision and hub["revision"] not in (None, revision):
         raise BibridgeError(f"{name} names a revision, and so does revision={revision!r}. Give only one.")
@@ -154,7 +155,7 @@ def _existing(path: Path) -> Path:
     if path.exists():
         return path
     models = [str(config.parent) for config in path.parent.glob("*/config.json")]
-    nearest = difflib.get_close_matches(str(path), [*built_in_models(), *models], n=1, cutoff=0.7)
+    nearest = difflib.get_close_matches(str(path), [*BUILT_IN_MODELS, *models], n=1, cutoff=0.7)
     cure = f"Did you mean {nearest[0]!r}?" if nearest else "Give the --out folder of `bibridge train`."
     raise BibridgeError(f"{path} is not a bibridge model: there is no such folder. {cure}")
 
@@ -170,15 +171,6 @@ def _starter(name: str) -> Path:
 
 def built_in_folder(name: str) -> Path:
     return Path(__file__).parent / _BUILT_IN_FOLDERS[name]
-
-
-def built_in_models() -> list[str]:
-    return [name for name in _BUILT_IN_FOLDERS if (built_in_folder(name) / "config.json").is_file()]
-
-
-def showcase() -> str:
-    """The built-in model that a newcomer sees first."""
-    return PORTRAITS if PORTRAITS in built_in_models() else STARTER
 
 
 def _why_not_fetched(error: Exception, revision: str | None, local_files_only: bool) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from bibridge.modalities.picture.inline import picture_uri
-from bibridge.model.hub import PORTRAITS, STARTER, built_in_folder, showcase
+from bibridge.model.hub import PORTRAITS, STARTER, built_in_folder
 from bibridge.pipeline.pipeline import Pipeline
 from bibridge.runtime.files import write_text
 from bibridge.sampling.sampling import Sampling
@@ -39,10 +39,7 @@ def run_demo(out: Path, minutes: float | None = None, device: str | None = None)
     if minutes is None:
         emoji = Pipeline.from_pretrained(built_in_folder(STARTER), device=device)
         content: dict[str, Any] = {"free": dict(zip(_FREE, _uris(emoji.imagine(_FREE)), strict=True))}
-        if showcase() == PORTRAITS:
-            content |= _of_portraits(Pipeline.from_pretrained(built_in_folder(PORTRAITS), device=device))
-        else:
-            content |= _of_emoji(emoji)
+        content |= _of_portraits(Pipeline.from_pretrained(built_in_folder(PORTRAITS), device=device))
     else:
         from bibridge.workflows.train import train  # It takes seconds to import.
 
