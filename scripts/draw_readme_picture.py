@@ -26,12 +26,14 @@ def lines_of(pipe: bibridge.Pipeline) -> list[Line]:
     people = pipe.imagine("a person", count=COLUMNS)
     lines.append(("caption", "The same model goes back", people, pipe.caption(people)))
     (source,) = pipe.imagine(SOURCE)
-    changes = [*EDITS.items(), ("hair and", "hair, a beard and")]
+    changes = [*EDITS.items(), ("with short", "with dark skin, short")]
     edited = [
         pipe.edit(source, caption=SOURCE, to=SOURCE.replace(*change), frames=1).images[0]
         for change in changes
     ]
-    lines.append(("edit", "Change the words", [source, *edited], ["the source", *EDITS.values(), "a beard"]))
+    lines.append(
+        ("edit", "Change the words", [source, *edited], ["the source", *EDITS.values(), "dark skin"])
+    )
     varied = [pipe.vary(source, strength=strength, count=1)[0] for strength in STRENGTHS]
     below = ["the source", *(f"strength {strength}" for strength in STRENGTHS)]
     return [*lines, ("vary", "Go toward the text, and come back", [source, *varied], below)]
