@@ -73,7 +73,7 @@ class SquarePixelsCodec(ImageCodec):
 
     @classmethod
     def from_state(cls, state: CodecState) -> Self:
-        return cls(**state.config, **state.tensors)
+        return cls(state.config["size"], state.tensors["mean"], state.tensors["whitening"])
 
 
 def _mixed(matrix: Tensor, pictures: Tensor) -> Tensor:
