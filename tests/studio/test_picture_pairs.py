@@ -10,7 +10,8 @@ import bibridge
 
 
 def test_pairs_go_both_ways_and_a_painted_mask_keeps_the_rest(studio, tmp_path):
-    pipe = bibridge.train(out=tmp_path / "m", steps=5, set=SMALL, **write_pairs(tmp_path / "boxes", 12))
+    # With fewer steps, an edit can change a pixel by less than rounding hides.
+    pipe = bibridge.train(out=tmp_path / "m", steps=40, set=SMALL, **write_pairs(tmp_path / "boxes", 12))
     photo(100).save(tmp_path / "street.png")
     label_map(101).save(tmp_path / "plan.png")
     with studio(pipe, data=tmp_path / "boxes") as page:

@@ -62,10 +62,11 @@ def test_a_picture_of_the_wrong_side_is_pointed_out(boxes):
 
 
 def test_stronger_variations_go_further_and_keep_the_scene(boxes):
-    made = [np.int16(boxes.vary(photo(100), strength=strength)) for strength in (0, 0.1, 1)]
-    none, weak, strong = (np.abs(each - np.int16(photo(100))).mean() for each in made)
+    dark = photo(109)  # Its brightness is all that a variation has to forget.
+    made = [np.int16(boxes.vary(dark, strength=strength)) for strength in (0, 0.1, 1)]
+    none, weak, strong = (np.abs(each - np.int16(dark)).mean() for each in made)
     assert 0 == none < weak < strong
-    assert np.mean([classes_in(each) == classes(100) for each in made[2]]) > 0.9
+    assert np.mean([classes_in(each) == classes(109) for each in made[2]]) > 0.9
 
 
 @pytest.mark.parametrize("reverse", [False, True])
