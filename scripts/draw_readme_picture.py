@@ -14,7 +14,7 @@ import bibridge
 PROMPTS = ("a smiling person with a bun and glasses, in a red top", "a person with an afro and sunglasses")
 SOURCE = "a smiling person with short hair and glasses, in a blue top"
 EDITS = {"smiling": "surprised", "short hair": "a beanie", "glasses": "sunglasses", "blue": "yellow"}
-STRENGTHS = (0.2, 0.4, 0.6, 0.8, 1.0)
+STRENGTHS = (0.5, 0.7, 0.8, 0.9, 1.0)
 COLUMNS, DOTS_PER_INCH = 6, 128
 
 Line = tuple[str, str, list[Image.Image], list[str]]

@@ -1,6 +1,7 @@
 """The studio of a model of captioned pictures. Each test starts from a new page."""
 
 import zipfile
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -137,6 +138,18 @@ def test_the_first_page_offers_the_prompts_of_the_models_folder(studio, shapes_p
     monkeypatch.setitem(shapes_pipeline._model.history, "examples", {"prompts": prompts})
     with studio(shapes_pipeline) as page:
         assert sorted(page.texts(".chip")) == sorted(prompts) and page.value("Prompt") == prompts[0]
+
+
+def test_variations_of_a_portrait_differ_and_keep_what_its_caption_names(studio, tmp_path):
+    pipe = bibridge.Pipeline.from_pretrained("portraits", device="cpu")
+    pipe.imagine("a person with a turban")[0].save(tmp_path / "turban.png")
+    with studio(pipe) as page:
+        page.tab("Vary")
+        page.upload("Picture", tmp_path / "turban.png")
+        page.run()
+        varied = page.pictures()
+    assert len(varied) == 4 and all("turban" in caption for caption in pipe.caption(varied))
+    assert all(np.abs(np.int16(one) - other).mean() > 4 for one, other in combinations(varied, 2))
 
 
 def test_a_late_answer_does_not_land_beside_another_prompt(page, held_jobs):

@@ -131,7 +131,7 @@ class SamplingSettings(Settings):
     noise_scale: Share = 1.0
     """Multiplies the noise of a path. Below 1, draws are cleaner and less varied."""
     path_steps: PositiveInt = 50
-    """The steps of `vary`, `edit` and any sampler but the default."""
+    """The steps of any sampler but the default, of `trace`, and of `vary` and `edit` unless a U-Net draws."""
     largest_noise: PositiveFloat = 60.0
     """The noise level at which `multistep` starts."""
     smallest_noise: PositiveFloat = 0.02

@@ -105,6 +105,10 @@ class NetworkPredictor(nn.Module):
         head = self.sequential(direction)
         return head if isinstance(head, RecallingHead) else None
 
+    @property
+    def recalls(self) -> bool:
+        return any(map(self.recalling, Direction))
+
     def knows_source(self, direction: Direction) -> bool:
         """Whether the source is read back from the state, so that a row without its condition is merely not told it."""
         return self.recalling(direction.opposite) is not None

@@ -126,6 +126,18 @@ class Sampling:
         sampler = sampler or ("euler" if defaults.sampler == "euler" else "bridge")
         return cls.of(model, seed, sampler, defaults.path_steps if steps is None else steps, guidance)
 
+    @classmethod
+    def varying(
+        cls,
+        model: BridgeModel,
+        seed: int = 0,
+        sampler: str | None = None,
+        steps: int | None = None,
+        guidance: float | None = None,
+    ) -> "Sampling":
+        """A model that reads its source back from the state can join its own sampler's path anywhere."""
+        return (cls.of if model.predictor.recalls else cls.along_path)(model, seed, sampler, steps, guidance)
+
     @property
     def stepper(self) -> Stepper:
         return stepper_for(self.model.transport, self.sampler, self.model.config.sampling.fresh_noise)
@@ -299,7 +311,7 @@ class Sampling:
         for direction in [away.opposite] if kind == "noise-to-data" else Direction:
             model.require(direction)
         noise = self.noise(first_row, len(sources))
-        if any(map(model.predictor.recalling, Direction)):
+        if model.predictor.recalls:
             return finite(self._by_recall(sources, away, strength, noise)) if strength else sources
         if strength and (head := model.predictor.sequential(away.opposite)):
             # The way out takes back the last turns, and the way back is not told the source.
@@ -315,9 +327,7 @@ class Sampling:
         """
         predictor, transport, back = self.model.predictor, self.model.transport, away.opposite
         t = away.progress(torch.tensor(strength, dtype=torch.float64))
-        # Crossing whole takes the model's own few steps, whatever this path has.
-        plain = replace(Sampling.of(self.model, self.seed, guidance=self.guidance), steer=self.steer)
-        far = plain.cross(sources, away, noise=noise) if predictor.holds_source else noise.normal(sources)
+        far = self.cross(sources, away, noise=noise) if predictor.holds_source else noise.normal(sources)
         turn = transport.draw(far, sources, t, back, noise.normal(sources))
         if predictor.recalling(back):
             seen = self.features_of(turn, back) if predictor.holds_source else None

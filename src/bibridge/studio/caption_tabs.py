@@ -43,6 +43,8 @@ class _Tabs:
             *self._either("vary", "image", "text"),
             mask_field("mask", "picture", when=["start", "image"]),
         ]
+        # Halfway along a bridge of pixels the picture is still plain to see, and variations would look alike.
+        strength = strength_field(0.85) if self.bench.model.predictor.recalls else strength_field()
         read: dict[str, Any] = {} if "caption" in self.missing else {"suggested_by": ["reading", "picture"]}
         captions = [
             text("before", "Its caption", belongs_to="picture", hint="What the picture shows now.", **read),
@@ -70,7 +72,7 @@ class _Tabs:
                 "Vary",
                 "The model goes part of the way across and comes back with something similar.",
                 "Vary",
-                Job(self.vary, [*varied, strength_field(), slider("count", "Variations", 1, 8, 4)]),
+                Job(self.vary, [*varied, strength, slider("count", "Variations", 1, 8, 4)]),
                 self.missing.get("vary text") and self.missing.get("vary image"),
             ),
             Tab(

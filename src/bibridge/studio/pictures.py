@@ -98,8 +98,9 @@ class Pictures:
         return about | {"url": self.bench.url(preview), "width": image.width, "height": image.height}
 
 
-def strength_field() -> Field:
-    return slider("strength", "Strength", 0, 1, 0.5, 0.05, hint="0 keeps the source, and 1 goes all the way.")
+def strength_field(first: float = 0.5) -> Field:
+    hint = "0 keeps the source, and 1 goes all the way."
+    return slider("strength", "Strength", 0, 1, first, 0.05, hint=hint)
 
 
 def _zip(pictures: Sequence[Shown], path: Path) -> None:

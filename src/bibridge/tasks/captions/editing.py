@@ -12,8 +12,9 @@ from bibridge.core.replay import backsolve, replay
 from bibridge.core.transport import BrownianBridge
 from bibridge.modalities.text.alignment import blend
 from bibridge.modalities.text.codec import TextCodec
+from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError
-from bibridge.sampling.sampling import Sampling
+from bibridge.sampling.sampling import Choices, Sampling
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,13 @@ class Edit:
     """The caption that each frame is nearer to. For paired pictures, its share of the change."""
     unchanged: bool = False
     """Whether the model reads the new caption just as the old one, so that every frame is the source."""
+
+
+def editing(model: BridgeModel, choices: Choices) -> Sampling:
+    """Guidance also pushes what the captions leave open, which an edit should keep."""
+    if choices.guidance is None and model.predictor.recalls:
+        choices = choices._replace(guidance=0.0)
+    return Sampling.varying(model, *choices)
 
 
 def require_editable(sampling: Sampling) -> None:

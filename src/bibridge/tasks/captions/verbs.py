@@ -24,7 +24,7 @@ from bibridge.runtime.errors import BibridgeError, require_count
 from bibridge.runtime.limits import require_result
 from bibridge.sampling.checks import finite
 from bibridge.sampling.sampling import Sampling
-from bibridge.tasks.captions.editing import Edit, edit_frames, frame_captions, require_editable
+from bibridge.tasks.captions.editing import Edit, edit_frames, editing, frame_captions, require_editable
 from bibridge.tasks.captions.masking import MaskedImage, View
 from bibridge.tasks.captions.sides import text_and_image
 from bibridge.tasks.states import State
@@ -64,7 +64,7 @@ class CaptionVerbs(Verbs):
         self, source: Any, strength: float, count: int, as_text: bool = False, mask: Any = None
     ) -> Iterator[Any]:
         text, image = text_and_image(self.model.codecs)
-        sampling = self.sampling.along_path(self.model, *self.choices)
+        sampling = self.sampling.varying(self.model, *self.choices)
         away, start = self._encode_either(source, as_text)
         codec = away.order(text, image)[0]
         if mask is not None and away is Direction.FORWARD:
@@ -99,7 +99,7 @@ class CaptionVerbs(Verbs):
             raise BibridgeError("--rewriter names the model for --auto. Add --auto, or leave it out.")
         require_count("auto", 1 if auto is None else auto)
         replacements = None if replace is None else as_replacements(replace)
-        sampling = Sampling.along_path(self.model, *self.choices)
+        sampling = editing(self.model, self.choices)
         require_editable(sampling)
         if masked := None if mask is None else MaskedImage(image, mask, pictures, self.view_of):
             # The path is not told what is kept: that would pull the rest back to the old caption.

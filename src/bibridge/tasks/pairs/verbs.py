@@ -35,7 +35,7 @@ class PairVerbs(SidedVerbs):
         raise BibridgeError("The items of this model have no file format. Call Pipeline.translate in Python.")
 
     def vary(self, source: Any, strength: float, count: int) -> list:
-        sampling, away = Sampling.along_path(self.model, *self.choices), self.direction.opposite
+        sampling, away = Sampling.varying(self.model, *self.choices), self.direction.opposite
         codec = away.order(*self.model.codecs)[0]
         require_result(1, "item", count, [math.prod(codec.shape)])
         start = endpoints_of(codec, codec.checked([source]), [0]).to(self.model.device)

@@ -121,7 +121,7 @@ class CaptionScorer(Scorer):
                 result.missing |= dict.fromkeys(keys, "not measured, since --sources is 0")
                 continue
             sampler = sampling.sampler if sampling.sampler in ("euler", "bridge") else None
-            varying = verbs_of(model).sampling.along_path(
+            varying = verbs_of(model).sampling.varying(
                 model, sampling.seed, sampler, self.options.path_steps, sampling.guidance
             )
             with unless_impossible(result, keys):
