@@ -33,6 +33,7 @@ def main(pairs: str, made: str, seconds: str) -> None:
         seed=1,
         **channels,
     )
+    config.training_config.early_stopping_params = None  # It would give up a third of the way through.
     care = CAREamist(config, callbacks=[Budget(float(seconds))], enable_progress_bar=False)
     care.train(train_data=a, train_data_target=b)
     print(f"CARE made {care.trainer.global_step:,} steps.")

@@ -29,7 +29,7 @@ _FREE = (
     "doctor",
     "\N{ROSE}",
 )
-_PROMPTS, _DRAWS, _STRENGTHS, _PATH_FRAMES = 3, 4, (0.25, 0.5, 0.9), 8
+_PROMPTS, _DRAWS, _STRENGTHS, _PATH_FRAMES = 3, 4, (0.5, 0.8, 1.0), 8
 
 
 def run_demo(out: Path, minutes: float | None = None, device: str | None = None) -> Path:
