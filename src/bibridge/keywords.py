@@ -27,6 +27,11 @@ Recipe = Annotated[str | Path | None, Help("A preset or a TOML file.", "suits th
 # Using a model
 
 
+Scale = Annotated[
+    float | None, Help("Paired pictures: the factor that brings them to the model's scale.", "judged")
+]
+
+
 class SamplingKeywords(TypedDict, total=False):
     seed: Seed
     sampler: Sampler
@@ -37,6 +42,7 @@ class SamplingKeywords(TypedDict, total=False):
 class VaryKeywords(SamplingKeywords, total=False):
     mask: Annotated[Path | Any, Help("A picture of the image's size: white may change, and black is kept.")]
     reverse: Annotated[bool, Help("Paired pictures: IMAGE is of the source side, not the target.")]
+    scale: Scale
 
 
 class EditKeywords(VaryKeywords, total=False):
@@ -66,13 +72,11 @@ class TraceKeywords(CrossingKeywords, total=False):
         bool | None,
         Help("Cells: leave out a measured cell's noise, or add it.", "noisy", flag="--smooth/--noisy"),
     ]
+    scale: Scale
 
 
 class TranslateKeywords(TraceKeywords, total=False):
     counts: Annotated[bool, Help("Cells: give counts in place of their logarithms.")]
-    scale: Annotated[
-        float | None, Help("Pictures: the factor that brings them to the model's scale.", "judged")
-    ]
 
 
 class TableKeywords(TypedDict, total=False):

@@ -129,6 +129,7 @@ def test_captioned_images_vary_and_edit_as_the_teacher_does(cli, tmp_path, recip
     after, caption = Pipeline.from_pretrained(tmp_path / "fast"), TRAIN_CAPTIONS[0]
     picture = draw_shape(caption)
     assert after.vary(picture, count=1) == before.vary(picture, count=1)
+    assert after.vary(caption, strength=1) == before.vary(caption, strength=1)
     edit = {"caption": caption, "to": TRAIN_CAPTIONS[1], "frames": 1}
     assert after.edit(picture, **edit).images == before.edit(picture, **edit).images
     assert after.imagine(caption) != before.imagine(caption, steps=2)
@@ -141,6 +142,7 @@ def test_picture_pairs_are_distilled_in_both_directions(tmp_path):
     after = bibridge.distill(model=before, out=tmp_path / "fast", steps=2, **sides)
     assert after.translate(label_map(0, (32, 16)))[0].size == (32, 16)
     assert after.translate(photo(0), reverse=True)[0].mode == "P"
+    assert after.vary(photo(0), strength=1, count=1) == before.vary(photo(0), strength=1, count=1)
     assert after.trace(label_map(0), steps=3)[-1].image == before.trace(label_map(0), steps=3)[-1].image
 
 

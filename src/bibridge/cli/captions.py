@@ -19,6 +19,7 @@ from bibridge.model.hub import STARTER
 from bibridge.runtime.console import one_line, say
 from bibridge.runtime.errors import BibridgeError, warn
 from bibridge.runtime.files import require_free, write_text
+from bibridge.runtime.limits import Limit, require_amount
 from bibridge.runtime.signatures import Help
 
 _COLUMNS = 8
@@ -102,6 +103,7 @@ def vary(
         count,
         as_text=not image,
         streams=not names_picture(out),
+        to_files=True,
         **flags,
     )
     if image is not None:
@@ -135,7 +137,11 @@ def edit(
                 f"--result must name a picture of its own, such as edited.png, and not {result}."
             )
         require_free(result, overwrite, inputs)
-    made = bibridge.Pipeline.from_pretrained(model, device=device).edit(image, frames=frames, **flags)
+    require_amount(Limit.FRAMES, "frames", frames)
+    from bibridge.pipeline.pipeline import as_model
+    from bibridge.tasks.verbs import run_verb
+
+    made = run_verb(as_model(model, device), "edit", image, frames, to_files=True, **flags)
     show(f"{one_line(made.caption)} -> {one_line(made.edited_caption)}")
     if made.unchanged:
         say("Unchanged: to the model, these two are the same.")

@@ -37,6 +37,8 @@ _BATCH_ELEMENTS = {"mps": 2**21, "cuda": 2**24}
 # On a CPU, about a cache's worth. A wide network needs more, to earn back the reading of its weights.
 _CPU_ELEMENTS, _CPU_TOKENS_PER_WIDTH = (2**18, 3 * 2**19), 11
 _DEFAULT_STAGES = 2
+# Fewer give a mean picture, which guidance would only burn.
+_FEWEST_GUIDED_STEPS = 3
 # A ratio of noise levels. `multistep` extrapolates from each step, which magnifies a short one's fresh noise.
 _SHORTEST_FIRST_STEP = 0.7
 # Warm enough that variations differ, and cool enough that they stay sentences.
@@ -136,7 +138,12 @@ class Sampling:
         guidance: float | None = None,
     ) -> "Sampling":
         """A model that reads its source back from the state can join its own sampler's path anywhere."""
-        return (cls.of if model.predictor.recalls else cls.along_path)(model, seed, sampler, steps, guidance)
+        chosen = cls.of if model.predictor.recalls else cls.along_path
+        return chosen(model, seed, sampler, steps, guidance).by_teacher
+
+    @property
+    def by_teacher(self) -> "Sampling":
+        return replace(self, stages=None)
 
     @property
     def stepper(self) -> Stepper:
@@ -166,8 +173,9 @@ class Sampling:
         return torch.cat([t[None], grid[later]])
 
     def predictor(self, label: Tensor | None = None, features: Tensor | None = None) -> Predictor:
+        guidance = self.guidance * (self.steps >= _FEWEST_GUIDED_STEPS or not self.model.predictor.recalls)
         plain = PathPredictor(
-            self.model.predictor, self.guidance, self.steps, label, partial(self.features_of, given=features)
+            self.model.predictor, guidance, self.steps, label, partial(self.features_of, given=features)
         )
         if (steer := self.steer) is None:
             return plain

@@ -44,7 +44,7 @@ class _Tabs:
             mask_field("mask", "picture", when=["start", "image"]),
         ]
         # Halfway along a bridge of pixels the picture is still plain to see, and variations would look alike.
-        strength = strength_field(0.85) if self.bench.model.predictor.recalls else strength_field()
+        strength = strength_field(0.9) if self.bench.model.predictor.recalls else strength_field()
         read: dict[str, Any] = {} if "caption" in self.missing else {"suggested_by": ["reading", "picture"]}
         captions = [
             text("before", "Its caption", belongs_to="picture", hint="What the picture shows now.", **read),

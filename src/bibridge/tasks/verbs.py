@@ -39,6 +39,8 @@ class Verbs:
     choices: Choices = field(default_factory=Choices)
     streams: bool = False
     """Whether the caller writes drawings and variations as they come, and so need not hold them all."""
+    to_files: bool = False
+    """Whether it writes variations and edits, which then keep what only a file can hold, such as a pixel size."""
 
     def columns(self, direction: Direction) -> list[str] | None:
         return None

@@ -127,6 +127,31 @@ def test_gaps_are_not_learned_and_stay_gaps(tmp_path, gap, tags):
         pipe.translate([noise(0, (16, 16), 0, 5, "f8")])
 
 
+def test_a_gap_is_declared_in_whole_numbers_too_by_every_verb(tmp_path):
+    sides = write(tmp_path, lambda seed: (noise(seed, (16, 16)), noise(seed, (16, 16), 0, 900, "u2")))
+    pipe, gap = trained(tmp_path, sides), np.arange(256).reshape(16, 16) < 20
+    tifffile.imwrite(source := tmp_path / "a" / "x.tif", np.where(gap, np.nan, noise(9, (16, 16))))
+    assert np.array_equal(translated(pipe, source).missing()[..., 0], gap)
+    assert translated(pipe, tmp_path / "a" / "0.tif").fill is None
+    varied = pipe.vary(source, reverse=True, count=1)[0]
+    edited = pipe.edit(source, to=tmp_path / "b" / "1.tif", reverse=True, frames=1).images[0]
+    assert all(np.array_equal(np.isnan(np.asarray(each)), gap) for each in (varied, edited))
+
+
+def test_the_commands_vary_and_edit_take_a_scale_and_keep_axes_and_pixel_size(cli, tmp_path):
+    def imagej(resolution):
+        return {"imagej": True, "resolution": (resolution,) * 2, "metadata": {"axes": "CYX", "unit": "um"}}
+
+    trained(tmp_path, write(tmp_path, lambda seed: noise(seed, (2, 2, 16, 16)), [imagej(5)] * 2))
+    tifffile.imwrite(finer := tmp_path / "finer.tif", noise(0, (2, 32, 32)), **imagej(10))
+    shared = finer, "--model", tmp_path / "model", "--scale", 0.5
+    assert cli("vary", *shared, "--count", 1, "--out", tmp_path / "varied.tif")[0] == 0
+    outs = "--out", tmp_path / "strip.png", "--result", tmp_path / "edited.tif"
+    assert cli("edit", *shared, "--to", finer, *outs)[0] == 0
+    for made in (read_picture(tmp_path / name) for name in ("varied.tif", "edited.tif")):
+        assert (made.axes, made.size, made.calibration.pixel_size[0]) == ("CYX", (32, 32), 0.1)
+
+
 @pytest.mark.parametrize("is_labels", [False, True])
 def test_missing_targets_and_padding_give_no_gradient(is_labels):
     if is_labels:

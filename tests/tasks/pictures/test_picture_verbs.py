@@ -80,6 +80,19 @@ def test_an_edit_follows_the_new_partner_only_where_the_mask_is_white(boxes, rev
     assert np.array_equal(np.asarray(edit.images[1])[:, 8:], np.asarray(own(100))[:, 8:])
 
 
+def test_an_edit_leaves_no_ghost_where_the_partner_has_changed(boxes):
+    changed = classes(100) != classes(101)
+    (haunted := np.array(photo(100)))[changed & (np.indices(changed.shape).sum(0) % 2 == 0)] //= 2
+    made = [
+        np.int16(boxes.edit(each, caption=label_map(100), to=label_map(101), frames=1).images[0])
+        for each in (photo(100), haunted)
+    ]
+    assert (
+        np.abs(made[0] - made[1])[changed].mean()
+        < 0.2 * np.abs(np.int16(photo(100)) - haunted)[changed].mean()
+    )
+
+
 def test_a_masked_variation_keeps_what_is_black(boxes):
     source = photo(3, (37, 21))
     for made in boxes.vary(source, mask=np.asarray(left_half((37, 21))) > 0, strength=0.8, count=2):

@@ -18,7 +18,7 @@ _LIKE_SIZE, _LIKE_PIXELS = 1.5, 1.25
 _UNFAMILIAR = 40
 _PRIOR_OF_SCENES, _PRIOR_OF_FIELDS = 12, -30
 _IN_DOUBT = (-8, 6)
-_CURE = "translate takes --scale {:.3g} to draw it at the model's scale, and --scale 1 to draw it as it is."
+_CURE = "Add --scale {:.3g} to draw it at the model's scale, or --scale 1 to draw it as it is."
 
 
 def texture_of(pixels: np.ndarray, lags: int, are_labels: bool) -> np.ndarray:
@@ -103,6 +103,6 @@ class Scale:
             raise BibridgeError(f"{sizes}. It may be a wider view, or a like one in finer pixels. {cure}")
         warn(
             f"{sizes}. It looks like such a view in finer pixels, so it was drawn at the model's scale and enlarged. "
-            "translate takes --scale 1 to draw it as it is."
+            "Add --scale 1 to draw it as it is."
         )
         return zoom

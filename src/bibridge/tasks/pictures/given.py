@@ -77,6 +77,20 @@ class Given:
             raise BibridgeError(f"{self.picture.title} is smaller than one pixel of the other side.")
         return width, height
 
+    def marking_gaps(self, result: Content) -> Content:
+        """A side that has no fill value takes this picture's, or else for its gaps the far end of a whole type."""
+        if result.fill is not None or not isinstance(result, Tones):
+            return result
+        fill, is_float = self.picture.fill, np.dtype(result.dtype).kind == "f"
+        limits: Any = (np.finfo if is_float else np.iinfo)(result.dtype)
+        if fill is not None and float(limits.min) <= fill <= float(limits.max):
+            return replace(result, fill=fill)
+        return result if is_float or not self._has_gaps else replace(result, fill=limits.min or limits.max)
+
+    @cached_property
+    def _has_gaps(self) -> bool:
+        return any(flat.missing() is not None for flat in self.slices)
+
     def pixels(self, place: int, rows: slice, columns: slice) -> np.ndarray:
         """A part of one slice, as the model sees it."""
         if self.is_resampled:
@@ -103,7 +117,9 @@ class Whole:
             )
         name = f"The number of pixels to draw for {self.picture.name}"
         require_within(Limit.WORKING_PIXELS, name, math.prod(given.working), "Cut out a part of it.")
-        self.endpoint = codec.padded_endpoint(codec.working_pixels(given.slices[0], given.zoom)[None])
+        pixels = codec.working_pixels(given.slices[0], given.zoom)
+        self._gaps = np.isnan(pixels).all(2, keepdims=True)
+        self.endpoint = codec.padded_endpoint(pixels[None])
         """(1, C, H, W)"""
         of = self.picture.name.replace("the image", "the picture")
         self._mask = None if mask is None else read_mask(mask, self.picture.size, of)
@@ -125,7 +141,9 @@ class Whole:
         """Endpoints of its size, as pictures of either side."""
         size, factor = self.given.size_on(codec), 1 if self.given.is_resampled else codec.scale.factor
         width, height = (length - length % factor for length in self.given.working)
-        content, rows = codec.content, codec.pixels(endpoints[..., :height, :width])
+        content, rows = self.given.marking_gaps(codec.content), codec.pixels(endpoints[..., :height, :width])
+        if self._gaps.any():
+            rows = np.where(self._gaps[:height, :width], np.float32("nan"), rows)
         values = (content.values(content.reduced(row, factor), size) for row in rows)
         return [content.picture(each, self.picture) for each in values]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from bibridge.core.direction import Direction
@@ -22,6 +23,8 @@ from bibridge.sampling.sampling import Sampling
 
 # The noise level of the weakest variation, which redraws only the finest texture.
 _LEAST_NOISE = 0.2
+# In pixels, around a change of the partner, since the outlines of the two sides seldom agree exactly.
+_REACH = 2
 
 
 def rows_per_batch(sampling: Sampling, pixels: int) -> int:
@@ -71,12 +74,21 @@ def edited(
     home: Direction,
     shares: Sequence[float],
 ) -> Iterator[Tensor]:
-    """The noise that leads from the partner `before` to the picture, replayed from blends with `after` (appendix M)."""
+    """The noise that leads from the partner `before` to the picture, replayed from blends with `after` (appendix M).
+
+    In few steps that noise carries the picture's detail. Where the partner changes it would leave a ghost, so there
+    it gives way to the plain noise of the same path.
+    """
     bridge, grid = _bridge_of(sampling, "Editing", "bridge"), sampling.grid(home)
     stepper = stepper_for(bridge, "euler" if sampling.sampler == "euler" else "bridge")
-    noise = sampling.noise(0, 1, "edit")
-    residuals = backsolve(sampling.predictor(), bridge, before, picture, grid, stepper, noise)
+    own, plain = (
+        backsolve(predictor, bridge, before, picture, grid, stepper, sampling.noise(0, 1, "edit"))
+        for predictor in (sampling.predictor(), lambda *_: picture)
+    )
+    distances = (after - before).norm(dim=1, keepdim=True)
+    changed = F.max_pool2d(distances, 2 * _REACH + 1, 1, _REACH).clamp(max=1)
     for share in shares:
+        residuals = [one.lerp(other, share * changed) for one, other in zip(own, plain, strict=True)]
         yield finite(replay(sampling.predictor(), before.lerp(after, share), grid, stepper, residuals))
 
 

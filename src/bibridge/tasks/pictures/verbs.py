@@ -1,7 +1,8 @@
 """Translating, estimating, varying, editing and tracing pictures, each at its own size."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +12,9 @@ import numpy as np
 from bibridge.core.direction import Direction
 from bibridge.modalities.picture.arrays import are_signed
 from bibridge.modalities.picture.codec import PictureCodec, ToneCodec, picture_codecs
-from bibridge.modalities.picture.content import Content
 from bibridge.modalities.picture.files import read_picture
 from bibridge.modalities.picture.inputs import one_picture
 from bibridge.modalities.picture.picture import Picture, Size
-from bibridge.modalities.picture.tones import Tones
 from bibridge.runtime.errors import BibridgeError, require_between, warn
 from bibridge.runtime.limits import require_result
 from bibridge.sampling.sampling import Choices, Sampling
@@ -89,12 +88,12 @@ class PictureVerbs(SidedVerbs):
         sampling, target = Sampling.of(self.model, *self.choices), self._codecs[1]
 
         def finish(given: Given, pixels: np.ndarray, size: Size | None) -> list[np.ndarray]:
-            return [_marking_gaps(target.content, given).values(pixels, size)]
+            return [given.marking_gaps(target.content).values(pixels, size)]
 
         tiling = Tiling(sampling, target, partial(crossed, sampling, self.direction), finish)
         sources = (given for given in map(Source.opened, items) for _ in range(count))
         for given, (values,) in tiling.results(sources, len(items) * count):
-            yield _marking_gaps(target.content, given).picture(values, given.picture)
+            yield given.marking_gaps(target.content).picture(values, given.picture)
 
     def estimates(self, items: Sequence[Source], rounded: bool) -> Iterator[list[Picture]]:
         """The mean, low and high of each item, as floats or `rounded` to the target's type."""
@@ -103,7 +102,7 @@ class PictureVerbs(SidedVerbs):
         assert level is not None and isinstance(target, ToneCodec)
 
         def finish(given: Given, planes: np.ndarray, _: object) -> list[np.ndarray]:
-            content: Any = _marking_gaps(target.content, given)
+            content: Any = given.marking_gaps(target.content)
             exact, bounds = np.result_type(np.float32, content.dtype), intervals.bounds(target, planes, level)
             mean, low, high = ((each + content.zero).astype(exact) for each in bounds)
             if rounded and np.dtype(content.dtype).kind != "f":
@@ -114,27 +113,27 @@ class PictureVerbs(SidedVerbs):
         sampling = Sampling.of(model)
         tiling = Tiling(sampling, target, lambda pixels, _: first_step(model, pixels, direction), finish)
         for given, layers in tiling.results(map(Source.opened, items), len(items)):
-            yield [_marking_gaps(target.content, given).picture(values, given.picture) for values in layers]
+            yield [given.marking_gaps(target.content).picture(values, given.picture) for values in layers]
 
     def vary(self, source: Any, strength: float, count: int, mask: Any = None) -> Iterator[Any]:
         require_between("strength", strength, 0, 1)
-        home, sampling = self.direction, Sampling.of(self.model, *self.choices)
+        home, sampling = self.direction, Sampling.of(self.model, *self.choices).by_teacher
         for direction in Direction:
             self.model.require(direction)
-        whole = Whole(source, self._codecs[1], mask)
+        whole = Whole(source, self._codecs[1], mask, self.scale)
         require_result(1, "picture", count, whole.result_shape, self.streams)
         if strength == 0:
-            return (whole.picture.for_user().copy() for _ in range(count))
+            return (deepcopy(self._handed_over(whole.picture)) for _ in range(count))
         made = whole.changed(variations(sampling, whole.endpoint, home, strength, count, whole.weights))
-        return (picture.for_user() for picture in made)
+        return map(self._handed_over, made)
 
     def edit(self, image: Any, frames: int, to: Any = None, caption: Any = None, mask: Any = None) -> Edit:
         if to is None:
             raise BibridgeError("A picture is edited through its partner. Give --to a changed partner.")
-        home, sampling = self.direction, Sampling.of(self.model, *self.choices)
+        home, sampling = self.direction, Sampling.of(self.model, *self.choices).by_teacher
         self.model.require(home)
         other, own = self._codecs
-        whole = Whole(image, own, mask)
+        whole = Whole(image, own, mask, self.scale)
         require_result(frames, "frames", 1, whole.result_shape)
         after, before = (None if each is None else _partner(each, other, whole) for each in (to, caption))
         assert after is not None
@@ -142,7 +141,7 @@ class PictureVerbs(SidedVerbs):
         shares = [index / (frames - 1) for index in range(frames)] if frames > 1 else [1.0]
         sampling = keeping(sampling, whole.endpoint, whole.weights)
         made = whole.changed(edited(sampling, whole.endpoint, start, after.endpoint, home, shares))
-        images: list[Any] = [picture.for_user() for picture in made]
+        images = [*map(self._handed_over, made)]
         names = before.picture.title if before else f"the inferred {other.modality}", after.picture.title
         return Edit(*names, images, [f"{share:.0%}" for share in shares], start.equal(after.endpoint))
 
@@ -150,7 +149,7 @@ class PictureVerbs(SidedVerbs):
         """A state is read as the side that it holds more of."""
         direction = self.direction
         sampling, (first, last) = Sampling.along_path(self.model, *self.choices), self._codecs
-        whole, times = Whole(source, first), sampling.grid(direction)
+        whole, times = Whole(source, first, zoom=self.scale), sampling.grid(direction)
         require_result(len(times), "states", 1, whole.result_shape)
         weights = self.model.transport.mixture(times, direction)
         states = sampling.path(whole.endpoint, direction)
@@ -159,6 +158,9 @@ class PictureVerbs(SidedVerbs):
             for arrived, state in zip(weights.target > weights.start, states, strict=True)
         ]
         return [State(time, image, "") for time, image in zip(times.tolist(), images, strict=True)]
+
+    def _handed_over(self, picture: Picture) -> Any:
+        return picture if self.to_files else picture.for_user()
 
     @property
     def _codecs(self) -> tuple[PictureCodec, PictureCodec]:
@@ -198,15 +200,6 @@ class PictureVerbs(SidedVerbs):
         for refusal in refusals:
             warn(f"Skipped a file. {refusal}")
         return kept
-
-
-def _marking_gaps(content: Content, given: Given) -> Content:
-    """A target that has no fill value takes its source's, if its type can hold that."""
-    fill = given.picture.fill
-    if fill is None or content.fill is not None or not isinstance(content, Tones) or not np.isfinite(fill):
-        return content
-    limits: Any = (np.finfo if np.dtype(content.dtype).kind == "f" else np.iinfo)(content.dtype)
-    return replace(content, fill=fill) if float(limits.min) <= fill <= float(limits.max) else content
 
 
 def _partner(item: Any, codec: PictureCodec, of: Whole) -> Whole:
