@@ -149,7 +149,9 @@ def test_variations_of_a_portrait_differ_and_keep_what_its_caption_names(studio,
         page.run()
         varied = page.pictures()
     assert len(varied) == 4 and all("turban" in caption for caption in pipe.caption(varied))
-    assert all(np.abs(np.int16(one) - other).mean() > 4 for one, other in combinations(varied, 2))
+    # Two draws can choose the same colours by chance, and then differ only in the face.
+    distances = [np.abs(np.int16(one) - other).mean() for one, other in combinations(varied, 2)]
+    assert min(distances) > 1 and np.mean(distances) > 10
 
 
 def test_a_late_answer_does_not_land_beside_another_prompt(page, held_jobs):

@@ -140,7 +140,8 @@ class Pipeline:
         A model of pictures or of `Pairs` varies an item of its target side, or with `reverse` of its source side.
         A model of tables or cells does so for all the rows given, and each variation is an array (rows, columns).
         `mask` is a picture of the image's size: what is white may change, and what is black is kept exactly.
-        `scale` is as in `translate`. `steps` would cross the whole bridge, and each of the two legs takes its share of them.
+        `scale` is as in `translate`.
+        `steps` would cross the whole bridge, and each of the two legs takes its share of them.
         """
         return list(run_verb(self._model, "vary", source, strength, count, as_text=as_text, **keywords))
 
