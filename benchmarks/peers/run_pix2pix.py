@@ -1,7 +1,8 @@
 """A plain pix2pix (Isola et al. 2017): run_pix2pix.py PAIRS.npz MADE.npy CPU_SECONDS
 
-It has the paper's 70-pixel PatchGAN, losses and Adam. For a CPU it is half as wide, and learns from crops
-like ours, so its U-Net has five levels and no dropout. Its rate falls to zero over the second half of the time.
+It has the paper's 70-pixel PatchGAN, losses and Adam, and likewise learns from one whole picture a step and normalises
+each by its own statistics. For a CPU it is half as wide, with five levels and no dropout. Its rate falls to zero over
+the second half of the time.
 """
 
 import sys
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 
 from bibridge.networks.precision import cpu_has_bfloat16
 
-_WIDTHS, _CROP, _BATCH, _RATE, _L1_WEIGHT = (32, 64, 128, 256, 256), 64, 4, 2e-4, 100
+_WIDTHS, _RATE, _L1_WEIGHT = (32, 64, 128, 256, 256), 2e-4, 100
 
 
 class Generator(nn.Module):
@@ -45,12 +46,8 @@ def patch_critic(inputs: int) -> nn.Module:
     return nn.Sequential(nn.Conv2d(inputs, a, 4, 2, 1), halving(a, b), halving(b, c), halving(c, d, 1), *last)
 
 
-def crops(pairs: Tensor) -> Tensor:
-    places = (
-        torch.randint(room, (_BATCH,))
-        for room in (len(pairs), *(side - _CROP + 1 for side in pairs.shape[2:]))
-    )
-    batch = torch.stack([pairs[n, :, y : y + _CROP, x : x + _CROP] for n, y, x in zip(*places, strict=True)])
+def one_of(pairs: Tensor) -> Tensor:
+    batch = pairs[torch.randint(len(pairs), (1,))]
     return (batch.flip(3) if torch.rand(()) < 0.5 else batch).contiguous(memory_format=torch.channels_last)
 
 
@@ -82,7 +79,7 @@ def main(file: str, made: str, seconds: str) -> None:
         if (left := 1 - (time.process_time() - began) / float(seconds)) <= 0:
             print(f"pix2pix made {step:,} steps.")
             break
-        source, real = crops(pairs).split(channels, 1)
+        source, real = one_of(pairs).split(channels, 1)
         with torch.autocast("cpu", enabled=cpu_has_bfloat16()):
             fake = generator(source)
         told_apart = F.softplus(logits(source, fake.detach())) + F.softplus(-logits(source, real))
@@ -91,7 +88,7 @@ def main(file: str, made: str, seconds: str) -> None:
             optimisers[0], F.softplus(-logits(source, fake)).mean() + _L1_WEIGHT * F.l1_loss(fake, real), left
         )
     with torch.no_grad():
-        np.save(made, (torch.cat([*map(generator.eval(), new.split(8))]).permute(0, 2, 3, 1).numpy() + 1) / 2)
+        np.save(made, (torch.cat([*map(generator, new.split(1))]).permute(0, 2, 3, 1).numpy() + 1) / 2)
 
 
 if __name__ == "__main__":
