@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from toy_data import TINY, draw_shape, nearest_shape, pixels
 
 import bibridge
@@ -24,12 +25,16 @@ STRAIGHT = {"network.output": "raw", "sampling.sampler": "euler", "times.kind": 
 
 
 def test_image_variations_drift_further_with_strength(shapes_pipeline):
+    # The data has one picture for each caption, which would rightly come back at any strength.
+    source = Image.blend(DISC, DISC.rotate(0, translate=(4, 0), fillcolor="white"), 0.5)
+
     def drift(strength):
-        images = shapes_pipeline.vary(DISC, strength=strength, count=16)
-        return np.mean([np.square(pixels(image) - pixels(DISC)).mean() for image in images])
+        images = shapes_pipeline.vary(source, strength=strength, count=16)
+        return np.mean([np.square(pixels(image) - pixels(source)).mean() for image in images])
 
     assert drift(0) < 1e-3
-    assert drift(0) < drift(0.4) < drift(0.8)
+    # So small a picture is forgotten by 0.4. test_portraits.py covers the strengths in between.
+    assert drift(0) < drift(0.1) < drift(0.8)
 
 
 def test_a_string_is_text_unless_it_names_an_image(shapes_pipeline, shapes):

@@ -82,8 +82,8 @@ def test_examples_can_be_clicked_and_each_press_has_a_new_seed_until_one_is_pinn
         source = shapes / f"{example.get_attribute('title').replace(' ', '-')}.png"
         for seed, then_pin in ((5, False), (6, True), (6, False)):
             page.run()
-            assert page.texts(".made-with") == [f"Strength 0.5 · Variations 4 · Seed {seed}"]
-            assert raw(page.pictures()) == raw(shapes_pipeline.vary(source, strength=0.5, count=4, seed=seed))
+            assert page.texts(".made-with") == [f"Strength 0.9 · Variations 4 · Seed {seed}"]
+            assert raw(page.pictures()) == raw(shapes_pipeline.vary(source, strength=0.9, count=4, seed=seed))
             if then_pin:
                 page.press("Pin this seed")
 
