@@ -26,6 +26,11 @@ def train_on_tables(out, **options):
 
 
 def around_an_accelerator(folder):
+    @atexit.register  # It runs after any that bibridge registers.
+    def leave_no_thread_that_could_abort_the_exit():
+        if any("gloo_runloop" in name.read_text() for name in Path("/proc/self/task").glob("*/comm")):
+            os._exit(1)
+
     train_on_tables(folder / "before")
     assert "accelerate" not in sys.modules
     from accelerate import Accelerator

@@ -2,6 +2,7 @@
 
 import atexit
 import copy
+import gc
 import os
 import time
 import warnings
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,6 +57,8 @@ class Processes:
                 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
             self.device = torch.device("cuda", torch.cuda.current_device())
         if not distributed.is_initialized():
+            # Imported later, as torch does by itself, it would keep the group for good in its default arguments.
+            import_module("torch.distributed.nn.functional")
             distributed.init_process_group(self._backend, timeout=_PATIENCE)
             atexit.register(_leave_group)
         self.rank, self.count = self.group.rank(), self.group.size()
@@ -153,3 +157,4 @@ def _leave_group() -> None:
     """Left to the interpreter's own shutdown, the group's threads can abort a job that has succeeded."""
     if distributed.is_initialized():
         distributed.destroy_process_group()
+    gc.collect()  # The threads end only with the last reference to their group.
