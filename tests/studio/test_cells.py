@@ -39,6 +39,18 @@ def point_at(page, trace, dot, press):
     page.point(page.find(".plot"), (across, 1 - up), press=press)
 
 
+def test_names_that_come_and_go_do_not_move_the_button(studio, course, cells, held_jobs):
+    with studio(course, data=cells, basis="X_emb") as page:
+        with held_jobs:
+            page.driver.refresh()
+            place = page.box(page.find(".primary"))
+        page.find(".chip")
+        assert page.box(page.find(".primary")) == place
+        page.type("Cell", "no such name")
+        page.gone(".chip")
+        assert page.box(page.find(".primary")) == place
+
+
 def test_a_cell_is_known_by_its_name_and_followed_through_biological_time(studio, course, cells, held_jobs):
     with studio(course, data=cells, basis="X_emb") as page:
         page.find(".ideas", f"{(cells.obs.day < 6).sum()} cells to choose from")

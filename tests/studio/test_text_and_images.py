@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from browsing import PHONE
+from browsing import LAPTOP, PHONE
 from PIL import Image
 from selenium.webdriver.common.keys import Keys
 from toy_data import TINY, TRAIN_CAPTIONS, nearest_shape
@@ -162,6 +162,25 @@ def test_a_late_answer_does_not_land_beside_another_prompt(page, held_jobs):
         page.type("Prompt", "small blue square")
     page.find(".gallery button", "large red disc")
     assert not page.all(".result img")
+
+
+@pytest.mark.parametrize("screen", [PHONE, LAPTOP])
+def test_suggestions_that_come_late_do_not_move_the_button(
+    studio, shapes_pipeline, shapes, held_jobs, screen
+):
+    with studio(shapes_pipeline, data=shapes) as page:
+        page.look(screen)
+        for title, idea in (("Vary", ".thumb"), ("Draw", ".chip")):
+            page.tab(title)
+            with held_jobs:
+                page.driver.refresh()
+                place = page.box(page.find(".primary"))
+                assert not page.all(idea)
+            page.find(idea)
+            assert page.box(page.find(".primary")) == place
+        page.type("Prompt", "small green")
+        page.find(".ideas", "Captions with these words")
+        assert page.box(page.find(".primary")) == place
 
 
 def test_mistakes_and_unknown_words_are_said_and_text_stays_text(page):

@@ -234,8 +234,8 @@ class _Tabs:
         return Tab(str(Direction.of(slot == "target")), f"{given} to {made}", about, "Translate", job)
 
     def _picture(self, slot: str, key: str, label: str = "{}", **looks: Any) -> Field:
-        side = self.sides[slot]
-        return side.pictures.field(key, label.format(side.name), examples="examples", **looks)
+        side, examples = self.sides[slot], "examples" if self.entries else None
+        return side.pictures.field(key, label.format(side.name), examples=examples, **looks)
 
     def _partners(self, slot: str) -> list[Field]:
         other, shown = self.sides[_other(slot)], ["side", slot]

@@ -1,7 +1,7 @@
 // A map of cells to pick from, and the sampled kin of the one that was picked.
 
 import { h } from "./dom.js";
-import { button, note, number, timeline } from "./parts.js";
+import { button, ideas, note, number, timeline } from "./parts.js";
 import { change, fieldOf, lookUp, run, setValue, state, valueOf } from "./state.js";
 
 // More dots than this make zooming slow. Each zoom draws others, so every cell can be reached.
@@ -32,12 +32,12 @@ function pick(tab, name) {
 
 export function cellSearch(tab, field, typed) {
   const [cells, sought] = [atlas(), typed.trim().toLowerCase()];
-  if (!cells) return "";
+  if (!cells) return ideas("chips");
   const found = cells.names.filter((name, cell) => canBePicked(tab, cells, cell) && name.toLowerCase().includes(sought));
   const best = (sought ? found.toSorted((one, other) => one.length - other.length) : found).slice(0, MOST_MATCHES);
   const count = `${number(found.length)} ${found.length === 1 ? "cell" : "cells"}`;
   const chip = (name) => button(name, (event) => (setValue(field, name), event.target.form.requestSubmit()), { class: "chip" });
-  return h("div", { class: "ideas" }, h("small", null, sought ? `${count} with this in the name` : `${count} to choose from`), h("div", null, best.map(chip)));
+  return ideas("chips", sought ? `${count} with this in the name` : `${count} to choose from`, best.map(chip));
 }
 
 export function cellMap(tab, shownRun) {

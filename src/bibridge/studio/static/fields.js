@@ -2,7 +2,7 @@
 
 import { cellSearch } from "./cells.js";
 import { h } from "./dom.js";
-import { button, image, note } from "./parts.js";
+import { button, ideas, image, note } from "./parts.js";
 import { change, fieldsOf, lookUp, setValue, state, upload, valueOf } from "./state.js";
 
 const MOST_BUTTONS = 3;
@@ -102,14 +102,15 @@ function strokes(mask, { width, height }) {
   return h("svg", { viewBox: `0 0 ${width} ${height}`, ...brush }, all.map(drawn));
 }
 
-/** The last answer stands while the next is on its way, so that the form does not jump. */
+/** The last answer stands while the next is on its way, so that the suggestions do not flicker. */
 function latest(name, values) {
   return (lookUp(name, values) ?? state.lookups[name].earlier)?.result ?? [];
 }
 
-function ideas(title, items, withMore) {
-  const more = withMore && button("More", () => change({ examples: state.view.examples + 1 }, state.view), { class: "more" });
-  return items.length > 0 && h("div", { class: "ideas" }, h("small", null, title, more), h("div", null, items));
+function exampleIdeas(kind, field, items) {
+  const more = button("More", () => change({ examples: state.view.examples + 1 }, state.view), { class: "more" });
+  const none = state.lookups[field.examples].outcome && h("small", null, "Start the studio with --data to see some.");
+  return ideas(kind, ["Examples", items.length > 0 && more], items.length ? items : none);
 }
 
 function promptIdeas(field, value) {
@@ -119,7 +120,7 @@ function promptIdeas(field, value) {
   return h(
     "div",
     null,
-    nearest.captions?.length ? ideas(nearest.title, nearest.captions.map(chip)) : ideas("Examples", examples.map(chip), true),
+    nearest.captions?.length ? ideas("chips", nearest.title, nearest.captions.map(chip)) : exampleIdeas("chips", field, examples.map(chip)),
     field.words.length > 0 && h("small", null, `Its commonest words: ${field.words.join(", ")}.`),
   );
 }
@@ -127,5 +128,5 @@ function promptIdeas(field, value) {
 function pictureIdeas(field) {
   const examples = latest(field.examples, { page: state.view.examples }).filter(({ slot }) => slot === field.slot);
   const thumb = (picture) => button(image(picture), () => setValue(field, picture), { class: "thumb", title: picture.text });
-  return ideas("Examples", examples.map(thumb), true);
+  return exampleIdeas("thumbs", field, examples.map(thumb));
 }

@@ -14,6 +14,9 @@ export function image({ url, width, height, caption, text, name }) {
   return h("img", { src: url, width, height, alt: caption || text || name, draggable: "false", class: width <= LARGEST_CRISP && "crisp" });
 }
 
+/** Its size is fixed, so that `items` which come late or change cannot move a button from under the pointer. */
+export const ideas = (kind, heading, items) => h("div", { class: `ideas ${kind}` }, h("small", null, heading), h("div", null, items));
+
 export const saveLink = ({ label, name, url }) => h("a", { class: "button save", href: url, download: name, title: name }, label);
 
 /** A slider over the moments of a run, which remembers where it was left. */
