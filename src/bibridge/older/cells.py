@@ -12,9 +12,9 @@ from torch import Tensor
 from bibridge.core.direction import Direction
 from bibridge.core.noise import Noise
 from bibridge.modalities.cell.codec import codecs_in_time
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.modalities.cell.noise import DISPERSIONS, CountNoise, noise_tensors
 from bibridge.modalities.cell.population import Population
-from bibridge.modalities.cell.spaces import GeneSpace
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.model.codec import CodecState
 from bibridge.runtime.errors import BibridgeError

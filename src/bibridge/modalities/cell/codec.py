@@ -8,11 +8,12 @@ from torch import Tensor
 
 from bibridge.data.anndata_files import open_annotated
 from bibridge.modalities.cell.conditions import Conditions
+from bibridge.modalities.cell.embedding_space import EmbeddingSpace
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.modalities.cell.noise import CountNoise, MeasurementNoise, noise_tensors, stored_noise
 from bibridge.modalities.cell.obs import read_categories
 from bibridge.modalities.cell.population import Population
 from bibridge.modalities.cell.settings import CellSettings
-from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.modalities.cell.times import rows_of
 from bibridge.model.codec import Codec, Codecs, CodecState
 

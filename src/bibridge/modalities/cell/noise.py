@@ -9,8 +9,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.modalities.cell.logs import are_multiples, smallest_values, unlogged
-from bibridge.modalities.cell.spaces import GeneSpace
 
 DISPERSIONS = np.array([0.003, 0.03, 0.1, 0.25, 0.5, 1, 2, 4, 8])
 _POISSON_SHARES = (0, 0.1, 0.25, 0.5, 0.75)

@@ -10,9 +10,9 @@ from bibridge.data.batches import PairStream, TrainingData
 from bibridge.data.matrices import Matrix, digest
 from bibridge.data.shuffling import ShuffledRows
 from bibridge.data.sources import SPLITS
+from bibridge.modalities.cell.embedding_space import EmbeddingSpace
 from bibridge.modalities.cell.expression import read_embedding
 from bibridge.modalities.cell.settings import CellSettings
-from bibridge.modalities.cell.spaces import EmbeddingSpace
 from bibridge.model.codec import Codecs
 from bibridge.runtime.errors import BibridgeError, some_of
 from bibridge.tasks.cells.pairing.barcode_test import BarcodeVerdict, ClonePairing

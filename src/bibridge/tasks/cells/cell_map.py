@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from bibridge.core.direction import Direction
 from bibridge.modalities.cell.codec import codecs_in_time
 from bibridge.modalities.cell.conditions import find
+from bibridge.modalities.cell.embedding_space import EmbeddingSpace
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.modalities.cell.obs import Categories, read_categories, read_labels
-from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.model.bridge_model import BridgeModel
 from bibridge.runtime.errors import BibridgeError, refusal
 from bibridge.sampling.sampling import Sampling

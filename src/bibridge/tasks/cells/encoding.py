@@ -8,12 +8,13 @@ import numpy as np
 from bibridge.config.recipe import Recipe
 from bibridge.data.matrices import digest
 from bibridge.modalities.cell.codec import CellCodec, CellSpace, codecs_in_time, encode_cells
+from bibridge.modalities.cell.embedding_space import EmbeddingSpace
 from bibridge.modalities.cell.expression import read_embedding
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.modalities.cell.noise import fit_noise
 from bibridge.modalities.cell.obs import Categories, read_categories, read_labels
 from bibridge.modalities.cell.population import Population
 from bibridge.modalities.cell.settings import CellSettings
-from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.model.codec import Codecs
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, some_of, warn

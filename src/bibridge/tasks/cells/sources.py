@@ -9,8 +9,9 @@ import torch
 from bibridge.data.anndata_files import is_annotated, is_cell_path, open_annotated
 from bibridge.data.matrices import dense
 from bibridge.modalities.cell.codec import CellCodec
+from bibridge.modalities.cell.embedding_space import EmbeddingSpace
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.modalities.cell.obs import read_categories
-from bibridge.modalities.cell.spaces import EmbeddingSpace, GeneSpace
 from bibridge.modalities.table.reading import open_numbers, pick_again
 from bibridge.runtime.errors import BibridgeError, some_of, warn
 from bibridge.sampling.targets import NO_CONTEXT, Sources

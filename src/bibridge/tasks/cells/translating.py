@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from bibridge.modalities.cell.codec import CellCodec
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.modalities.cell.noise import CountNoise
-from bibridge.modalities.cell.spaces import GeneSpace
 from bibridge.modalities.table.samples import Samples, in_pieces
 from bibridge.runtime.errors import BibridgeError, import_extra
 from bibridge.sampling.targets import Sources

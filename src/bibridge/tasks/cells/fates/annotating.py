@@ -11,8 +11,8 @@ from scipy import special
 from bibridge.core.direction import Direction
 from bibridge.data.anndata_writing import least_size, storable_names, write_annotated
 from bibridge.evaluation.similarity import nearest_rows
+from bibridge.modalities.cell.embedding_space import EmbeddingSpace
 from bibridge.modalities.cell.obs import read_categories
-from bibridge.modalities.cell.spaces import EmbeddingSpace
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn
 from bibridge.runtime.files import atomic, require_folder, require_free, require_room

@@ -7,7 +7,7 @@ import numpy as np
 
 from bibridge.data.anndata_writing import storable_names
 from bibridge.modalities.cell.expression import Expression, Scale, layers_of
-from bibridge.modalities.cell.spaces import GeneSpace
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.runtime.console import say
 from bibridge.runtime.errors import import_extra, some_of, warn
 from bibridge.tasks.cells.fates import drivers

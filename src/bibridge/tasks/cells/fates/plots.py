@@ -13,8 +13,8 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from bibridge.modalities.cell.codec import CellCodec
+from bibridge.modalities.cell.embedding_space import EmbeddingSpace
 from bibridge.modalities.cell.expression import read_embedding
-from bibridge.modalities.cell.spaces import EmbeddingSpace
 from bibridge.modalities.cell.times import clock
 from bibridge.runtime.errors import BibridgeError
 from bibridge.runtime.files import atomic

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from bibridge.modalities.cell.codec import CellCodec, codecs_in_time
+from bibridge.modalities.cell.gene_space import GeneSpace
 from bibridge.modalities.cell.obs import read_categories, read_labels
-from bibridge.modalities.cell.spaces import GeneSpace
 from bibridge.runtime.errors import BibridgeError, import_extra, refusal, some_of, warn
 from bibridge.tasks.cells.fates.probabilities import Cohort
 from bibridge.tasks.cells.pairing.barcode_test import ClonePairing

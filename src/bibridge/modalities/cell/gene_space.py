@@ -1,4 +1,4 @@
-"""The spaces that cells are encoded in: principal axes of variable genes, or the user's own embedding."""
+"""Cells on the principal axes of their variable genes."""
 
 import json
 from collections.abc import Iterator
@@ -9,70 +9,26 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from bibridge.data.matrices import column_moments
 from bibridge.data.projection import Projection
+from bibridge.modalities.cell.components import centred_projection, most_variable, paper_projection
 from bibridge.modalities.cell.expression import (
     Expression,
     Scale,
     gene_columns,
     layers_of,
-    read_embedding,
     stand_in_for_x,
 )
 from bibridge.modalities.cell.logs import Logs, unlogged
+from bibridge.modalities.cell.normalising import CELL_TOTAL, are_near, gathering, inverse, log_normalised
 from bibridge.modalities.cell.settings import CellSettings
 from bibridge.model.codec import CodecState
 from bibridge.runtime.console import say
-from bibridge.runtime.errors import BibridgeError, import_extra, some_of, warn
+from bibridge.runtime.errors import BibridgeError, some_of, warn
 
-_CELL_TOTAL = 1e4
 _MOST_MISSING, _CELLS_FOR_A_MEDIAN = 0.25, 20
 _ARRAYS = ("shares", "variable", "variances")
 _WITHIN_REACH, _MARGIN = 0.99, 1.1
 _SAME_TOTAL, _LIKE_TOTAL, _SLIGHTLY_NEGATIVE = 1.01, 1.5, 0.01
-
-
-@dataclass(frozen=True)
-class EmbeddingSpace:
-    rep: str
-    projection: Projection
-    names: list[str] | None
-
-    @classmethod
-    def fit(cls, adata: Any, rows: np.ndarray, rep: str, settings: CellSettings) -> Self:
-        table = read_embedding(adata, rep, rows)
-        projection = Projection.standardising(table.values, each_column=settings.protocol == "paper")
-        if not projection.spread.any():
-            raise BibridgeError(f"obsm[{rep!r}] is the same for all training cells. Choose another --rep.")
-        return cls(rep, projection, table.columns)
-
-    @property
-    def columns(self) -> list[str]:
-        return self.names or [f"{self.rep}_{n}" for n in range(self.projection.width)]
-
-    def encode(self, adata: Any, rows: np.ndarray) -> np.ndarray:
-        if self.rep not in adata.obsm:
-            raise BibridgeError(
-                f"The model was trained on obsm[{self.rep!r}], which these cells lack (they have: "
-                f"{some_of(adata.obsm, 30) or 'none'}). Place them in that same embedding first."
-            )
-        table = read_embedding(adata, self.rep, rows)
-        if not (self.names and table.columns) and table.values.shape[1] != self.projection.width:
-            raise BibridgeError(
-                f"obsm[{self.rep!r}] has {table.values.shape[1]} columns, but the model was trained on "
-                f"{self.projection.width}. Place the cells in the same embedding as the training cells."
-            )
-        return self.projection.encode(table.matching(self.names, self.projection.width).values)
-
-    def decode(self, codes: np.ndarray) -> np.ndarray:
-        return self.projection.decode(codes)
-
-    def state(self) -> CodecState:
-        return CodecState({"rep": self.rep, "names": self.names}, self.projection.tensors())
-
-    @classmethod
-    def from_state(cls, state: CodecState) -> Self:
-        return cls(projection=Projection.from_tensors(state.tensors), **state.config)
 
 
 @dataclass(frozen=True)
@@ -113,32 +69,32 @@ class GeneSpace:
         genes = list(dict.fromkeys(expression.genes))
         if len(genes) < len(expression.genes):
             say(f"Added up the genes that share a name ({len(expression.genes) - len(genes):,} repeats).")
-        gather = _gathering(expression.genes, genes)
+        gather = gathering(expression.genes, genes)
         logs = Logs.of(expression.sample(rows)) if scale == "logged" else Logs(1.0, True)
         # Counts that come later must be put on the scale that the user logged these at.
-        cell_total, is_mixed = _CELL_TOTAL, False
+        cell_total, is_mixed = CELL_TOTAL, False
         if scale == "logged" and logs.is_normalised:
             sums = unlogged(expression.sample(rows), logs.base).sum(1)
             cell_total = float(np.median(sums[sums > 0]))
-            if is_mixed := settings.tidy and not _are_near(sums[sums > 0], cell_total, _SAME_TOTAL):
+            if is_mixed := settings.tidy and not are_near(sums[sums > 0], cell_total, _SAME_TOTAL):
                 say(f"The cells were logged at several totals, so all are brought to {cell_total:,.0f}.")
         blocks, totals, shares = [], [], np.zeros(len(genes))
         for block in expression.blocks(rows):
             block = block @ gather
             amounts = block if scale == "counts" else unlogged(block, logs.base)
             totals.append(amounts.sum(1))
-            shares += _inverse(totals[-1]) @ amounts
+            shares += inverse(totals[-1]) @ amounts
             if scale == "counts" or is_mixed:
-                block = _log_normalised(amounts, None if paper else cell_total, totals[-1], expression)
+                block = log_normalised(amounts, None if paper else cell_total, totals[-1], expression)
                 block = block / (logs.base or 1)
             blocks.append(block)
         low = high = cell_total
         if not logs.is_normalised:
             low, cell_total, high = np.quantile(np.concatenate(totals), [0.01, 0.5, 0.99]).tolist()
-        variable = _most_variable(blocks, settings.genes)
+        variable = most_variable(blocks, settings.genes)
         values = sparse.vstack([block[:, variable] for block in blocks], format="csr")
         del blocks
-        projection = (_paper_projection if paper else _centred_projection)(values, settings.components)
+        projection = (paper_projection if paper else centred_projection)(values, settings.components)
         reach = float(np.quantile(projection.squared_lengths(values), _WITHIN_REACH)) ** 0.5 * _MARGIN
         return cls(
             genes,
@@ -202,14 +158,14 @@ class GeneSpace:
         absent = np.array([gene not in present for gene in self.columns])
         self._report_missing(absent, expression)
         scale = scale or self.judge_scale(expression, rows)
-        gather = _gathering(expression.genes, self.columns)
+        gather = gathering(expression.genes, self.columns)
         known, covered = self._coverage(expression)
         base = Logs.of(expression.overview).base if scale == "logged" and self.log_base else None
         renormalising = scale == "counts" or self._needs_normalising(expression, base)
         for block in expression.blocks(rows):
             if renormalising:
                 counts = block if scale == "counts" else unlogged(block, base)
-                logs = _log_normalised(counts @ gather, self.cell_total, counts @ known / covered, expression)
+                logs = log_normalised(counts @ gather, self.cell_total, counts @ known / covered, expression)
                 yield logs / (self.log_base or 1), absent
             else:
                 yield block @ gather * (base / self.log_base if base and self.log_base else 1), absent
@@ -217,8 +173,8 @@ class GeneSpace:
     def _coverage(self, expression: Expression) -> tuple[np.ndarray, float]:
         """Which of the file's genes count towards a cell's total, and the share of a total that they have."""
         present = set(expression.genes)
-        covered = self.shares[[gene in present for gene in self.genes]].sum() * _inverse(self.shares.sum())
-        return _gathering(expression.genes, self.genes).sum(1), float(covered) or 1.0
+        covered = self.shares[[gene in present for gene in self.genes]].sum() * inverse(self.shares.sum())
+        return gathering(expression.genes, self.genes).sum(1), float(covered) or 1.0
 
     def _totals(self, expression: Expression, base: float | None) -> np.ndarray:
         known, covered = self._coverage(expression)
@@ -231,8 +187,8 @@ class GeneSpace:
             return False
         totals = self._totals(expression, base)
         if self._coverage(expression)[1] < 1 / _SAME_TOTAL:  # Each cell's total is then only an estimate.
-            return not _are_near(np.quantile(totals, [0.25, 0.75]), self.cell_total, _LIKE_TOTAL)
-        return not _are_near(totals, self.cell_total, _SAME_TOTAL)
+            return not are_near(np.quantile(totals, [0.25, 0.75]), self.cell_total, _LIKE_TOTAL)
+        return not are_near(totals, self.cell_total, _SAME_TOTAL)
 
     def _require_like_totals(self, expression: Expression) -> None:
         base = Logs.of(expression.overview).base if self.log_base else None
@@ -334,10 +290,6 @@ class GeneSpace:
         return cls(genes, projection=projection, **arrays, **state.config)
 
 
-def _are_near(totals: np.ndarray, total: float, factor: float) -> bool:
-    return bool(((total / factor <= totals) & (totals <= total * factor)).all())
-
-
 def _training_expression(adata: Any, settings: CellSettings) -> Expression:
     stand_in = stand_in_for_x(adata) if settings.tidy and settings.layer is None else None
     expression = Expression.of(adata, settings.layer or stand_in, settings.tidy)
@@ -367,54 +319,3 @@ def _say_scale(expression: Expression, scale: Scale, cure: str | None) -> None:
         say(f"Expression: {expression.name} looks like {verdict}. If not, {cure}{other}")
     else:
         say(f"Expression: {expression.name} is taken as {verdict}.")
-
-
-def _gathering(present: list[str], wanted: list[str]) -> sparse.csr_array:
-    """Multiplying by this picks the wanted genes. Repeats of a name add up, so their order is immaterial."""
-    places = {gene: place for place, gene in enumerate(wanted)}
-    pairs = np.array([(n, places[gene]) for n, gene in enumerate(present) if gene in places], np.int32)
-    return sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(len(present), len(wanted)))
-
-
-def _inverse(totals: Any) -> np.ndarray:
-    return np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
-
-
-def _log_normalised(
-    counts: sparse.csr_array, cell_total: float | None, totals: np.ndarray, expression: Expression
-) -> sparse.csr_array:
-    if (counts.data < 0).any():
-        raise BibridgeError(
-            f"The cells' {expression.name} has negative values, so it does not hold counts. "
-            "Use --set cells.expression=logged, or name the counts with --set cells.layer=NAME "
-            "(for fates and translate: --expression and --layer)."
-        )
-    factors = np.full(len(totals), _CELL_TOTAL) if cell_total is None else cell_total * _inverse(totals)
-    return (sparse.diags_array(factors) @ counts).log1p()
-
-
-def _most_variable(blocks: list[sparse.csr_array], count: int) -> np.ndarray:
-    """The places of the genes of largest variance, in their original order."""
-    sizes = [block.shape[0] for block in blocks]
-    means, variances = map(np.array, zip(*map(column_moments, blocks), strict=True))
-    variance = np.average(variances + (means - np.average(means, 0, sizes)) ** 2, 0, sizes)
-    ranked = np.argsort(-variance, kind="stable")[:count]
-    if not (varying := variance[ranked] > 1e-20).any():
-        raise BibridgeError("No gene varies among the training cells. Check X, or set cells.layer or --rep.")
-    return np.sort(ranked[varying])
-
-
-def _centred_projection(values: sparse.csr_array, components: int) -> Projection:
-    return Projection.standardising(values, each_column=False).reduced(values, components)
-
-
-def _paper_projection(values: sparse.csr_array, components: int) -> Projection:
-    """An SVD without centring, then a z-score of each component."""
-    decomposition = import_extra("sklearn.decomposition", "cells")
-    if values.shape[1] == 1:  # scikit-learn refuses it.
-        return Projection.standardising(values, each_column=True)
-    svd = decomposition.TruncatedSVD(min(components, *values.shape), random_state=0)
-    spreads = svd.fit_transform(values).std(0)
-    kept = spreads > 1e-6 * spreads.max()
-    axes = np.ascontiguousarray(svd.components_[kept].T)
-    return Projection(column_moments(values)[0], np.ones(values.shape[1]), axes, spreads[kept])
