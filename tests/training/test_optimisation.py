@@ -1,6 +1,9 @@
 import pytest
 import torch
+from safetensors.torch import load_file
+from toy_data import TINY
 
+import bibridge
 from bibridge.config.presets import load_recipe
 from bibridge.networks.muon import Muon, orthogonalise
 from bibridge.training.optimisation import rate_factor
@@ -42,3 +45,19 @@ def test_the_papers_rate_warms_up_and_stays_while_ours_cools_down():
         [0.001, 0.5005, 1, 1]
     )
     assert [rate_factor(ours, 1000, progress) for progress in (0.5, 0.75, 1)] == [1, 0.5, 0]
+
+
+def test_the_writers_own_decay_shrinks_it_and_leaves_the_network_alone(shapes, tmp_path, no_loss_plots):
+    def after_a_step(decay):
+        rates = {"learning_rate": 0.01, "muon_learning_rate": 0.02, "warmup_steps": 0, "cooldown": 0}
+        train = rates | {"batch_size": 4, "ema": 0.0, "weight_decay": 0, "writer_weight_decay": decay}
+        bibridge.train(shapes, tmp_path / str(decay), steps=1, set=TINY | {"train": train})
+        return load_file(tmp_path / str(decay) / "network.safetensors")
+
+    free, decayed = after_a_step(None), after_a_step(10)
+    for name, weight in free.items():
+        assert name.startswith("writer.") or torch.equal(weight, decayed[name])
+    # These rows have no gradient: the next layer starts at zero, and no caption has the first tokens.
+    for name, rate in (("writer.blocks.0.up.weight", 0.02), ("writer.embeddings", 0.01)):
+        assert free[name][1:5].all()
+        torch.testing.assert_close(decayed[name][1:5], (1 - rate * 10) * free[name][1:5])

@@ -233,6 +233,8 @@ class TrainSettings(Settings):
     """Those of AdamW."""
     weight_decay: NonNegativeFloat = 0.0
     """Decoupled weight decay."""
+    writer_weight_decay: NonNegativeFloat | None = None
+    """That of a writer, which learns its rows by heart far sooner than a network does. By default it is the same."""
     warmup_steps: NonNegativeInt = 50
     """The steps over which the rate rises from zero."""
     cooldown: Share = 0.7

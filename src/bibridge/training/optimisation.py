@@ -1,6 +1,7 @@
 """Updating the weights: clipping, the optimisers and their learning rates."""
 
 from collections import defaultdict
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -50,23 +51,21 @@ class Optimisers:
         network = {
             name: weight for name, weight in trained.items() if name.startswith(("predictor.", *alike))
         }
-        by_muon = {
-            name
-            for name, weight in network.items()
-            if settings.optimizer == "muon" and _is_hidden(name, weight)
-        }
-        rest = [weight for name, weight in network.items() if name not in by_muon]
-        fused = rest[0].device.type in ("cpu", "cuda")
-        decay = settings.weight_decay
+        writers = filter(None, map(objective.predictor.sequential, objective.predictor.learned))
+        of_writers = {weight for writer in writers for weight in writer.parameters()}
+        groups: dict[tuple[bool, float], list[nn.Parameter]] = defaultdict(list)
+        for name, weight in network.items():
+            own = settings.writer_weight_decay if weight in of_writers else None
+            by_muon = settings.optimizer == "muon" and _is_hidden(name, weight)
+            groups[by_muon, settings.weight_decay if own is None else own].append(weight)
+        fused = next(iter(network.values())).device.type in ("cpu", "cuda")
+        adamw = partial(torch.optim.AdamW, betas=settings.betas, fused=fused)
         self._scheduled: list[tuple[torch.optim.Optimizer, float]] = [
-            (
-                torch.optim.AdamW(rest, betas=settings.betas, weight_decay=decay, fused=fused),
-                settings.learning_rate,
-            )
+            (Muon(weights, 0.0, decay, dtype), settings.muon_learning_rate)
+            if by_muon
+            else (adamw(weights, weight_decay=decay), settings.learning_rate)
+            for (by_muon, decay), weights in groups.items()
         ]
-        if by_muon:
-            muon = Muon([weight for name, weight in network.items() if name in by_muon], 0.0, decay, dtype)
-            self._scheduled.append((muon, settings.muon_learning_rate))
         self._all = [optimiser for optimiser, _ in self._scheduled]
         self._all += [
             torch.optim.AdamW(loss.module.parameters(), loss.learning_rate, weight_decay=0, fused=fused)
