@@ -74,6 +74,7 @@ def test_examples_can_be_clicked_and_each_press_has_a_new_seed_until_one_is_pinn
         page.find(".ideas", "Examples")
         page.type("Prompt", "small green di")
         page.find(".ideas", "Captions with these words")
+        page.until(lambda: page.texts(".chip")[0] == "small green disc")
         page.press("small green disc")
         assert page.value("Prompt") == "small green disc"
 
@@ -106,6 +107,17 @@ def test_nothing_of_the_last_picture_stays_but_what_was_typed(page, shapes, tmp_
     assert page.value("Its caption") == "" and not page.all(".frame")
     page.tab("Caption")
     assert not page.all(".result :is(.texts, .save)")
+
+
+def test_typing_replaces_a_suggested_caption_that_has_just_come(page, shapes, held_jobs):
+    page.tab("Caption")
+    page.upload("Picture", shapes / "large-red-disc.png")
+    with held_jobs:
+        page.tab("Edit")
+        page.field("New caption").click()
+    page.until(lambda: page.value("New caption") == "large red disc")
+    page.driver.switch_to.active_element.send_keys("blue")
+    assert page.value("New caption") == "blue"
 
 
 def test_an_edit_that_changes_nothing_says_so_and_labels_its_frames(page, shapes):

@@ -234,7 +234,7 @@ class TrainSettings(Settings):
     weight_decay: NonNegativeFloat = 0.0
     """Decoupled weight decay."""
     writer_weight_decay: NonNegativeFloat | None = None
-    """That of a writer, which learns its rows by heart far sooner than a network does. By default it is the same."""
+    """Replaces `weight_decay` for a writer, which soon learns its rows by heart. The caption presets set it."""
     warmup_steps: NonNegativeInt = 50
     """The steps over which the rate rises from zero."""
     cooldown: Share = 0.7

@@ -42,6 +42,9 @@ function update(element, wanted) {
   draw ? draw(element) : patch(element, wanted.children);
   // Last, since a value depends on a slider's range and on a menu's options.
   for (const name of LIVE_PROPERTIES) {
-    if (name in wanted.props && String(element[name]) !== String(props[name])) element[name] = props[name];
+    if (!(name in wanted.props) || String(element[name]) === String(props[name])) continue;
+    element[name] = props[name];
+    // Whoever is about to type here then replaces a suggestion that came late, and does not add to it.
+    if (element === document.activeElement) element.select?.();
   }
 }

@@ -109,7 +109,8 @@ function latest(name, values) {
 
 function exampleIdeas(kind, field, items) {
   const more = button("More", () => change({ examples: state.view.examples + 1 }, state.view), { class: "more" });
-  const none = state.lookups[field.examples].outcome && h("small", null, "Start the studio with --data to see some.");
+  const { outcome } = state.lookups[field.examples];
+  const none = outcome && h("small", null, outcome.error ?? "Start the studio with --data to see some.");
   return ideas(kind, ["Examples", items.length > 0 && more], items.length ? items : none);
 }
 
