@@ -29,6 +29,7 @@ with caught_signals() as received:
 @pytest.mark.skipif(not hasattr(os, "killpg"), reason="There are no process groups.")
 def test_workers_outlast_signals_to_the_whole_job_and_end_with_it():
     numbers = [signal.SIGTERM.value, signal.SIGINT.value]
-    command = [sys.executable, "-c", JOB, *map(str, numbers)]
+    on_one_core = "ignore:This DataLoader will create 2 worker processes"
+    command = [sys.executable, "-W", on_one_core, "-c", JOB, *map(str, numbers)]
     done = subprocess.run(command, capture_output=True, text=True, start_new_session=True, timeout=120)
     assert (done.returncode, done.stdout, done.stderr) == (0, f"[0, 1, 2, 3] {numbers}\n", "")
