@@ -61,6 +61,7 @@ def every_call(folder):
     # What a library sets as it is first imported is its own affair.
     import anndata  # noqa: F401
     import matplotlib
+    import sklearn  # noqa: F401
     import transformers  # noqa: F401
     from huggingface_hub import utils as hub
     from PIL import Image
